@@ -41,6 +41,8 @@ PHRASES = (
     "Error:",
     "Exception:",
 )
+# These only tell a rule's cases apart, so they are sought in the lines that are read anyway.
+_SIGNS = frozenset(sign for rule in RULES for sign in rule.signs)
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Reader:
         self.versions = Versions()
         self.load_errors: dict[LoadError, Sighting] = {}
         self._rules: dict[Rule, Sighting] = {}
+        self._signs: set[str] = set()
         self._exceptions: dict[str, Sighting] = {}
         self._stops_at_lock: dict[Rule, Sighting] = {}
         self._cut_off: dict[Rule, Sighting] = {}
@@ -80,6 +83,7 @@ class Reader:
         ]
         masked = {at for span in harmless[:1000] for at in range(*span)}
         self.versions.read(passage)
+        self._signs |= {sign for sign in _SIGNS - self._signs if any(passage.find(sign))}
         for rule in RULES:
             for phrase, span in ((p, span) for p in rule.phrases for span in passage.find(p)):
                 if (
@@ -149,7 +153,8 @@ class Reader:
             is_remark = rule.weight == Weight.REMARK or (
                 sighting.in_a_warning and not rule.is_warning
             )
-            weighed.append((remark if is_remark else rule.weight, rule.finding, sighting))
+            if meant := rule.finding_given(self._signs):
+                weighed.append((remark if is_remark else rule.weight, meant, sighting))
         if self.load_errors:
             from abicheck.explain.load_findings import meaning
 

@@ -36,6 +36,7 @@ CODES = {
     "cxx-runtime/not-linked": Code("It uses libstdc++ without depending on it.", "Link with `g++`, not `gcc`.", cure="relink"),
     "cxx-runtime/probe-failed": Code("Code from this compiler does not work with the libstdc++ that loads.", "Use a matching compiler.", cure="relink"),
     "cxx-runtime/ranks-differ": Code("Some ranks load another libstdc++.", "Make the machines alike, or keep their caches apart.", "warning"),
+    "cxx-runtime/two-openmp": Code("A log shows two OpenMP runtimes in one process, or MKL at odds with the one that loaded.", "Take the packages from one source; `KMP_DUPLICATE_LIB_OK` only silences the check."),
 
     "glibc/version-too-old": Code("It needs a newer `GLIBC_` version than this system's.", "Rebuild. Never upgrade glibc alone.", cure="recompile"),
     "glibc/missing-symbol": Code("It needs a symbol that this glibc lacks.", "Rebuild.", cure="recompile"),
@@ -65,10 +66,12 @@ CODES = {
 
     "cuda-libraries/missing": Code("One of NVIDIA's libraries is not found, often because it is another CUDA major's.", "Install the build for this torch, or NVIDIA's wheel in a folder of its own. A symlink to another major does not work.", cure="recompile", job_may_supply=True, windows_error=126),
     "cuda-libraries/shadowed": Code("`LD_LIBRARY_PATH` or `LD_PRELOAD` brings in another version. A warning where torch still imports.", "Take that entry out of the variable.", job_may_supply=True),
+    "cuda-libraries/off-the-path": Code("A log shows a package that opens one of NVIDIA's libraries by name, and does not look where pip puts it.", "Add the wheel's folder to `LD_LIBRARY_PATH`."),
     "cuda-libraries/mixed-versions": Code("The copy that loads lacks a symbol or version that is needed.", "Install the NVIDIA wheels that torch pins, or rebuild.", cure="recompile", job_may_supply=True, windows_error=127),
 
     "driver/not-installed": Code("It needs a library of the NVIDIA driver, which is absent.", "Run it where the driver is; give a container `--gpus all`.", windows_error=126),
     "driver/no-answer": Code("NVML is installed, but failed, crashed or hung, so no GPU is known.", "See `nvidia-smi`; judge with `--gpu`.", "warning"),
+    "driver/container": Code("A log shows a container that was not given the GPU, or a part of its driver.", "Set up NVIDIA's container toolkit, or ask for the missing capability."),
     "driver/stub": Code("The `libcuda` that loads is the toolkit's stub (error 34).", "Take `stubs` out of `LD_LIBRARY_PATH`."),
     "driver/too-old-for-runtime": Code("A CUDA call was refused for the driver's age, or its absence (errors 35, 36, 200).", "Update the driver, or use builds for an older CUDA."),
     "driver/device-busy": Code("The GPU is held by another process, or needs a reset (error 46). In `probe` a note, where [another job has the GPU](probe.md#gpus-that-are-shared-split-or-mixed).", "`nvidia-smi`"),
@@ -83,6 +86,7 @@ CODES = {
 
     "missing-library/not-found": Code("A needed library is not found. Every path tried is listed, and any copy nearby.", "Reinstall the package that lost it, add the copy's folder to `LD_LIBRARY_PATH`, or install it.", cure="recompile", job_may_supply=True, windows_error=126),
     "missing-library/opened-by-name": Code("A library that the package opens by name while it runs is not found. An error where the import, or the GPU's use, depends on it.", "Install that library.", "warning"),
+    "missing-library/system-package": Code("A log shows that a package lacks a library or program of the system's, such as FFmpeg or EGL.", "Install the package that is named."),
     "missing-library/torch-not-imported": Code("A log shows one of torch's own libraries as missing.", "Import torch first.", cure="recompile", job_may_supply=True),
 
     "missing-symbol/undefined": Code("No library defines a symbol, and no other family explains it.", "Rebuild.", cure="recompile", job_may_supply=True, windows_error=127),
@@ -105,6 +109,11 @@ CODES = {
     "toolchain/probe-failed": Code("The probe extension was built, but does not work with this torch.", "Use the kind of compiler that built torch."),
     "toolchain/not-built": Code("A log shows a package without its compiled module.", "Reinstall it, and read the build's errors."),
     "toolchain/incomplete-toolkit": Code("A log shows a build that lacks a header or a library.", "Install it, or point `CUDA_HOME` at a whole toolkit."),
+    "toolchain/missing-dependency": Code("A log shows a build that lacks a header, library or tool from outside CUDA.", "Install the package that is named."),
+    "toolchain/build-isolation": Code("A log shows a build that cannot see torch, because pip or uv runs it in an environment of its own.", "Repeat the install with `--no-build-isolation`."),
+    "toolchain/old-source": Code("A log shows source code that uses what this torch, CUDA, Python or build tool has dropped.", "Make the change that is named, or use a release of the source's time."),
+    "toolchain/triton-ptxas": Code("A log shows that the ptxas which Triton uses is missing, or does not know this GPU.", "Set `TRITON_PTXAS_PATH`, or upgrade torch."),
+    "toolchain/built-without-gpu": Code("A log shows that the CPU build of a package other than torch is installed.", "Install its GPU build."),
 
     "cpu-isa/flags": Code("The entry's flags ask for instructions that this CPU lacks. `-march=native` alone is no evidence.", "`abicheck repair`", cure="recompile"),
     "cpu-isa/level": Code("An ELF note asks for a higher x86-64 level than this CPU's.", "Rebuild.", cure="recompile"),
@@ -122,6 +131,7 @@ CODES = {
     "jit-cache/login-node": Code("The rebuild would be for this machine's CPU or GPU, and this looks like a login node.", "Repair inside a job.", "warning"),
     "jit-cache/other-runtime": Code("The entry was repaired for an unlike machine that shares this cache.", "Set the `TORCH_EXTENSIONS_DIR` given.", "warning"),
     "jit-cache/foreign": Code("The entry belongs to another interpreter or torch.", "Scan with that `--python`.", "note"),
+    "jit-cache/other-engine": Code("A log shows a TensorRT engine, or a cached kernel, that was made for another release or GPU.", "Build it again here."),
 
     "windows-dll/only-on-path": Code("A needed DLL is on `PATH`, where Python 3.8 and later do not look (error 126).", "`os.add_dll_directory` before the import.", windows_error=126),
     "windows-dll/vc-runtime-missing": Code("A DLL of the Visual C++ runtime is absent (126).", "Install Microsoft's redistributable, or conda's `vc14_runtime`.", windows_error=126),
@@ -138,6 +148,7 @@ CODES = {
     "wrong-platform/other-architecture": Code("Built for another CPU or word size.", "Reinstall or rebuild.", cure="recompile", windows_error=193),
     "wrong-platform/other-system": Code("Built for another operating system.", "Reinstall or rebuild.", cure="recompile", windows_error=193),
     "wrong-platform/other-libc": Code("Built for musl.", "Reinstall or rebuild.", cure="recompile"),
+    "wrong-platform/no-build": Code("A log shows a package, or a part of one, that has no build for this system or Python.", "Use the port or the substitute that is named."),
     "wrong-platform/page-size": Code("Not aligned for this kernel's pages.", "Reinstall or rebuild.", cure="recompile"),
     "wrong-platform/truncated": Code("Empty, or cut short.", "Reinstall or rebuild.", cure="recompile", windows_error=193),
     "wrong-platform/corrupt": Code("Its headers or tables are damaged.", "Reinstall or rebuild.", cure="recompile", windows_error=193),
@@ -152,6 +163,8 @@ CODES = {
     "packaging/file-changed": Code("A binary has another size than the installer's record says. An error where the package then fails.", "Reinstall the package.", "warning"),
     "packaging/file-overwritten": Code("Two distributions own one file with different contents. An error where something then fails.", "Uninstall one, then reinstall the other.", "warning"),
     "packaging/import-fails": Code("`--confirm` imported the package, and it failed for a native reason that the files did not show.", "What the error says."),
+    "packaging/release-mismatch": Code("A log shows two packages, or a package and its compiled module, whose releases were not made for each other.", "Install the pair that is named."),
+    "packaging/restart-needed": Code("A log shows a process that holds modules from before an install.", "Restart the kernel."),
     "packaging/not-confirmed": Code("`--confirm` could not settle it: the import timed out, or failed for a reason that is not native. A note where it lacks only a driver that the scan assumes.", "What the error says.", "warning"),
     "packaging/no-cure": Code("`repair --packages` found no change that cures this package, and lists what it tried.", "Get a build from its makers, or uninstall it.", "warning"),
     "packaging/cure-failed": Code("A plan could not be installed, or failed its verification, so it was rolled back.", "What the message says."),
@@ -202,6 +215,8 @@ CODES = {
 
     "gpu-arch/no-kernel-image": Code("It has [no code for the GPU](gpu.md#rules), or a launch found none (errors 98, 209, 218).", "`abicheck scan` names the binary; rebuild it, or install a build for that GPU.", cure="recompile", lacks_gpu_code=True),
     "gpu-arch/some-kernels-missing": Code("A part of it, or a lesser library of torch, has no code for the GPU.", "Rebuild it for that GPU.", "warning", cure="recompile"),
+    "gpu-arch/unsupported-feature": Code("A log shows a kernel or data type that this GPU cannot run in any build.", "Choose the implementation or type that is named."),
+    "gpu-arch/no-rocm-code": Code("A log shows a ROCm build with no code for this AMD GPU.", "Install a build for its gfx target, or name a close one in `HSA_OVERRIDE_GFX_VERSION`."),
     "gpu-arch/torch-first": Code("It has no code for the GPU, and neither has torch.", "Follow the finding about torch.", "note", cure="recompile"),
     "gpu-arch/corrupt-fat-binary": Code("The headers of its GPU code are damaged. A warning on a machine with no driver.", "Reinstall or rebuild it.", cure="recompile"),
     "gpu-arch/ranks-differ": Code("Some ranks have another GPU.", "Make the machines alike, or keep their caches apart.", "warning"),
@@ -228,6 +243,11 @@ CODES = {
     "not-abi/device": Code("Tensors are on different devices.", "Move them."),
     "not-abi/shape": Code("Tensors have shapes that do not fit.", "Compare configuration, checkpoint and inputs."),
     "not-abi/missing-module": Code("A Python package is missing, or is another version.", "Install it."),
+    "not-abi/forked-cuda": Code("CUDA is used in a process that was forked after CUDA had started.", "Start workers with spawn."),
+    "not-abi/removed-api": Code("A package uses a name that another's installed release has dropped, or does not have yet.", "Install the release that is named."),
+    "not-abi/unsupported-operation": Code("This back end, mode or setting does not offer what the program asks for.", "Change the setting that is named."),
+    "not-abi/checkpoint": Code("A checkpoint is damaged, or torch refuses to load it.", "Download it again, or load it as shown."),
+    "not-abi/system-limit": Code("A disk is full, or a limit on files, threads or locked memory is reached.", "Raise the limit that is named."),
     "not-abi/python-exception": Code("An ordinary exception, with nothing to suggest a binary.", "Read the traceback."),
 }
 # fmt: on

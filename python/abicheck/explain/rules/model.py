@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterable
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -26,6 +28,13 @@ class Weight(IntEnum):
     ROOT = 10  # A cause that also brings about other failures, which look like causes themselves.
 
 
+class Case(NamedTuple):
+    """A better fix, for a log that also has one of the phrases in `signs`."""
+
+    signs: tuple[str, ...]
+    fix: Fix
+
+
 class Rule(NamedTuple):
     weight: Weight
     phrases: tuple[str, ...]
@@ -33,6 +42,21 @@ class Rule(NamedTuple):
     # True if the phrases are themselves the text of a warning. Other rules count only as a remark
     # when they match inside a warning.
     is_warning: bool
+    # If there are any, the rule counts only in a log that also has one of these phrases.
+    only_with: tuple[str, ...] = ()
+    cases: tuple[Case, ...] = ()
+
+    @property
+    def signs(self) -> tuple[str, ...]:
+        """The phrases, anywhere in the log, that this rule's finding depends on."""
+        return (*self.only_with, *(sign for case in self.cases for sign in case.signs))
+
+    def finding_given(self, seen: Container[str]) -> Finding | None:
+        """Return the finding for a log with these signs. The first case that fits gives the fix."""
+        if self.only_with and not any(sign in seen for sign in self.only_with):
+            return None
+        fixes = (case.fix for case in self.cases if any(sign in seen for sign in case.signs))
+        return replace(self.finding, fix=next(fixes, self.finding.fix))
 
 
 _CONFIDENCE: dict[Weight, Confidence] = {
@@ -53,15 +77,33 @@ def rule(
     *commands: str,
     confidence: Confidence | None = None,
     is_warning: bool = False,
+    otherwise: Iterable[Fix] = (),
+    only_with: str = "",
+    cases: Iterable[Case] = (),
 ) -> Rule:
     """Make a rule whose fix is described by `step` and carried out by `commands`.
 
     `phrases` has one phrase on each line. Case, spaces and quotation marks are ignored. `{any}`
     matches up to 240 characters of any text. `{word}` matches text without spaces, which a report
     quotes as a name; a phrase that uses it can have no other gap.
+
+    `otherwise` lists the other ways out. `only_with` has phrases too, of which the log must have
+    one somewhere. Each of `cases` replaces the fix where the log has one of its signs.
     """
     confidence = confidence or _CONFIDENCE.get(weight, "possible")
-    finding = Finding(code, message, fix=Fix(step, commands), confidence=confidence)
-    return Rule(
-        weight, tuple(filter(None, map(str.strip, phrases.splitlines()))), finding, is_warning
-    )
+    advice = fix(step, *commands, otherwise=otherwise)
+    finding = Finding(code, message, fix=advice, confidence=confidence)
+    return Rule(weight, _lines(phrases), finding, is_warning, _lines(only_with), tuple(cases))
+
+
+def fix(step: str, *commands: str, otherwise: Iterable[Fix] = ()) -> Fix:
+    return Fix(step, commands, tuple(otherwise))
+
+
+def when(signs: str, step: str, *commands: str, otherwise: Iterable[Fix] = ()) -> Case:
+    """Make a case of a rule. `signs` has one phrase on each line."""
+    return Case(_lines(signs), fix(step, *commands, otherwise=otherwise))
+
+
+def _lines(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.splitlines())))
