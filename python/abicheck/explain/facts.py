@@ -1,0 +1,221 @@
+"""What a log tells about the machine that it came from: versions, the GPU and the platform.
+
+Each fact is looked for only when a cure asks for it. A fact is a version, a number, a name from a
+table of ours or the folder of the Python environment, so it can be shown without leaking the text
+around it. What the log does not tell is None.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Literal
+
+from abicheck.knowledge import gpu_names
+from abicheck.system.text import minor_release
+
+System = Literal["linux", "win32", "darwin"]
+
+# The sieve passes on the lines with these phrases from the middle of a long log.
+PHRASES = (
+    *("PyTorch version", "torch version", "CUDA used to build PyTorch", "torch cuda version"),
+    *("Python version", "Driver Version", "Libc version", "with CUDA capability"),
+)
+_VERSION = (
+    r"(\d{1,4}(?:\.\d{1,9}){1,3}(?!\d)(?:(?:a|b|rc|\.dev|\.post)\d{1,9})*"
+    r"(?:\+(?:cpu|xpu|cu\d{2,3}|rocm\d[\d.]{0,8}\d|(?:git)?[\da-f]{7,10})(?![a-z\d]))?)"
+)
+_IS = r"[\s:=.'\"]{1,60}"
+_MINOR = r"(\d{1,2}\.\d)(?!\d)"
+# In each tuple, the most reliable pattern comes first.
+_TORCH = (
+    rf"(?i)torch[ _]version(?:__)?{_IS}{_VERSION}(?!\S* or )",
+    rf"torch\.__version__{_IS}{_VERSION}",
+    rf"PyTorch version \({_VERSION}\)",
+    rf"with CUDA \w{{1,6}} \(you have {_VERSION}",
+    rf"(?:PyTorch|Torch)(?::| =) {_VERSION}",
+)
+_TORCHS_CUDA = (
+    rf"CUDA used to build PyTorch{_IS}{_MINOR}",
+    rf"(?i)torch[ .](?:cuda version|version\.cuda){_IS}{_MINOR}",
+    rf"used to compile\s+PyTorch \({_MINOR}",
+    rf"torch was compiled with {_MINOR}",
+    rf"Pytorch binaries were compiled with Cuda {_MINOR}",
+    rf"PyTorch has CUDA [Vv]ersion[= ]{_MINOR}",
+    rf"- CUDA Runtime {_MINOR}",
+    r"torch_extensions[/\\]{1,2}(?:Cache[/\\]{1,2})?py\d{2,3}_cu(\d\d)(\d)",
+    r"py3\.\d{1,2}_cuda(\d\d\.\d)",
+    rf"nvidia-cuda-runtime(?:-cu1\d)?(?:==| +)(?=1){_MINOR}",
+)
+_TOOLKIT = (
+    rf"detected CUDA version \({_MINOR}",
+    rf"Installed CUDA version {_MINOR}",
+    rf"Cuda compilation tools, release {_MINOR}",
+    rf"nvcc version{_IS}{_MINOR}",
+    rf"CUDA runtime version{_IS}{_MINOR}",
+    rf"/cuda-{_MINOR}/",
+    rf"CUDA[/\\]{{1,2}}v{_MINOR}",
+)
+_PYTHON = (
+    r"/python(3\.\d{1,2})/(?:site|dist)-packages",
+    r"Python version:\s*(3\.\d{1,2})",
+    r"\.(?:cpython-|cp)(3)(\d{1,2})-",
+    r"/python(3\.\d{1,2})\b",
+    r"(?i)(?:[/\\]py|-lpython|[/\\]python)(3)(\d{1,2})(?!\d)",
+    r"Python:? +(3\.\d{1,2})\.\d{1,2}(?![\d ]{0,3}\(you have)",
+)
+_GPU = (
+    r"CUDA capability sm_(\d{2,3})",
+    r"(?i)(?:is of cuda|GPU has|- compute|highest compute) capability(?: among GPUs detected)?"
+    r"[:\s(]{1,4}(\d{1,2})(?:\.|, )?(\d)(?!\d)",
+    r"(?i)which is of compute capability \(CC\) (\d{1,2})\.(\d)",
+)
+_GPU_IN_A_BUILD = (r"(?:gpu-name=|Value '|gpu architecture ')(?:sm|compute)_(\d{2,3})",)
+# A version after one of these words is wanted by something, or is on its way out.
+_NOT_INSTALLED = (
+    r"(?i)(?:requires?|for|against|with|on|install|collecting|uninstall\w*|installation:|from|"
+    r"downloading|cached|satisfied:|requirement|needs|to|of|than|least|since|in| -)\W{0,3}$"
+)
+_MARKS = {
+    "uv": r"[/\\]uv[/\\]|uv (?:pip|run|sync|add|venv)\b|environment at: |Resolved \d+ packages",
+    "notebook": r"<ipython-input-|Cell In ?\[|[/\\]ipykernel_\d|google[./]colab|/kaggle/",
+    "colab": r"google[./]colab|(?<![\w.])/content/|/kaggle/",
+    "container": r"[Dd]ocker|[Cc]ontainer\b|(?<![\w.])/(?:app|(?:\w+-)?workspace|opt/venv)/",
+    "root": r"(?<![\w.])/root/|\broot@",
+    "ngc": r"nvcr\.io|/opt/pytorch/|\d\.nv\d\d|\+[\da-f]{7,10}\.nv",
+    "jetson": r"(?i)jetson|jetpack|tegra\b|\borin\b|\bl4t\b",
+    "wsl": r"(?i)\bwsl2?\b|microsoft-standard",
+    "arm": r"aarch64|arm64|\bGB10\b|\bGH200\b",
+    "rocm": r"\+rocm|/opt/rocm|HIP error|hipError|libamdhip|\bgfx\d{3}|_rocm\d|ROCm version",
+    "redhat": r"(?i)centos|rocky linux|almalinux|red hat|fedora|amazon linux|/usr/lib64/python",
+}
+_SYSTEMS: dict[System, str] = {
+    "win32": r"(?<![A-Za-z])[A-Z]:(?:\\|/(?!/|a/))|(?<![A-Za-z])[a-z]:\\|WinError|win_amd64|"
+    r"DLL load failed|\w\.(?:dll|pyd|exe)\b|MSC v\.|Microsoft Visual",
+    "darwin": r"(?<![\w:])/Users/|\.dylib\b|-darwin|macosx_|/opt/homebrew/",
+    "linux": r"\.so\b|linux|(?<![\w.:])/(?:home|usr|opt|root|tmp|mnt)/|/lib/python3",
+}
+# A path ends at any of these characters. One with a space is taken only from between quotes.
+_IN_A_PATH = r"[^\s\"'`=:,;&?|<>{}\[\]()$%!*@#]"
+_SITE = r"[/\\](?:site|dist)-packages(?=[/\\\s])"
+_BEFORE_SITE = (
+    rf'File "((?:[A-Za-z]:)?[/\\](?:{_IN_A_PATH}| ){{1,240}})$',
+    rf"(?:^|[\s\"'`(\[=,]|(?<!\S)-[IL])((?:[A-Za-z]:)?[/\\](?!/){_IN_A_PATH}{{1,240}})$",
+)
+_SITE_IN_A_PREFIX = r"(.+)[/\\][Ll]ib(?:64)?(?:/python3[.\dt]*)?[/\\]site-packages"
+_NOT_THE_ENVIRONMENT = r"pip-build-env|builds-v\d|build-env-|\.\.\.|/bin/\.\."
+_MOST_TRIES = 200
+
+
+class Facts:
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def shows(self, pattern: str) -> bool:
+        return re.search(pattern, self._text) is not None
+
+    def first(self, *patterns: str) -> str | None:
+        """Return what the first pattern to match has captured, with a dot between its groups."""
+        matches = (re.search(pattern, self._text) for pattern in patterns)
+        return next((".".join(found.groups()) for found in matches if found), None)
+
+    def is_on(self, platform: str) -> bool:
+        """Return whether the log has a sign of a platform, such as "uv", "notebook" or "rocm"."""
+        return self.shows(_MARKS[platform])
+
+    def version_of(self, package: str) -> str | None:
+        """Find a package in a pip list, a freeze, an installer's output or an egg's path."""
+        name = re.sub("[-_]", "[-_]", package)
+        pattern = rf"(?i){name}(?:==|-| {{1,60}}|:? version:? {{1,9}}|: {{1,9}})v?{_VERSION}"
+        for _, found in zip(range(_MOST_TRIES), re.finditer(pattern, self._text), strict=False):
+            lead = self._text[max(0, found.start() - 200) : found.start()].rpartition("\n")[2]
+            is_asked_for = re.search(r"pip3? install|conda install", lead)
+            if not (is_asked_for or re.search(r"[\w.-]$", lead) or re.search(_NOT_INSTALLED, lead)):
+                return found[1]
+        return None
+
+    @cached_property
+    def torch(self) -> str | None:
+        return self.first(*_TORCH) or self.version_of("torch") or self.version_of("pytorch")
+
+    @cached_property
+    def cuda(self) -> str | None:
+        """The CUDA that torch was built with, such as "12.1"."""
+        if label := re.search(r"\+cu(\d{1,2})(\d)$", self.torch or ""):
+            return f"{label[1]}.{label[2]}"
+        is_other = re.search(r"\+(?:cpu|xpu|rocm)", self.torch or "")
+        return None if is_other else self.first(*_TORCHS_CUDA)
+
+    @cached_property
+    def cuda_major(self) -> int | None:
+        """torch's CUDA major, which the folders of NVIDIA's wheels can also show."""
+        major = self.cuda or self.first(r"-packages[/\\]nvidia[/\\]cu(1\d)[/\\]")
+        return int(major.partition(".")[0]) if major else None
+
+    @cached_property
+    def toolkit(self) -> str | None:
+        """The version of the CUDA toolkit whose nvcc is in use."""
+        return self.first(*_TOOLKIT)
+
+    @cached_property
+    def python(self) -> str | None:
+        return minor_release(self.first(*_PYTHON) or "") or None
+
+    @cached_property
+    def driver(self) -> str | None:
+        return self.first(rf"(?i)driver version{_IS}(\d{{3}}(?:\.\d{{1,3}}){{1,2}})")
+
+    @cached_property
+    def libc(self) -> str | None:
+        return self.first(r"(?:Libc version: glibc-|with-glibc)(2\.\d{1,2})")
+
+    @cached_property
+    def gpu(self) -> int | None:
+        """The NVIDIA GPU's architecture as a number, such as 120 for sm_120."""
+        if told := self.first(*_GPU):
+            return int(told.replace(".", ""))
+        named = gpu_names.nvidia_in(self._text)
+        return named or int(self.first(*_GPU_IN_A_BUILD) or 0) or None
+
+    @cached_property
+    def gfx(self) -> str | None:
+        """The AMD GPU's target, such as "gfx1151". A list of targets describes a build instead."""
+        targets = set(re.findall(r"\bgfx\d[\da-f]{2,3}\b", self._text))
+        told = self.first(r"(?:GPU arch ?: |AMD arch: |gcnArchName=')(gfx\d[\da-f]{2,3})\b")
+        return told or (targets.pop() if len(targets) == 1 else gpu_names.amd_in(self._text))
+
+    @cached_property
+    def system(self) -> System | None:
+        if self.site:
+            if re.match(r"[A-Za-z]:|\\", self.site):
+                return "win32"
+            return "darwin" if self.shows(_SYSTEMS["darwin"]) else "linux"
+        return next((name for name, signs in _SYSTEMS.items() if self.shows(signs)), None)
+
+    @cached_property
+    def site(self) -> str | None:
+        """The folder that packages are installed in."""
+        for _, found in zip(range(_MOST_TRIES), re.finditer(_SITE, self._text), strict=False):
+            lead = self._text[max(0, found.start() - 260) : found.start()].rpartition("\n")[2]
+            path = next(filter(None, (re.search(start, lead) for start in _BEFORE_SITE)), None)
+            if path and not re.search(_NOT_THE_ENVIRONMENT, path[1]):
+                return re.sub(r"\\+", r"\\", path[1] + found[0])
+        return None
+
+    @cached_property
+    def prefix(self) -> str | None:
+        """The environment's own folder, unless the packages are the system's or in a home."""
+        found = re.fullmatch(_SITE_IN_A_PREFIX, self.site or "")
+        is_shared = found and re.search(r"^/usr(?:/local)?$|/\.local$", found[1])
+        return found[1] if found and not is_shared else None
+
+    @cached_property
+    def is_conda(self) -> bool:
+        if self.prefix:
+            return re.search(r"(?i)conda|miniforge|mambaforge|micromamba", self.prefix) is not None
+        return self.shows(r"(?i)(?:ana|mini|opt/|\.)conda\d?[/\\]|miniforge|mambaforge")
+
+    @cached_property
+    def is_embedded(self) -> bool:
+        """Whether this is Windows' embeddable Python, which ComfyUI's portable build ships."""
+        return self.shows(r"python_embedd?ed")
