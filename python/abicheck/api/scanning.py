@@ -1,4 +1,4 @@
-"""The public functions. `abicheck/__init__.py` imports this on first use."""
+"""`abicheck.scan`. `abicheck/__init__.py` imports this on first use."""
 
 from __future__ import annotations
 

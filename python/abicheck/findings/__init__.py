@@ -145,6 +145,18 @@ class Report:
         """The report as the JSON Schema describes it."""
         return {"schema": SCHEMA_VERSION, **_plain(self)}
 
+    def __repr__(self) -> str:
+        """The report as the command prints it, because a prompt shows this to a person."""
+        from abicheck.report import interactive
+
+        return interactive.text(self)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from abicheck.report import interactive
+
+        return interactive.html(self)
+
 
 # Other fields are left out when empty.
 _ALWAYS_PRESENT = frozenset(

@@ -1,0 +1,43 @@
+"""The report as a Python prompt and a notebook show it: the terminal's text, plain or as HTML."""
+
+from __future__ import annotations
+
+import io
+import sys
+from html import escape
+
+from abicheck.findings import Report
+from abicheck.report import as_text
+from abicheck.system.text import printable
+
+# The terminal's styles as CSS. The colours can be read on both light and dark themes.
+_CSS = {
+    "bold": "font-weight:bold",
+    "dim": "opacity:0.7",
+    "red": "color:#e5484d",
+    "yellow": "color:#b8860b",
+    "green": "color:#2e9b4f",
+    "cyan": "color:#1295a8",
+}
+
+
+def text(report: Report) -> str:
+    """Return the text in characters that `print` can write, whatever the output's encoding."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    with io.TextIOWrapper(io.BytesIO(), encoding) as out:
+        as_text.write(report, out, colour=False)
+        out.seek(0)
+        return out.read().rstrip()
+
+
+def html(report: Report) -> str:
+    """A notebook neither renders markup nor typesets "$...$" inside <pre>."""
+    lines = as_text._lines(report, verbose=False, seconds=None)
+    body = "\n".join("".join(_span(*piece) for piece in line) for line in lines)
+    return f'<pre style="white-space:pre-wrap">{body}</pre>'
+
+
+def _span(words: str, style: str) -> str:
+    css = ";".join(_CSS[name] for name in style.split() if name in _CSS)
+    escaped = escape(printable(words))
+    return f'<span style="{css}">{escaped}</span>' if css else escaped
