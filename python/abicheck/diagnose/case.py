@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import TypeVar
 
 from abicheck.binary.demangle import demangle
@@ -33,14 +34,14 @@ class Case:
     def binary(self) -> Binary | None:
         return self.resolution.binary
 
-    @property
+    @cached_property
     def missing_libraries(self) -> list[str]:
         return [p.name for p in self.resolution.problems if isinstance(p, MissingLibrary)]
 
     def claim(self, kind: type[_P], test: Callable[[_P], object] = bool) -> list[_P]:
         claimed: list[_P] = [p for p in self._pending if isinstance(p, kind) and test(p)]
-        taken = set(map(id, claimed))
-        self._pending = [p for p in self._pending if id(p) not in taken]
+        if taken := set(map(id, claimed)):
+            self._pending = [p for p in self._pending if id(p) not in taken]
         return claimed
 
     def library(self, name: str) -> Loaded | None:

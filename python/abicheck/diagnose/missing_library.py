@@ -56,7 +56,9 @@ def search(
 def restore(case: Case, names: Sequence[str]) -> Fix | None:
     """Reinstall the distribution whose records list a library that is gone."""
     wanted = set(map(name_key, names))
-    for owner in filter(None, (case.target.distribution, *case.scene.installed.distributions)):
+    installed = case.scene.installed
+    others = installed.distributions if any(map(installed.named, names)) else ()
+    for owner in filter(None, (case.target.distribution, *others)):
         for path in owner.binaries:
             if name_key(os.path.basename(path)) in wanted and not case.scene.files.is_file(path):
                 fix = remedies.reinstall(case.scene, owner)

@@ -75,9 +75,9 @@ def _opened_by_its_first_file(owner: Distribution, scene: Scene) -> Iterator[str
     text = scene.files.text(os.path.join(module, "__init__.py")) or scene.files.text(module + ".py")
     if not re.search(_LITERAL_LOAD, text):
         return
-    from abicheck.packages import imports
+    from abicheck.packages import imports, python_source
 
-    statements = imports.statements_at_import(imports.parse(text))
+    statements = imports.statements_at_import(python_source.parse_without_definitions(text))
     calls = (
         call for s, is_certain in statements if is_certain for call in imports.loading_calls(s)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from abicheck.knowledge.symbols import is_dll, library_stem
@@ -66,6 +67,7 @@ _LIBRARIES = (
 OLDEST_WITH_WHEELS = 11
 
 
+@cache
 def cuda_library(name: str) -> CudaLibrary | None:
     stem = library_stem(name).lower().removeprefix("lib")
     return next((library for library in _LIBRARIES if stem.startswith(library.stem)), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 Origin = Literal["torch", "python", "cxx-runtime", "glibc", "cuda"]
@@ -52,6 +52,7 @@ _PLAIN_NAMES: tuple[tuple[Origin, str], ...] = (
 _MANGLED = r"_Z(?:T[VISTHW]|GV|T[hv][n\d_]+)?Z?(N[rVKRO]*)?(?:(S[tabsiod])|(\d{1,4}))"
 
 
+@lru_cache(maxsize=1 << 14)
 def origin_of(symbol: str) -> Origin | None:
     if symbol.startswith("?"):  # MSVC writes the outermost namespace last, before "@@"
         return (
@@ -80,6 +81,7 @@ def library_stem(name: str) -> str:
     return re.sub(r"-[0-9a-f]{8}\b", "", name.rpartition("/")[2]).partition(".")[0]
 
 
+@cache
 def is_torch_library(name: str) -> bool:
     return ("lib" if is_dll(name) else "") + library_stem(name) in _TORCH_LIBRARIES
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
@@ -21,8 +22,10 @@ if TYPE_CHECKING:
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
 _LARGEST_RECORD = 64 << 20
+_NOT_IN_A_NAME = re.compile(r"[^\w.-]")
 
 
+@lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
@@ -35,51 +38,73 @@ class Distribution:
         name, _, rest = base.rpartition(".")[0].partition("-")
         self.name = canonical(name)
         self.version = rest.partition("-")[0] or next(iter(self.headers("Version")), "")
+        self._requirements: dict[str, list[Requirement]] = {}
 
     def _text(self, name: str) -> str:
         return self._files.text(os.path.join(self.folder, name), _LARGEST_RECORD)
 
+    @cached_property
+    def _record(self) -> str:
+        """RECORD, with a line break before and after every row."""
+        return f"\n{self._text('RECORD')}\n".replace("\r", "\n")
+
     def headers(self, name: str, file: str = "METADATA") -> list[str]:
         text = self._text(file) or self._text("PKG-INFO")
-        head = text.replace("\r\n", "\n").partition("\n\n")[0]
-        return re.findall(rf"(?mi)^{name}:[ \t]*(.*)$", head)
+        head = text.partition("\n\n")[0].replace("\r\n", "\n").partition("\n\n")[0]
+        return re.findall(rf"(?i)\n{name}:[ \t]*(.*)", f"\n{head}")
 
     def requirements_on(self, name: str) -> list[Requirement]:
         """Those that hold with no extra asked for. Any that cannot be parsed is passed over."""
-        found = []
-        for line in self._requirements:
-            if canonical(re.split(r"[^\w.-]", line, maxsplit=1)[0]) == name:
+        if name not in self._requirements:
+            found = self._requirements[name] = []
+            for line in self.declared.get(name, ()):
                 with contextlib.suppress(ValueError):
                     requirement = Requirement(line)
                     found += [requirement] if requirement.applies() else []
-        return found
+        return self._requirements[name]
 
     @cached_property
-    def _requirements(self) -> list[str]:
-        return self.headers("Requires-Dist")
+    def declared(self) -> dict[str, list[str]]:
+        """Its lines of Requires-Dist, those for extras too, by the distribution that they name."""
+        found: dict[str, list[str]] = {}
+        for line in self.headers("Requires-Dist"):
+            found.setdefault(canonical(_NOT_IN_A_NAME.split(line, 1)[0]), []).append(line)
+        return found
 
     @cached_property
     def installer(self) -> str:
         return self._text("INSTALLER").strip()
 
-    def _rows(self, marks: tuple[str, ...]) -> dict[str, str]:
-        """Map the path of each row that holds a mark to the rest of the row, unparsed."""
-        rows = self._text("RECORD").splitlines()
+    def _rows_with(self, mark: str) -> Iterator[str]:
+        """A search for what is rare is much faster than a look at every row."""
+        record, end = self._record, 0
+        while (at := record.find(mark, end)) >= 0:
+            end = record.index("\n", at)
+            yield record[record.rindex("\n", 0, at) + 1 : end]
+
+    def _by_path(self, rows: Iterable[str]) -> dict[str, str]:
+        """Map the path of each row to the row, which is left unparsed."""
         found = {}
-        for row in (row for mark in marks for row in rows if mark in row):
+        for row in rows:
             name = row.rsplit(",", 2)[0]
-            path = os.path.normpath(os.path.join(self.site, name.strip('"')))
-            found[path] = row[len(name) + 1 :]
+            is_plain = (
+                os.sep == "/" and name[:1].isalpha() and "/." not in name and "//" not in name
+            )
+            if is_plain:  # as nearly all are, and normalising them would be most of the work
+                found[f"{self.site}/{name}"] = row
+            else:
+                found[os.path.normpath(os.path.join(self.site, name.strip('"')))] = row
         return found
 
     @cached_property
     def _binary_rows(self) -> dict[str, str]:
-        rows = self._rows((".so", ".pyd", ".dll", ".dylib"))
+        marks = (".so", ".pyd", ".dll", ".dylib")
+        rows = self._by_path(row for mark in marks for row in self._rows_with(mark))
         return {path: row for path, row in rows.items() if is_binary_name(path)}
 
     @cached_property
     def _source_rows(self) -> dict[str, str]:
-        return self._rows((".py,",))
+        return self._by_path(row for row in self._record.split("\n") if ".py," in row)
 
     @cached_property
     def binaries(self) -> list[str]:
@@ -92,7 +117,11 @@ class Distribution:
     def recorded(self, path: str) -> Recorded:
         """Return what RECORD says of one of its binaries or sources."""
         rows = self._binary_rows if path in self._binary_rows else self._source_rows
-        return from_row(rows.get(path, ""))
+        return from_row(",".join(rows.get(path, "").rsplit(",", 2)[1:]))
+
+    def lists(self, path: str) -> bool:
+        """Whether RECORD names a file, of whatever kind."""
+        return f"\n{os.path.relpath(path, self.site).replace(os.sep, '/')}," in self._record
 
     def top_level(self) -> list[str]:
         return self._text("top_level.txt").split() or [self.name.replace("-", "_")]
@@ -156,11 +185,12 @@ class Site:
         """Where several distributions list the file, return the one whose copy is on disk."""
         if not self.distributions:
             return None
-        top = os.path.relpath(path, self._folder).partition(os.sep)[0].partition(".")[0]
         claimants = self._by_binary.get(path)
+        if claimants and len(claimants) == 1:
+            return claimants[0]
+        top = os.path.relpath(path, self._folder).partition(os.sep)[0].partition(".")[0]
         if not claimants:
             return self._by_top_level.get(top)
-        if len(claimants) > 1:
-            claims = {owner: owner.recorded(path) for owner in claimants}
-            claimants = holders(path, claims, self._files) or claimants
+        claims = {owner: owner.recorded(path) for owner in claimants}
+        claimants = holders(path, claims, self._files) or claimants
         return next((owner for owner in claimants if owner.name == canonical(top)), claimants[-1])

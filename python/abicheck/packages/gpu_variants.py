@@ -37,6 +37,6 @@ def why_unused(
     is_narrow |= all(form.suffix for form in forms)  # Such code runs on one chip or family only.
     # Built with one list of architectures, its siblings would all be as narrow.
     by_design = is_narrow and any(scene.gpu_code(other).names != code.names for other in others)
-    if by_design and imports_of(package).when(path) != "always":
+    if by_design and not imports_of(package).always_loads(path):
         return "it is an optional part for one family of GPUs"
     return None

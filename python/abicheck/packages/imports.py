@@ -5,49 +5,69 @@ from __future__ import annotations
 import ast
 import os
 import re
-import warnings
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from abicheck.knowledge.symbols import library_stem
 from abicheck.packages import modules
 from abicheck.packages.installed import Package
+from abicheck.packages.python_source import parse, parse_without_definitions
+from abicheck.system.paths import folder_of
 
 # "always": the import fails with it. "tried": the import may load it, and may carry on without.
 # "not-on-import": if anything loads it, that is a later call, or a module that the user imports.
 When = Literal["always", "tried", "not-on-import"]
 
+_LOADING_CALLS = ("CDLL", "LoadLibrary", "__import__", "dlopen", "import_module", "load_library")
 _SHORTEST_PREFIX = 8  # A shorter start of a name, such as "lib", would match by chance.
+_STRING = r"""["']([\w./+-]{2,120})["'{]"""
 
 
 class Imports:
+    """Follows the package's imports, the certain ones first, only as far as a question needs."""
+
     def __init__(self, package: Package) -> None:
         self._package = package
         self._sources = set(package.sources())
-        self._imported: dict[str, bool] = {}  # Whether each module is certain, by its bare path.
-        self._strings: set[str] = set()  # These stand anywhere in the files that are imported.
-        self._certain_strings: set[str] = set()  # These are passed to calls that always run.
-        pending = [(entry, True) for entry in self.main_entries]
-        while pending:
-            module, is_certain = pending.pop()
-            if self._imported.get(module) not in (True, is_certain):
-                self._imported[module] = is_certain
-                pending += self._read(module, is_certain)
+        # Modules go by their paths without a suffix. A possible one may also be certain.
+        self._certain: dict[str, None] = dict.fromkeys(self.main_entries)
+        self._possible: set[str] = set(self._certain)
+        self._unread_certain = deque(self._certain)
+        self._unread_possible: deque[str] = deque()
+        self._certain_words: set[str] = set()  # These are passed to loading calls that always run.
+        self._texts: list[str] = []  # Those that were read, and not yet searched for strings.
+        self._words: set[str] = set()  # These stand in strings anywhere in the imported files.
 
     def when(self, path: str) -> When:
-        folder, stem = os.path.dirname(path), modules.stem_of(path)
-        is_certain = self._imported.get(
-            folder if stem == "__init__" else os.path.join(folder, stem)
-        )
-        if is_certain or _is_named(path, self._certain_strings):
+        if self.always_loads(path):
             return "always"
-        return "tried" if is_certain is False or _is_named(path, self._strings) else "not-on-import"
+        module, names = _module_of(path), _names_for(path)
+        while module not in self._possible:
+            while self._texts:
+                self._words.update(_words_in(re.findall(_STRING, self._texts.pop())))
+            if not names.isdisjoint(self._words):
+                break
+            if not self._unread_possible:
+                return "not-on-import"
+            if (next_module := self._unread_possible.popleft()) not in self._certain:
+                self._read(next_module)
+        return "tried"
+
+    def always_loads(self, path: str) -> bool:
+        module, names = _module_of(path), _names_for(path)
+        while module not in self._certain and names.isdisjoint(self._certain_words):
+            if not self._unread_certain:
+                return False
+            self._read(self._unread_certain.popleft())
+        return True
 
     def always_called(self) -> Iterator[ast.FunctionDef]:
         """Yield the functions that the import is certain to call, matched by their bare names."""
-        certain = (module for module, is_certain in self._imported.items() if is_certain)
-        files = filter(None, map(self._source_of, certain))
+        while self._unread_certain:
+            self._read(self._unread_certain.popleft())
+        files = filter(None, map(self._source_of, self._certain))
         pending = [parse(self._package.files.text(file)) for file in files]
         functions = {n.name: n for body in pending for n in body if isinstance(n, ast.FunctionDef)}
         while pending:
@@ -63,8 +83,8 @@ class Imports:
         owner = self._package.distribution
         if not (owner and owner.binaries):
             return [self._package.folder]
-        packages = {os.path.dirname(p) for p in self._sources if modules.stem_of(p) == "__init__"}
-        loose = (p for p in (*self._sources, *owner.binaries) if os.path.dirname(p) == owner.site)
+        packages = {os.path.dirname(p) for p in self._sources if f"{os.sep}__init__." in p}
+        loose = (p for p in (*self._sources, *owner.binaries) if folder_of(p) == owner.site)
         outermost = (folder for folder in packages if os.path.dirname(folder) not in packages)
         return sorted({*outermost, *(os.path.join(owner.site, modules.stem_of(p)) for p in loose)})
 
@@ -81,21 +101,32 @@ class Imports:
         return [e for e, name in names.items() if wanted.startswith(name + "_")] or self.entries
 
     def _source_of(self, module: str) -> str | None:
-        files = (os.path.join(module, "__init__.py"), module + ".py")
-        return next((file for file in files if file in self._sources), None)
+        for file in (f"{module}{os.sep}__init__.py", f"{module}.py"):
+            if file in self._sources:
+                return file
+        return None
 
-    def _read(self, module: str, is_certain: bool) -> Iterator[tuple[str, bool]]:
+    def _read(self, module: str) -> None:
         file = self._source_of(module)
         if file is None:
             return
-        text = self._package.files.text(file)
-        self._strings.update(re.findall(r"""["']([\w./+-]{2,120})["'{]""", text))
-        for statement, always_runs in statements_at_import(parse(text)):
-            certain = is_certain and always_runs
+        self._texts.append(text := self._package.files.text(file))
+        body = parse_without_definitions(text)
+        may_load = any(name in text for name in _LOADING_CALLS)
+        for statement, is_certain in statements_at_import(body, module in self._certain):
             if isinstance(statement, (ast.Import, ast.ImportFrom)):
-                yield from ((path, certain) for path in self._targets_of(statement, file))
-            elif certain:
-                self._certain_strings.update(_strings_given_to_loaders(statement))
+                for imported in self._targets_of(statement, file):
+                    self._add(imported, is_certain)
+            elif is_certain and may_load:
+                self._certain_words.update(_words_in(_strings_given_to_loaders(statement)))
+
+    def _add(self, module: str, is_certain: bool) -> None:
+        if is_certain and module not in self._certain:
+            self._certain[module] = None
+            self._unread_certain.append(module)
+        elif module not in self._possible:
+            self._unread_possible.append(module)
+        self._possible.add(module)
 
     def _targets_of(self, statement: ast.Import | ast.ImportFrom, file: str) -> Iterator[str]:
         """Yield each module that the statement may import, with the packages above it."""
@@ -108,22 +139,12 @@ class Imports:
         for alias in statement.names:
             path = base
             for part in (start + alias.name).split("."):
-                yield (path := os.path.join(path, part))
+                yield (path := f"{path}{os.sep}{part}")
 
 
 @lru_cache(maxsize=8)
 def imports_of(package: Package) -> Imports:
     return Imports(package)
-
-
-def parse(text: str) -> list[ast.stmt]:
-    """Return a file's statements, or none if this Python cannot read it."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Another package's odd escapes are not our news.
-            return ast.parse(text.encode("utf-8", "surrogateescape")).body
-    except (MemoryError, RecursionError, SyntaxError, ValueError):
-        return []
 
 
 def statements_at_import(
@@ -140,10 +161,9 @@ def statements_at_import(
             if "TYPE_CHECKING" not in ast.dump(getattr(node, "test", ast.Pass())):
                 yield from statements_at_import(node.body, False)
             # `if BUILDING: warn() / else: import core` has only one branch that does the work.
-            is_usual = isinstance(node, ast.If) and "Import" not in "".join(
-                map(ast.dump, node.body)
-            )
-            yield from statements_at_import(node.orelse, is_certain and is_usual)
+            may_be_usual = is_certain and isinstance(node, ast.If) and bool(node.orelse)
+            is_usual = may_be_usual and "Import" not in "".join(map(ast.dump, node.body))
+            yield from statements_at_import(node.orelse, is_usual)
         elif isinstance(node, ast.With):
             hides_errors = any("suppress" in ast.dump(item) for item in node.items)
             yield from statements_at_import(node.body, is_certain and not hides_errors)
@@ -152,9 +172,8 @@ def statements_at_import(
 
 
 def loading_calls(statement: ast.stmt) -> Iterator[ast.Call]:
-    names = ("CDLL", "LoadLibrary", "__import__", "dlopen", "import_module", "load_library")
     for node in ast.walk(statement):
-        if isinstance(node, ast.Call) and _called(node) in names:
+        if isinstance(node, ast.Call) and _called(node) in _LOADING_CALLS:
             yield node
 
 
@@ -167,13 +186,18 @@ def _strings_given_to_loaders(statement: ast.stmt) -> Iterator[str]:
     return (n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str))
 
 
-def _is_named(path: str, strings: set[str]) -> bool:
+def _module_of(path: str) -> str:
+    folder, stem = os.path.dirname(path), modules.stem_of(path)
+    return folder if stem == "__init__" else os.path.join(folder, stem)
+
+
+def _names_for(path: str) -> set[str]:
     """A name may be given whole, without "lib" or its suffix, or as the start of an f-string."""
     stem = library_stem(os.path.basename(path))
-    stems = {stem, stem.removeprefix("lib")}
-    for string in strings:
-        for word in re.split(r"[./]", string):
-            is_start = len(word) >= _SHORTEST_PREFIX and stem.rstrip("0123456789") == word
-            if word in stems or is_start:
-                return True
-    return False
+    start = stem.rstrip("0123456789")
+    return {stem, stem.removeprefix("lib"), start if len(start) >= _SHORTEST_PREFIX else stem}
+
+
+def _words_in(strings: Iterable[str]) -> list[str]:
+    joined = "/".join(strings)
+    return joined.replace(".", "/").split("/") if joined else []

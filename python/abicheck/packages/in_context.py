@@ -47,10 +47,10 @@ class PackageLoader:
         if package is None or self.alone(path).loads:
             return LoadResult(self.alone(path))
         results = [self._directly(path, package)]
-        for user in self.users_of(path, package):
+        for user in () if results[0].resolution.loads else self.users_of(path, package):
+            results.append(self._through(user, path, package))
             if results[-1].resolution.loads:
                 break
-            results.append(self._through(user, path, package))
         return min(results, key=lambda result: len(result.resolution.problems))
 
     def users_of(self, path: str, package: Package) -> list[str]:
@@ -98,7 +98,7 @@ class PackageLoader:
         return self._direct[path]
 
     def _providers(self, resolution: Resolution, package: Package) -> list[str]:
-        """FileSystem that would answer to a missing name, where the source shows them loaded."""
+        """The files that would answer to a missing name, where the source shows them loaded."""
         names = (p.name for p in resolution.problems if isinstance(p, MissingLibrary))
         found = []
         for name in dict.fromkeys(names) if package.is_python else ():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.symbols import name_key
-from abicheck.packages.distribution import Distribution, Site, canonical
+from abicheck.packages.distribution import Distribution, Site
 from abicheck.system.paths import ancestors, is_within
 
 if TYPE_CHECKING:
@@ -80,13 +80,15 @@ class Installed:
         return [found for entry in self._python.path for found in self.site(entry).distributions]
 
     def distribution(self, name: str) -> Distribution | None:
-        return next((found for found in self.distributions if found.name == name), None)
+        return self._by_distribution_name.get(name)
+
+    @cached_property
+    def _by_distribution_name(self) -> dict[str, Distribution]:
+        return {found.name: found for found in reversed(self.distributions)}
 
     def dependencies_of(self, package: Package) -> list[Package]:
         """Return the installed packages with binaries that it declares, for extras too."""
-        lines = package.distribution.headers("Requires-Dist") if package.distribution else ()
-        names = dict.fromkeys(canonical(re.split(r"[^\w.-]", line)[0]) for line in lines)
-        return self.packages_called(names)
+        return self.packages_called(package.distribution.declared if package.distribution else ())
 
     def packages_called(self, names: Iterable[str]) -> list[Package]:
         owners = filter(None, map(self.distribution, names))

@@ -57,7 +57,7 @@ def inventories(installed: Installed, python: Python) -> list[Inventory]:
     for copies in by_name.values():
         current = _current([c for c in copies if c.site == copies[0].site], installed.files)
         if current not in condas and _keeps_to_its_record(current, installed.files):
-            found.append(_of_distribution(current, python, installed.files))
+            found.append(_of_distribution(current, python))
     return found
 
 
@@ -78,18 +78,13 @@ def _keeps_to_its_record(distribution: Distribution, files: FileSystem) -> bool:
     return not any(is_within(real, folder) for folder in PATCHED_FOLDERS)
 
 
-def _of_distribution(found: Distribution, python: Python, files: FileSystem) -> Inventory:
+def _of_distribution(found: Distribution, python: Python) -> Inventory:
     binaries = found.binaries
     if found.site not in (*python.site_folders, python.user_site):
         # `pip install --target` moves data files after it has recorded them.
         binaries = [path for path in binaries if is_within(path, found.site)]
-
-    def lists(path: str) -> bool:
-        record = files.text(os.path.join(found.folder, "RECORD"), _LARGEST_RECORD)
-        return f"\n{os.path.relpath(path, found.site).replace(os.sep, '/')}," in f"\n{record}"
-
     return Inventory(
-        found.name, found.version, binaries, found.sources, found.recorded, found, lists
+        found.name, found.version, binaries, found.sources, found.recorded, found, found.lists
     )
 
 

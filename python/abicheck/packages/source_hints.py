@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from abicheck.binary.sections import find_strings
@@ -24,8 +25,17 @@ _TOP_LEVEL_IMPORT = r"(?m)^\ufeff?(?:from|import) (?:\([\w\s,]*\)|\\\r?\n|.)*"
 
 
 @lru_cache(maxsize=2)  # binaries come package by package, and a package's source can be large
-def _sources(package: Package) -> list[str]:
-    return [package.files.text(path) for path in package.sources()]
+def _texts(package: Package) -> dict[str, str | None]:
+    """Each source's text, once it is read. The code that loads libraries is seldom far down."""
+    return dict.fromkeys(sorted(package.sources(), key=lambda path: path.count(os.sep)))
+
+
+def _sources(package: Package) -> Iterator[str]:
+    texts = _texts(package)
+    for path in texts:
+        if (text := texts[path]) is None:
+            text = texts[path] = package.files.text(path)
+        yield text
 
 
 @lru_cache(maxsize=256)

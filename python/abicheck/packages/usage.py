@@ -144,7 +144,7 @@ class PackageUsage:
         if has_one or path != max(family) or not self._is_module(path):
             return f"it is the variant for another torch ({mark})"
         lacking = Part("this part of its package has no variant for this torch")
-        return None if self._when(path) == "always" else lacking
+        return None if self._always_loads(path) else lacking
 
     def _is_always_imported(self, path: str) -> bool:
         """Tell whether the package imports this module on every machine.
@@ -221,7 +221,7 @@ class PackageUsage:
         if not missing or not all(map(self._is_third_party, missing)):
             return None
         is_named = self._is_module(path) or source_hints.names_library(self._package, path)
-        if self._has_working_entry and not (is_named and self._when(path) == "always"):
+        if self._has_working_entry and not (is_named and self._always_loads(path)):
             is_idle = not self._has_driver and any(map(cuda_libraries.cuda_library, missing))
             if is_named and not is_idle:
                 return Part("an optional part; the rest of its package loads")
@@ -299,6 +299,9 @@ class PackageUsage:
 
     def _when(self, path: str) -> When:
         return imports_of(self._package).when(path)
+
+    def _always_loads(self, path: str) -> bool:
+        return imports_of(self._package).always_loads(path)
 
     def _is_imported(self, path: str) -> bool:
         return source_hints.imports_unguarded(self._package, modules.module_name(path))

@@ -11,15 +11,16 @@ from abicheck.binary.sections import find_strings
 from abicheck.knowledge.installers import PRUNED_FOLDERS
 from abicheck.knowledge.symbols import is_bundled_name, library_stem
 from abicheck.packages import modules
-from abicheck.packages.imports import imports_of, loading_calls, parse, statements_at_import
+from abicheck.packages.imports import imports_of, loading_calls, statements_at_import
 from abicheck.packages.installed import Package
+from abicheck.packages.python_source import parse, parse_without_definitions
 
 # Cython compiles this message into a module that takes C functions or variables from another.
 _CYTHON_IMPORT = b"does not export expected C "
 
 
 def is_vital(path: str, package: Package, system_libraries: Iterable[str]) -> bool:
-    if imports_of(package).when(path) == "always":
+    if imports_of(package).always_loads(path):
         return True
     # Bundled libraries only serve the package's own binaries, and cannot stand in for one.
     others = [other for other in package.binaries if not is_bundled_name(os.path.basename(other))]
@@ -40,7 +41,7 @@ def _is_cimported(path: str, package: Package) -> bool:
     parts = os.path.relpath(os.path.join(os.path.dirname(path), modules.stem_of(path)), site)
     marks = {_CYTHON_IMPORT, os.fsencode(parts.replace(os.sep, ".")) + b"\0"}
     return any(
-        imports_of(package).when(other) == "always" and find_strings(other, list(marks)) == marks
+        imports_of(package).always_loads(other) and find_strings(other, list(marks)) == marks
         for other in package.binaries
     )
 
@@ -72,7 +73,7 @@ def _imports_of(path: str, package: Package) -> Iterator[tuple[str, bool]]:
     """Yield each source that imports a module of this name, and whether it fails without it."""
     name = modules.module_name(path)
     for source, text in _sources_naming(name, package):
-        for statement, is_certain in statements_at_import(parse(text)):
+        for statement, is_certain in statements_at_import(parse_without_definitions(text)):
             if isinstance(statement, (ast.Import, ast.ImportFrom)):
                 named = [getattr(statement, "module", None), *(a.name for a in statement.names)]
                 if any(dotted and dotted.rpartition(".")[2] == name for dotted in named):

@@ -83,7 +83,7 @@ class Parts:
         if (
             entry in self._left_with_nothing
             or _has_a_main_name(entry)
-            or imports_of(self._wheel.package).when(entry.binary.path) == "always"
+            or imports_of(self._wheel.package).always_loads(entry.binary.path)
         ):
             return Role.OPTIONAL if self._is_one_choice(entry) else Role.MAIN
         is_named = entry.is_module or source_hints.names_library(

@@ -8,7 +8,7 @@ import os
 import stat
 
 TEXT_LIMIT = 4 << 20
-_EXTRA_FLAGS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
+_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOCTTY", "O_BINARY"))
 
 
 class NotRegularError(OSError):
@@ -17,24 +17,32 @@ class NotRegularError(OSError):
 
 def open_regular(path: str | os.PathLike[str]) -> io.BufferedReader:
     """Open a regular file for reading. Anything else raises `OSError`, without blocking."""
+    raw = io.FileIO(path, opener=lambda _name, _flags: _descriptor_and_size(path)[0])
+    return io.BufferedReader(raw)
+
+
+def _descriptor_and_size(path: str | os.PathLike[str]) -> tuple[int, int]:
     # Asked twice: merely opening a device can act on it, and the path may change meanwhile.
     if stat.S_ISREG(os.stat(path).st_mode):
-        raw = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | _EXTRA_FLAGS))
-        if stat.S_ISREG(os.fstat(raw.fileno()).st_mode):
-            return io.BufferedReader(raw)
-        raw.close()
+        descriptor = os.open(path, _FLAGS)
+        status = os.fstat(descriptor)
+        if stat.S_ISREG(status.st_mode):
+            return descriptor, status.st_size
+        os.close(descriptor)
     raise NotRegularError(errno.EINVAL, "Not a regular file", os.fspath(path))
 
 
 def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | None:
     """A file's text, or None if it is absent, unreadable, not regular or over `limit` bytes."""
     try:
-        with open_regular(path) as file:
-            # The size only spares a `limit`-sized buffer: /proc reports 0 for every file.
-            expected = min(os.fstat(file.fileno()).st_size, limit) + 1
-            data = file.read(expected)
-            if len(data) == expected:
-                data += file.read(limit + 1 - expected)
+        descriptor, size = _descriptor_and_size(path)
+        try:
+            data = os.read(descriptor, min(size, limit) + 1)
+            if len(data) != size:  # /proc reports 0 for every file
+                with open(descriptor, "rb", closefd=False) as file:
+                    data += file.read(limit + 1 - len(data))
+        finally:
+            os.close(descriptor)
     except (OSError, ValueError):
         return None
     return data.decode("utf-8", "surrogateescape") if len(data) <= limit else None

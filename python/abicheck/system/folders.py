@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import re
 import stat
@@ -81,6 +80,8 @@ def _base(variable: str, default: str, on_windows: str) -> str:
 
 def key(text: str) -> str:
     """A short name that stands for `text` in a path."""
+    import hashlib  # It loads OpenSSL, which a scan has no other use for.
+
     return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:_KEY_LENGTH]
 
 
