@@ -3,33 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 
 from abicheck.diagnose import (
     cpu_isa,
-    cuda_libraries,
     driver,
     gpu_arch,
-    missing_library,
-    missing_symbol,
     numpy_abi,
     python_abi,
-    wrong_platform,
 )
 from abicheck.diagnose.case import Case
 from abicheck.findings import Finding
-from abicheck.packages.torch import torch_abi, torch_pin
+from abicheck.packages.torch import torch_pin
+
+Diagnosis = Callable[[Case], Iterable[Finding]]
+
+
+def _if_it_fails(module: str) -> Diagnosis:
+    """For a module that only explains the loader's problems. A file with none never imports it."""
+    return lambda case: () if case.resolution.loads else import_module(module).diagnose(case)
+
 
 # A cause that would also bring the ones below it stands above them: a wheel for another torch
 # usually lacks its CUDA libraries too. missing_library and missing_symbol take what is left.
-DIAGNOSES: tuple[Callable[[Case], Iterable[Finding]], ...] = (
-    wrong_platform.diagnose,
+DIAGNOSES: tuple[Diagnosis, ...] = (
+    _if_it_fails("abicheck.diagnose.wrong_platform"),
     python_abi.diagnose,
-    torch_abi.diagnose,
+    _if_it_fails("abicheck.packages.torch.torch_abi"),
     lambda case: case.scene.platform.diagnose(case),
     cpu_isa.diagnose,
-    cuda_libraries.diagnose,
-    missing_library.diagnose,
-    missing_symbol.diagnose,
+    _if_it_fails("abicheck.diagnose.cuda_libraries"),
+    _if_it_fails("abicheck.diagnose.missing_library"),
+    _if_it_fails("abicheck.diagnose.missing_symbol"),
     numpy_abi.diagnose,
     torch_pin.diagnose,
     driver.diagnose,

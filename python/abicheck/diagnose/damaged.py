@@ -4,55 +4,64 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.diagnose import overwritten
 from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding
 from abicheck.machine.scene import Scene
-from abicheck.packages.damage import Damage
 from abicheck.packages.installed import Package
-from abicheck.packages.inventory import Inventory, inventories
-from abicheck.packages.vital import is_vital
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed
+
+if TYPE_CHECKING:
+    from abicheck.packages.damage import Clash, Harm
+    from abicheck.packages.inventory import Inventory
 
 _SHOWN_FILES = 3
 
 
-def diagnose(
-    scene: Scene, paths: Sequence[str], binaries: Sequence[BinaryReport], general: Sequence[Finding]
-) -> list[Finding]:
-    """Check the records of the files under `paths`; with no path, those of every package.
+class Survey(NamedTuple):
+    """Where the disk departs from the records. It does not depend on any verdict."""
 
-    `binaries` and `general` are what the scan has found so far, which is not said again.
-    """
+    clashes: Sequence[Clash] = ()
+    harmed: Sequence[Harm] = ()
+
+
+def survey(scene: Scene, paths: Sequence[str]) -> Survey:
+    """Check the records of the files under `paths`; with no path, those of every package."""
     runtime, roots = scene.runtime, [os.path.abspath(path) for path in paths]
     if runtime.from_snapshot or runtime.from_tags or "torch" in runtime.assumed:
-        return []  # The files are not those of an installation on this disk.
+        return Survey()  # The files are not those of an installation on this disk.
     sites = runtime.python.path
     if roots and not any(is_within(r, s) or is_within(s, r) for r in roots for s in sites):
-        return []
-    packages = inventories(scene.installed, runtime.python)
+        return Survey()
+    from abicheck.packages.damage import Damage
+    from abicheck.packages.inventory import inventories
+
     damage = Damage(
-        packages,
+        inventories(scene.installed, runtime.python),
         runtime.python,
         scene.files,
         lambda path: not roots or any(is_within(path, root) for root in roots),
     )
+    return Survey(damage.clashes(), damage.harmed())
+
+
+def diagnose(
+    found: Survey, scene: Scene, binaries: Sequence[BinaryReport], general: Sequence[Finding]
+) -> list[Finding]:
+    """`binaries` and `general` are what the scan has found so far, which is not said again."""
     said = [(binary.path, finding) for binary in binaries for finding in binary.findings]
     said += [(finding.path or "", finding) for finding in general]
-    findings = [overwritten.finding(clash, scene, binaries) for clash in damage.clashes()]
-    for package in packages:
-        findings += _of_package(package, damage, scene, said)
+    findings = [overwritten.finding(clash, scene, binaries) for clash in found.clashes]
+    for harm in found.harmed:
+        findings += _of_package(harm, scene, said)
     return findings
 
 
-def _of_package(
-    package: Inventory, damage: Damage, scene: Scene, said: list[tuple[str, Finding]]
-) -> Iterator[Finding]:
+def _of_package(harm: Harm, scene: Scene, said: list[tuple[str, Finding]]) -> Iterator[Finding]:
     """Yield one finding at most, since one reinstallation cures all of it."""
-    missing, changed = damage.missing(package), damage.changed(package)
-    if not missing and not changed:
-        return
+    package, missing, changed = harm
     names = set(map(os.path.basename, missing))
     effects = [
         finding
@@ -89,6 +98,8 @@ def _of_package(
 
 
 def _first_vital(missing: list[str], owner: Inventory, scene: Scene) -> str | None:
+    from abicheck.packages.vital import is_vital
+
     if owner.distribution is None:
         return None  # The loader tells whether anything needs a plain conda library.
     for path, variable in owner.known_needs().items():

@@ -6,6 +6,7 @@ import ast
 import importlib.util
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from abicheck.knowledge.packages import VARIABLES_OF_PACKAGES
@@ -95,10 +96,11 @@ def _inside(environment: str) -> str | None:
     return next(filter(os.path.isfile, candidates), None)
 
 
-def ask(executable: str) -> dict[str, Any]:
+def ask(executable: str, meanwhile: Callable[[], object] | None = None) -> dict[str, Any]:
     script = read_text(os.path.join(os.path.dirname(__file__), "describe_self.py")) or ""
     # -B: looking leaves no bytecode behind.
-    outcome = process.run([executable, "-B", "-c", script, *VARIABLES], timeout=TIME_LIMIT)
+    command = [executable, "-B", "-c", script, *VARIABLES]
+    outcome = process.run(command, timeout=TIME_LIMIT, meanwhile=meanwhile)
     answer = outcome.stdout.rpartition(_MARK)[2].partition("\n")[0]
     try:
         facts: dict[str, Any] = dict(ast.literal_eval(answer.strip()))

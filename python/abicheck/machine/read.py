@@ -13,7 +13,11 @@ from abicheck.platforms import platform_named
 
 
 def read_runtime(python: str | None = None) -> Runtime:
-    facts = interpreter.ask(interpreter.choose(python))
+    return runtime_from(interpreter.ask(interpreter.choose(python)))
+
+
+def runtime_from(facts: dict[str, Any]) -> Runtime:
+    """Complete what an interpreter said about itself."""
     described, files = _python(facts), FileSystem()
     torch, numpy = facts["packages"]["torch"], facts["packages"]["numpy"]
     runtime = Runtime(

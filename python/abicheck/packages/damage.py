@@ -33,6 +33,12 @@ class Clash(NamedTuple):
         return [path for path in theirs if any(owner.recorded(path))]
 
 
+class Harm(NamedTuple):
+    owner: Inventory
+    missing: list[str]
+    changed: list[str]
+
+
 class Damage:
     def __init__(
         self,
@@ -43,6 +49,7 @@ class Damage:
     ) -> None:
         """Only the files for which `wanted` holds are looked at."""
         self._python, self._files, self._wanted = python, files, wanted
+        self._sizes: dict[str, int | None] = {}
         self._claims: dict[str, list[Inventory]] = {}
         for inventory in inventories:
             for path in inventory.binaries:
@@ -60,7 +67,7 @@ class Damage:
         native = {f for f in above if any(f != site and is_within(f, site) for site in sites)}
         self._sources: dict[Inventory, list[str]] = {}
         for inventory in inventories:
-            near = [path for path in inventory.sources() if path.rpartition(os.sep)[0] in native]
+            near = inventory.sources_in(native)
             self._sources[inventory] = near
             for path in near:
                 self._claims.setdefault(path, []).append(inventory)
@@ -82,15 +89,20 @@ class Damage:
             groups.append(group)
         return groups
 
-    def missing(self, owner: Inventory) -> list[str]:
+    def harmed(self) -> list[Harm]:
+        """Return the packages with files that are gone or changed."""
+        checked = (Harm(o, self._missing(o), self._changed(o)) for o in self._sources)
+        return [harm for harm in checked if harm.missing or harm.changed]
+
+    def _missing(self, owner: Inventory) -> list[str]:
         """Return its binaries that are gone, then the `__init__.py` files above them that are."""
-        programs = [p for p in owner.known_needs() if p not in owner.binaries]
-        gone = [p for p in owner.binaries if self._matters(p) and self._is_lost(p)]
-        gone += (p for p in programs if self._matters(p) and self._is_lost(p) and owner.lists(p))
+        programs = [p for p in owner.known_needs() if p not in owner.binaries and owner.lists(p)]
+        wanted = filter(self._wanted, (*owner.binaries, *programs))
+        gone = [path for path in wanted if self._is_lost(path) and self._matters(path)]
         return gone + list(self._missing_inits(owner)) if owner.binaries else []
 
     def _is_lost(self, path: str) -> bool:
-        if self._files.is_file(path) or not modules.is_importable(path, self._python):
+        if self._size_of(path) is not None or not modules.is_importable(path, self._python):
             return False
         stem = os.path.join(os.path.dirname(path), modules.stem_of(path))
         builds = (stem + suffix for suffix in self._python.extension_suffixes)
@@ -99,7 +111,7 @@ class Damage:
 
     def _missing_inits(self, owner: Inventory) -> Iterator[str]:
         for path in self._sources[owner]:
-            if os.path.basename(path) != _INIT or not self._matters(path):
+            if not path.endswith(os.sep + _INIT) or not self._matters(path):
                 continue
             is_there = self._files.is_file(path) or self._files.is_file(path + "c")
             if not is_there and owner.recorded(path).size and not self._is_namespace(path, owner):
@@ -111,19 +123,26 @@ class Damage:
         own = (*self._sources[owner], *owner.binaries)
         return name == _INIT and not any(p != path and os.path.dirname(p) == folder for p in own)
 
-    def changed(self, owner: Inventory) -> list[str]:
+    def _changed(self, owner: Inventory) -> list[str]:
         """Return its binaries that have a size which no record gives, and no tool explains."""
         return [
             path
-            for path in owner.binaries
-            if self._matters(path) and self._has_another_size(path) and not self._is_tidied(path)
+            for path in filter(self._wanted, owner.binaries)
+            if self._has_another_size(path) and self._matters(path) and not self._is_tidied(path)
         ]
 
     def _has_another_size(self, path: str) -> bool:
-        status = self._files.status(path)
-        if status is None or status.kind != "file" or status.size is None:
-            return False
-        return all(o.recorded(path).size not in (status.size, None) for o in self._claims[path])
+        size = self._size_of(path)
+        return size is not None and all(
+            owner.recorded(path).size not in (size, None) for owner in self._claims[path]
+        )
+
+    def _size_of(self, path: str) -> int | None:
+        """Return None for what is not a file."""
+        if path not in self._sizes:
+            status = self._files.status(path)
+            self._sizes[path] = status.size if status and status.kind == "file" else None
+        return self._sizes[path]
 
     def _is_tidied(self, path: str) -> bool:
         """Whether it was stripped, patched for Nix, or replaced on purpose by a link."""

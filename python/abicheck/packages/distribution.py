@@ -10,6 +10,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
+from collections.abc import Set as AbstractSet
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -113,6 +114,10 @@ class Distribution:
 
     def sources(self) -> list[str]:
         return list(self._source_rows)
+
+    def sources_in(self, folders: AbstractSet[str]) -> list[str]:
+        """Return the sources that lie directly in any of these folders."""
+        return [path for path in self._source_rows if path.rpartition(os.sep)[0] in folders]
 
     def recorded(self, path: str) -> Recorded:
         """Return what RECORD says of one of its binaries or sources."""

@@ -36,6 +36,7 @@ class PackageLoader:
         self._alone: dict[str, Resolution] = {}
         self._direct: dict[str, LoadResult] = {}
         self._users: dict[Package, dict[Binary, list[str]]] = {}
+        self._read: dict[Package, dict[str, Binary]] = {}
         self._sonames: dict[Package, dict[str, list[str]]] = {}
 
     def alone(self, path: str) -> Resolution:
@@ -132,8 +133,8 @@ class PackageLoader:
     def _answering_to(self, name: str, package: Package) -> list[str]:
         if package not in self._sonames:
             found = defaultdict(list)
-            for path in package.binaries:
-                if isinstance(binary := self._files.read(path), Binary) and binary.soname:
+            for path, binary in self._readable(package).items():
+                if binary.soname:
                     found[name_key(binary.soname)].append(path)
             self._sonames[package] = found
         return self._sonames[package].get(name_key(name), [])
@@ -142,8 +143,9 @@ class PackageLoader:
         if not isinstance(problem, MissingSymbol) or problem.user.binary.format == "pe":
             return False
         name, version, _ = problem.symbol
-        definers = (b for b in self._binaries_of(package) if b.symbols.defines(name, version))
-        if any(source_hints.is_opened_by_native_code(package, b.path) for b in definers):
+        own = self._readable(package).items()
+        definers = (path for path, binary in own if binary.symbols.defines(name, version))
+        if any(source_hints.is_opened_by_native_code(package, path) for path in definers):
             return True
         return any(
             any(binary.symbols.defines(name, version) for binary in binaries)
@@ -166,5 +168,11 @@ class PackageLoader:
             if not other.named("libc10.so"):  # What torch makes global is in the model already.
                 yield self._binaries_of(other), [package, other]
 
-    def _binaries_of(self, package: Package) -> Iterator[Binary]:
-        return (b for b in map(self._files.read, package.binaries) if isinstance(b, Binary))
+    def _binaries_of(self, package: Package) -> Iterable[Binary]:
+        return self._readable(package).values()
+
+    def _readable(self, package: Package) -> dict[str, Binary]:
+        if package not in self._read:
+            read = ((path, self._files.read(path)) for path in package.binaries)
+            self._read[package] = {path: b for path, b in read if isinstance(b, Binary)}
+        return self._read[package]

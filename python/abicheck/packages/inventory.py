@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from abicheck.knowledge.vital_files import NEEDED_ON_IMPORT
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.installed import Installed
 from abicheck.packages.records import Recorded
-from abicheck.system.paths import is_within
+from abicheck.system.paths import folder_of, is_within
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -29,7 +30,7 @@ class Inventory:
     name: str
     version: str
     binaries: list[str]
-    sources: Callable[[], list[str]]
+    sources_in: Callable[[AbstractSet[str]], list[str]]  # Those directly in any of these folders.
     recorded: Callable[[str], Recorded]
     distribution: Distribution | None  # A conda package of plain libraries has none.
     lists: Callable[[str], bool]  # Whether the record names a file, of whatever kind.
@@ -84,7 +85,7 @@ def _of_distribution(found: Distribution, python: Python) -> Inventory:
         # `pip install --target` moves data files after it has recorded them.
         binaries = [path for path in binaries if is_within(path, found.site)]
     return Inventory(
-        found.name, found.version, binaries, found.sources, found.recorded, found, found.lists
+        found.name, found.version, binaries, found.sources_in, found.recorded, found, found.lists
     )
 
 
@@ -126,7 +127,7 @@ def _conda_package(
         str(record["name"]),
         str(record["version"]),
         list(filter(is_binary_name, rows)),
-        lambda: [path for path in rows if path.endswith(".py")],
+        lambda folders: [p for p in rows if p.endswith(".py") and folder_of(p) in folders],
         lambda path: _conda_row(rows.get(path, {})),
         next(iter(own), None),
         rows.__contains__,

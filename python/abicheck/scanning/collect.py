@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from abicheck import caches
@@ -14,6 +15,7 @@ from abicheck.machine.scene import Scene
 from abicheck.scanning import declarations
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import is_within
+from abicheck.system.second_core import SharedWork
 
 
 class Collection(NamedTuple):
@@ -23,14 +25,21 @@ class Collection(NamedTuple):
     is_everything: bool  # no path was given
 
 
-def collect(paths: Sequence[str], scene: Scene) -> Collection:
-    """Find the binaries under `paths`; with none, those of the runtime's caches and packages."""
+def collect(
+    paths: Sequence[str], scene: Scene, meanwhile: Callable[[], object] = lambda: None
+) -> Collection:
+    """Find the binaries under `paths`; with none, those of the runtime's caches and packages.
+
+    `meanwhile` is work for this process while another one walks the folders.
+    """
     runtime, files = scene.runtime, scene.files
     roots = [_existing(path) for path in paths]
     if not roots:
         roots = [*filter(files.is_folder, caches.roots(runtime)), *scene.installed.roots()]
     folders = dict.fromkeys(filter(files.is_folder, roots))
-    found = files.walk(folders)
+    with SharedWork([partial(files.walk, folders)], is_worth_a_fork=not paths) as walk:
+        meanwhile()
+        (found,) = walk.results()
     loose = dict.fromkeys(root for root in roots if root not in folders)
     binaries = list(dict.fromkeys([*loose, *found.binaries]))
     if "torch" in runtime.assumed and runtime.torch:  # Its own files would be replaced.

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
+from itertools import accumulate
 
 from abicheck.diagnose import cuda_libraries, damaged, driver, environment, gpu_arch, toolchain
+from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import BinaryReport, Finding, Report, worst_first
 from abicheck.knowledge.packages import COMPILE_ON_FIRST_USE
 from abicheck.machine.scene import Scene
 from abicheck.scanning.collect import Collection, collect
 from abicheck.system.progress import Progress
+from abicheck.system.second_core import SharedWork
+
+_MANY = 30  # binaries; fewer are judged in the time that a second process would cost
 
 
 def judge(
@@ -22,7 +28,9 @@ def judge(
     check_toolchain: bool = True,
 ) -> Report:
     """Judge these paths in a scene; with none, all its caches and packages."""
-    runtime, found = scene.runtime, collect(paths, scene)
+    survey = cache(lambda: damaged.survey(scene, paths))
+    runtime = scene.runtime
+    found = collect(paths, scene, meanwhile=lambda: scene.obstacle or (scene.process, survey()))
     not_checked = [f"{path} ({reason})" for path, reason in found.unreadable]
     if why := scene.obstacle:
         note = (environment.unsupported(why),)
@@ -32,11 +40,7 @@ def judge(
         )
 
     verdicts = Judge(scene)
-    binaries = []
-    for done, target in enumerate(found.targets):
-        if progress:
-            progress.update(f"checked {done} of {len(found.targets)} binaries")
-        binaries.append(verdicts.verdict(target))
+    binaries = _judge_each(found.targets, verdicts, scene, progress)
     general = [
         *_gpu_findings(scene, binaries, not found.is_everything),
         *_general_findings(found, verdicts, scene),
@@ -45,7 +49,7 @@ def judge(
     for chooser in verdicts.choosers.of_scan(found.targets, everything=found.is_everything):
         general += chooser.findings()
         not_checked += chooser.not_checked()
-    general += damaged.diagnose(scene, paths, binaries, general)
+    general += damaged.diagnose(survey(), scene, binaries, general)
     not_checked += gpu_arch.not_checked(runtime, binaries)
     findings = worst_first(general)
     builds = [entry.facts for entry in found.entries if entry.facts.output and not entry.foreign]
@@ -57,6 +61,32 @@ def judge(
     return Report(
         runtime.summary(), tuple(binaries), tuple(findings), not_checked=tuple(not_checked)
     )
+
+
+def _judge_each(
+    targets: Sequence[Target], verdicts: Judge, scene: Scene, progress: Progress | None
+) -> list[BinaryReport]:
+    """A package's binaries are judged together and in order, as they share most of the work."""
+    groups: dict[object, list[Target]] = {}
+    for target in targets:
+        groups.setdefault(target.package or target.entry, []).append(target)
+    largest_first = sorted(groups.values(), key=len, reverse=True)
+
+    def judge_group(group: list[Target], earlier: int) -> list[BinaryReport]:
+        reports = []
+        for done, target in enumerate(group, earlier):
+            if progress:
+                progress.update(f"checked {done} of {len(targets)} binaries")
+            reports.append(verdicts.verdict(target))
+        return reports
+
+    starts = accumulate(map(len, largest_first), initial=0)
+    tasks = [partial(judge_group, group, next(starts)) for group in largest_first]
+    # A snapshot notes which of this machine's files it lends, and only one process could see that.
+    is_shared = len(tasks) > 1 and len(targets) >= _MANY and not scene.runtime.from_snapshot
+    with SharedWork(tasks, is_worth_a_fork=is_shared) as work:
+        by_path = {report.path: report for reports in work.results() for report in reports}
+    return [by_path[target.path] for target in targets]
 
 
 def _compiles_on_use(scene: Scene) -> bool:

@@ -1,12 +1,20 @@
-"""Garbage collection for a process that is abicheck's own. Never for one that imports it."""
+"""Liberties for a process that is abicheck's own. Never for one that imports it."""
 
 import atexit
 import gc
 
 _ALLOCATIONS_PER_PASS = 100_000  # more than a short command makes; a long one is still collected
 
+_is_own = False
+
+
+def is_own_process() -> bool:
+    return _is_own
+
 
 def expect_short_life() -> None:
     """Nearly all that a command allocates lives until it exits, so looking for cycles is waste."""
+    global _is_own  # noqa: PLW0603 - it is a fact about the process
+    _is_own = True
     gc.set_threshold(_ALLOCATIONS_PER_PASS)
     atexit.register(gc.freeze)  # or Python takes every class and module apart on its way out

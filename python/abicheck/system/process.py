@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 _GRACE_SECONDS = 2  # a process stuck in a driver cannot be killed, and must not hold us
@@ -60,8 +60,12 @@ def run(
     timeout: float,
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Outcome:
-    """Run a program to its end. One that cannot be started gets a shell's status, 127."""
+    """Run a program to its end. One that cannot be started gets a shell's status, 127.
+
+    `meanwhile` is brief work for this process to do while the program runs.
+    """
     try:
         child = subprocess.Popen(
             arguments,
@@ -78,6 +82,8 @@ def run(
     _running.add(child)
     try:
         raise_if_stopping()
+        if meanwhile:
+            meanwhile()
         out, err = child.communicate(timeout=timeout)
         raise_if_stopping()  # a child that `stop_all` killed has not failed
         status = child.returncode

@@ -28,8 +28,6 @@ _MOST_COMPARED = 60  # each costs a search of torch's names, and only two are sh
 
 
 def diagnose(case: Case) -> Iterator[Finding]:
-    if case.resolution.loads:
-        return
     torch = case.runtime.torch
     offered = [x.binary for x in case.scene.process.libraries if is_torch_library(x.path)]
     lacking = case.claim(MissingLibrary, lambda p: is_torch_library(p.name))

@@ -18,7 +18,7 @@ from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Runtime, Search
 from abicheck.machine.scene import Scene
 from abicheck.platforms import Platform
-from abicheck.platforms.glibc import c_library, cxx_runtime, ld_so, startup
+from abicheck.platforms.glibc import ld_so, startup
 from abicheck.platforms.glibc.likely_folders import likely_folders
 from abicheck.platforms.loader import MissingLibrary, MissingSymbol, Problem, Process
 from abicheck.system.text import listed
@@ -55,8 +55,11 @@ class Glibc(Platform):
         return startup.start(runtime, files)
 
     def diagnose(self, case: Case) -> Iterator[Finding]:
-        yield from c_library.diagnose(case)
-        yield from cxx_runtime.diagnose(case)
+        if not case.resolution.loads:
+            from abicheck.platforms.glibc import c_library, cxx_runtime
+
+            yield from c_library.diagnose(case)
+            yield from cxx_runtime.diagnose(case)
 
     def finds_driver(self, scene: Scene) -> bool:
         search = scene.runtime.search

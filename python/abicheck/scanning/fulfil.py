@@ -1,0 +1,44 @@
+"""Carries out a request: sets up its scene, has that judged, and words the report for the user."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from typing import Any
+
+from abicheck.findings import Report
+from abicheck.machine.files import FileSystem
+from abicheck.machine.gpus import assuming
+from abicheck.machine.read import runtime_from
+from abicheck.machine.scene import Scene
+from abicheck.scanning import pipeline, staging
+from abicheck.scanning.request import Request
+from abicheck.system import shell
+from abicheck.system.progress import Progress
+
+
+def fulfil(request: Request, facts: dict[str, Any], progress: Progress | None) -> Report:
+    """`facts` are what the interpreter said about itself. A snapshot needs none."""
+    with contextlib.ExitStack() as cleanup:
+        if request.snapshot is None:
+            runtime, files = runtime_from(facts), FileSystem()
+        else:
+            from abicheck.snapshot.use import machine_in
+
+            recorded = machine_in(request.snapshot, request.paths, request.also)
+            runtime, files = cleanup.enter_context(recorded)
+        stage = staging.set_up(request.paths, runtime, request.also, progress, cleanup, files)
+        scene = Scene(assuming(stage.runtime, request.gpus, request.driver), stage.files)
+        if request.torch is not None:
+            from abicheck.packages.torch.other_release import with_torch
+
+            scene = with_torch(scene, request.torch)
+        if scene.runtime.from_tags:
+            cleanup.enter_context(shell.writing_for(scene.platform.shell))
+        report = pipeline.judge(stage.paths, scene, progress)
+        if request.confirm:
+            from abicheck.scanning.confirm import confirmed
+
+            report = confirmed(report, scene, progress)
+        report = staging.in_the_users_terms(report, scene, stage)
+        return replace(report, not_checked=(*report.not_checked, *files.not_checked()))

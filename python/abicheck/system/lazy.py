@@ -1,0 +1,16 @@
+"""Modules that are imported when something in them is first used."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+
+class LazyModule:
+    """Stands in for a module. Unlike importlib's `LazyLoader`, it is safe among threads."""
+
+    def __init__(self, name: str) -> None:
+        self.__name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(import_module(self.__name), attribute)
