@@ -6,11 +6,11 @@ import contextlib
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from abicheck.system import lifetime
+from abicheck.system.paths import names_in
 
 _Result = TypeVar("_Result")
 _MOST_TICKETS = 256  # A ticket is one byte, so that a read from a pipe takes exactly one.
@@ -20,8 +20,9 @@ def is_available() -> bool:
     """A fork is safe only where no other thread can hold a lock, and no other program lives."""
     if sys.platform != "linux":
         return False
-    is_alone = lifetime.is_own_process() and threading.active_count() == 1
-    return is_alone and len(os.sched_getaffinity(0)) > 1
+    if not lifetime.is_own_process() or len(os.sched_getaffinity(0)) < 2:
+        return False
+    return len(names_in("/proc/self/task")) == 1  # This counts native threads too.
 
 
 class SharedWork(Generic[_Result]):
