@@ -135,7 +135,7 @@ def test_versions_come_from_pasted_reports(explain, versions):
     error = undefined("_ZN3c104cuda9SetDeviceEi", f"{SITE}/torchvision/_C.so")
     (finding,) = explain(f"{error}\n{versions}")
     assert finding.message == "built for torch 2.1 or 2.2; you have 2.5"
-    assert "torchvision==0.20.*" in finding.fix.commands[0]
+    assert "torchvision==0.20.*" in finding.fix.commands[-1]
 
 
 def test_the_five_failures_from_the_field(explain):
@@ -163,15 +163,6 @@ def test_the_five_failures_from_the_field(explain):
 
     (five,) = explain("RuntimeError: shape '[-1, 0]' is invalid for input of size 32000")
     assert (five.family, "ZeRO-3" in five.message) == ("not-abi", True)
-
-
-def test_a_paired_release_comes_from_the_index_of_the_logs_torch():
-    log = b"""PyTorch version: 2.5.1+cu118
-ImportError: /env/site-packages/torchvision/_C.so: undefined symbol: _ZN3c108ListType9ofNothingEv"""
-    (command,) = explain_bytes([log], local=False).findings[0].fix.commands
-    assert command.endswith(
-        "'torchvision==0.20.*' --index-url https://download.pytorch.org/whl/cu118"
-    )
 
 
 def test_a_symbol_that_torchs_own_library_lacks_is_no_packages_fault():

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from abicheck.explain import sieve
+from abicheck.explain.incident import Incident
 from abicheck.explain.reader import PHRASES, Reader
-from abicheck.findings import Evidence, Report
+from abicheck.findings import Evidence, Finding, Report
+from abicheck.system import shell
 
 _MOST_FILES = 3
 _NO_CAUSE = "no known cause is in this log; `abicheck doctor` checks the machine that it came from"
@@ -16,14 +18,16 @@ _NO_CAUSE = "no known cause is in this log; `abicheck doctor` checks the machine
 
 def explain(blocks: Iterable[bytes], *, local: bool = True, python: str | None = None) -> Report:
     """With `local`, files that the log names are scanned if they exist here."""
-    reader = Reader()
+    reader, dialect = Reader(), shell.dialect()
     for lines in sieve.passages(blocks, PHRASES):
         reader.read(lines)
-    findings = reader.findings()
+    with shell.writing_for("posix"):
+        findings = [_with_its_cure(incident, dialect) for incident in reader.incidents()]
     if not findings:
         return Report(None, not_checked=(_NO_CAUSE,))
-    facts = ((name, reader.versions.get(name)) for name in ("torch", "cuda", "driver"))
-    if told := ", ".join(f"{name} {value}" for name, value in facts if value):
+    facts = reader.facts
+    versions = {"torch": facts.torch, "cuda": facts.cuda, "driver": facts.driver}
+    if told := ", ".join(f"{name} {value}" for name, value in versions.items() if value):
         findings[0] = replace(
             findings[0], evidence=(*findings[0].evidence, Evidence("versions", told))
         )
@@ -33,6 +37,14 @@ def explain(blocks: Iterable[bytes], *, local: bool = True, python: str | None =
     # A relative path would be taken from wherever this command happens to run.
     here = [p for p in dict.fromkeys(named) if local and os.path.isabs(p) and os.path.isfile(p)]
     return _with_a_scan(report, here[:_MOST_FILES], python) if here else report
+
+
+def _with_its_cure(incident: Incident, dialect: shell.Dialect) -> Finding:
+    from abicheck.explain import cures, spelling, variables
+
+    finding, facts = cures.cured(incident), incident.facts
+    fix = finding.fix and spelling.respelt(variables.filled(finding.fix, facts), facts, dialect)
+    return replace(finding, fix=fix)
 
 
 def _with_a_scan(report: Report, paths: list[str], python: str | None) -> Report:

@@ -8,25 +8,22 @@ import re
 from abicheck.binary.model import Import
 from abicheck.caches.torch_extensions.kind import CACHE_NAME
 from abicheck.diagnose import (
-    commands,
     cuda_libraries,
     missing_library,
     missing_symbol,
     python_abi,
     remedies,
 )
-from abicheck.diagnose.commands import Elsewhere, index_for, is_vendor_build
-from abicheck.explain.versions import Versions
+from abicheck.diagnose.commands import Elsewhere
+from abicheck.explain.facts import Facts
 from abicheck.findings import Finding, Fix
-from abicheck.findings.actions import Install, Rebuild, set_variable
+from abicheck.findings.actions import Rebuild
 from abicheck.knowledge import gcc
 from abicheck.knowledge.cuda_libraries import cuda_library, is_driver_library
-from abicheck.knowledge.packages import DROPPED_BY_MKL, paired_release
-from abicheck.knowledge.recipes import Recipe, recipe_for
+from abicheck.knowledge.packages import DROPPED_BY_MKL
 from abicheck.knowledge.symbols import is_bundled_name, library_stem, origin_of
 from abicheck.platforms.glibc import c_library, cxx_runtime
 from abicheck.platforms.glibc.platform import PLATFORM
-from abicheck.system.text import minor_release
 
 _CONDA_PREFIX = r"^(/.*(?:conda|forge|mamba)\w*(?:/envs/[^/]+)?)/(?:bin|lib)/"
 # A scan's commands for these depend on what is installed, which a log does not tell.
@@ -40,11 +37,12 @@ _CUDA_MIXED = Fix(
 class LoggedFile:
     """A file that failed to load. `provider` is the library at fault, if the log shows it."""
 
-    def __init__(self, path: str, versions: Versions, provider: str = "") -> None:
-        conda = re.match(_CONDA_PREFIX, provider or path)
-        self._path, self._provider, self._versions = path, provider, versions
-        self._where = Elsewhere(conda[1] if conda else None)
-        self._python = minor_release(versions.get("python") or "") or None
+    def __init__(self, path: str, facts: Facts, provider: str = "") -> None:
+        conda = re.match(_CONDA_PREFIX, provider) or re.match(_CONDA_PREFIX, path)
+        prefix = conda[1] if conda else facts.prefix if facts.is_conda else None
+        self._path, self._provider, self._facts = path, provider, facts
+        self._where = Elsewhere(prefix)
+        self._python = facts.python
 
     def rebuild(self, summary: str = "rebuild it for this runtime") -> Fix:
         if CACHE_NAME in self._path:
@@ -54,38 +52,9 @@ class LoggedFile:
     def build_for_its_torch(self) -> Fix:
         if CACHE_NAME in self._path:
             return self.rebuild("rebuild it for this torch")
-        found = re.search(r"-packages[/\\](\w+)[/\\.]", self._path)
-        package, torch = found[1] if found else "", self._versions.get("torch")
-        if recipe := recipe_for(package):
-            return self._by_recipe(recipe, torch)
-        if torch and not is_vendor_build(torch) and (release := paired_release(package, torch)):
-            action = Install((package + release,), origin=index_for(torch))
-            summary = f"install the {package} that was built for torch {torch}"
-            return Fix(summary, commands.install(self._where, action))
         return Fix(
             "install a build of its package for your torch, or rebuild it with --no-build-isolation"
         )
-
-    def _by_recipe(self, recipe: Recipe, torch: str | None) -> Fix:
-        name, where, wheel, built = recipe.name, self._where, None, None
-        label = re.search(r"\+(?:cpu|cu(\d+)(\d))$", torch or "")
-        cuda = f"{label[1]}.{label[2]}" if label and label[1] else None
-        if torch and label and (page := recipe.wheel_page(torch, cuda)):
-            steps = commands.install(where, Install((name,), again=True, links=page))
-            wheel = Fix(f"install the {name} that was built for torch {torch}", steps)
-        if recipe.has_sdist:
-            tools = Install(("setuptools", *recipe.build_requirements), with_dependencies=True)
-            switches = recipe.build_variables(with_cuda=bool(cuda))
-            steps = (
-                *commands.install(where, tools),
-                *(set_variable(variable, value) for variable, value in switches.items()),
-                *commands.install(where, Install((name,), again=True, build="release")),
-            )
-            built = Fix(f"build {name} from source, against your torch", steps)
-        summary = f"install a build of {name} for your torch"
-        summary += f"; its wheels are at {recipe.downloads}" if recipe.downloads else ""
-        planned = Fix(summary, (commands.abicheck(where, "repair", "--packages"),))
-        return remedies.first_of(wheel, planned, built)
 
     def lacks_library(self, name: str) -> Finding:
         if python_abi.python_of_library(name) not in (None, self._python):
@@ -100,7 +69,7 @@ class LoggedFile:
 
     def lacks_version(self, library: str, version: str) -> Finding:
         if version.startswith(c_library.PREFIX):
-            return c_library.too_old([version], (), self._versions.get("libc"), self.rebuild())
+            return c_library.too_old([version], (), self._facts.libc, self.rebuild())
         if library_stem(library) in gcc.RUNTIME_LIBRARIES:
             return self._cxx_runtime_too_old(library, [version], ())
         if cuda_library(library):
@@ -113,7 +82,7 @@ class LoggedFile:
         if origin == "python":
             return python_abi.other_python(symbols, None, self._python, self.rebuild())
         if c_library.is_glibcs(symbol):
-            return c_library.too_old([], symbols, self._versions.get("libc"), self.rebuild())
+            return c_library.too_old([], symbols, self._facts.libc, self.rebuild())
         expected = library or _usual_library_of(name)
         if library_stem(expected) in gcc.RUNTIME_LIBRARIES:
             return self._cxx_runtime_too_old(expected, [], symbols)

@@ -66,8 +66,10 @@ _PYTHON = (
 )
 _GPU = (
     r"CUDA capability sm_(\d{2,3})",
-    r"(?i)(?:is of cuda|GPU has|- compute|highest compute) capability(?: among GPUs detected)?"
-    r"[:\s(]{1,4}(\d{1,2})(?:\.|, )?(\d)(?!\d)",
+    (
+        r"(?i)(?:is of cuda|GPU has|- compute|highest compute) capability(?: among GPUs detected)?"
+        r"[:\s(]{1,4}(\d{1,2})(?:\.|, )?(\d)(?!\d)"
+    ),
     r"(?i)which is of compute capability \(CC\) (\d{1,2})\.(\d)",
 )
 _GPU_IN_A_BUILD = (r"(?:gpu-name=|Value '|gpu architecture ')(?:sm|compute)_(\d{2,3})",)
@@ -90,8 +92,10 @@ _MARKS = {
     "redhat": r"(?i)centos|rocky linux|almalinux|red hat|fedora|amazon linux|/usr/lib64/python",
 }
 _SYSTEMS: dict[System, str] = {
-    "win32": r"(?<![A-Za-z])[A-Z]:(?:\\|/(?!/|a/))|(?<![A-Za-z])[a-z]:\\|WinError|win_amd64|"
-    r"DLL load failed|\w\.(?:dll|pyd|exe)\b|MSC v\.|Microsoft Visual",
+    "win32": (
+        r"(?<![A-Za-z])(?:[A-Za-z]:\\|[A-Z]:/(?!/))|WinError|win_amd64|DLL load failed|"
+        r"\w\.(?:dll|pyd|exe)\b|MSC v\.|Microsoft Visual"
+    ),
     "darwin": r"(?<![\w:])/Users/|\.dylib\b|-darwin|macosx_|/opt/homebrew/",
     "linux": r"\.so\b|linux|(?<![\w.:])/(?:home|usr|opt|root|tmp|mnt)/|/lib/python3",
 }

@@ -11,10 +11,10 @@ from abicheck.binary.model import Import
 from abicheck.caches.torch_extensions.kind import CACHE_NAME
 from abicheck.diagnose import cuda_runtime, cxx11_abi
 from abicheck.explain.diagnoses import LoggedFile
+from abicheck.explain.facts import Facts
 from abicheck.explain.load_errors import LoadError
 from abicheck.explain.rules.model import SCAN, Weight
 from abicheck.explain.rules.packages import own_library
-from abicheck.explain.versions import Versions
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.knowledge import cuda_errors, gcc
 from abicheck.knowledge.cuda_libraries import cuda_library
@@ -39,7 +39,7 @@ _OLD_STRING = r"(?<![a-z])Ss|RKSs|ESs"
 _CALL_NEEDS_NEWER_DRIVER = 36
 
 
-def meaning(error: LoadError, versions: Versions) -> tuple[Weight, Finding] | None:
+def meaning(error: LoadError, facts: Facts) -> tuple[Weight, Finding] | None:
     if error.kind == "relocation" and origin_of(error.name) in (None, "glibc"):
         message = f"needs {error.name}, so it is built for glibc, but this system has musl (Alpine)"
         fix = Fix("use an image with glibc, such as Debian's, or wheels for musl")
@@ -47,12 +47,13 @@ def meaning(error: LoadError, versions: Versions) -> tuple[Weight, Finding] | No
     if error.kind == "library" and (lost := _lost_from_a_cache(error.name)):
         return lost
     diagnose = {"library": _library, "version": _version}.get(error.kind, _symbol)
-    finding = diagnose(error, versions)
+    finding = diagnose(error, facts)
     return (Weight.CAUSE, _with_advice_to_scan(finding, error)) if finding else None
 
 
 def _with_advice_to_scan(finding: Finding, error: LoadError) -> Finding:
-    scan = shell.command(*SCAN.split(), *([error.user] if os.path.isabs(error.user) else []))
+    is_whole = error.user.startswith("/") and "..." not in error.user
+    scan = shell.command(*SCAN.split(), *([error.user] if is_whole else []))
     settle = Fix("get the exact cause and command, in the environment where it failed", (scan,))
     own = finding.fix
     fix = own._replace(alternatives=(*own.alternatives, settle)) if own else settle
@@ -80,13 +81,13 @@ def _likely(code: str, message: str, fix: Fix, library: str | None = None) -> Fi
     return Finding(code, message, fix=fix, library=library, confidence="likely")
 
 
-def _library(error: LoadError, versions: Versions) -> Finding:
+def _library(error: LoadError, facts: Facts) -> Finding:
     name = os.path.basename(error.name)
     if own := own_library(name):
         message = f"{own.package} has no {name}, the library that it picks here"
         return Finding(own.code_if_absent, message, library=name)
     if not is_torch_library(name):
-        return LoggedFile(error.user, versions).lacks_library(name)
+        return LoggedFile(error.user, facts).lacks_library(name)
     if accelerator_in(name):
         message = f"built for a torch that has {name}: another release or variant than yours"
         return Finding("torch-abi/other-variant", message, library=name)
@@ -100,21 +101,21 @@ def _library_of(version: str) -> str | None:
     return next(known, version if ".so" in version else None)
 
 
-def _version(error: LoadError, versions: Versions) -> Finding | None:
+def _version(error: LoadError, facts: Facts) -> Finding | None:
     library = _library_of(error.name) or os.path.basename(error.provider)
     if ".so" not in library:
         return None  # some other program's "version … not found"
-    file = LoggedFile(error.user, versions, error.provider or library)
+    file = LoggedFile(error.user, facts, error.provider or library)
     return file.lacks_version(library, error.name)
 
 
-def _symbol(error: LoadError, versions: Versions) -> Finding | None:
+def _symbol(error: LoadError, facts: Facts) -> Finding | None:
     index = index_for("win32" if error.name.startswith("?") else "linux", "x86_64")
     name = _unwrapped(error, index)
     origin, own_name = origin_of(name), os.path.basename(error.user)
     needs = (Evidence("needs", demangle(name)),)
     if origin == "torch" and index:
-        return replace(_torch_symbol(name, error, index, versions), evidence=needs, symbols=(name,))
+        return replace(_torch_symbol(name, error, index, facts), evidence=needs, symbols=(name,))
     if origin is None and (own := own_library(own_name)):
         message = f"{own.package} calls a function that the library it loaded does not have"
         return Finding(own.code_if_incomplete, message, evidence=needs, symbols=(name,))
@@ -131,7 +132,7 @@ def _symbol(error: LoadError, versions: Versions) -> Finding | None:
         return Finding(
             "cxx11-abi/mismatch", message, evidence=needs, symbols=(name,), confidence="likely"
         )
-    file = LoggedFile(error.user, versions, error.provider or library or "")
+    file = LoggedFile(error.user, facts, error.provider or library or "")
     return replace(file.lacks_symbol(Import(name, error.version, library)), evidence=needs)
 
 
@@ -149,12 +150,16 @@ def _unwrapped(error: LoadError, index: TorchIndex | None) -> str:
     return next(known, None) or next(whole, error.name)
 
 
-def _torch_symbol(name: str, error: LoadError, index: TorchIndex, versions: Versions) -> Finding:
-    ours, releases = versions.get("torch"), index.exporting([name])
+def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) -> Finding:
+    ours, releases = facts.torch, index.exporting([name])
     if is_torch_library(error.user) and re.search(r"[/\\]torch[/\\]lib[/\\]", error.user):
         return torch_abi.mixed_installation((name,), _ONE_TORCH)
-    fix = LoggedFile(error.user, versions).build_for_its_torch()
+    fix = LoggedFile(error.user, facts).build_for_its_torch()
     installed = index.release(ours.partition("+")[0]) if ours else None
+    # A symbol that was cut off is in no release, and the index does not hold macOS's names.
+    is_cut_off = name.startswith("_Z") and not releases and demangle(name) == name
+    if is_cut_off or facts.system == "darwin":
+        return _likely("torch-abi/missing-symbol", torch_abi.headline(ours, None, None), fix)
     if _is_the_string_abi(name, index, ours):
         mismatch = cxx11_abi.mismatch((name,), "this torch", int("cxx11" not in name), fix)
         return replace(mismatch, confidence="likely")
@@ -167,6 +172,7 @@ def _torch_symbol(name: str, error: LoadError, index: TorchIndex, versions: Vers
     if not releases:
         oldest = torch_release.minors(index.releases)[0]
         message = f"built for another torch: one before {oldest}, a nightly or a fork"
+        return _likely("torch-abi/missing-symbol", message, fix)
     return Finding("torch-abi/missing-symbol", message, fix=fix)
 
 

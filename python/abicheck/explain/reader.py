@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
-from abicheck.explain import load_errors, quoting, tidy, versions
+from abicheck.explain import facts, load_errors, quoting, tidy
+from abicheck.explain.facts import Facts
+from abicheck.explain.incident import Incident
 from abicheck.explain.load_errors import LoadError
 from abicheck.explain.passage import Passage, Span
 from abicheck.explain.rules import RULES, noise
 from abicheck.explain.rules.building import STOPS_AT_LOCK
 from abicheck.explain.rules.model import Rule, Weight
 from abicheck.explain.rules.not_abi import CUT_OFF
+from abicheck.explain.source import readable
 from abicheck.explain.tidy import Lines
-from abicheck.explain.versions import Versions
 from abicheck.findings import Evidence, Finding, Fix
 
 _Key = TypeVar("_Key")
@@ -22,6 +26,13 @@ _LONGEST_WARNING = 260
 _LONGEST_TRACEBACK = 20_000
 _MOST_LOAD_ERRORS = 50
 _MOST_FINDINGS = 4
+# Facts are sought in this many bytes of the lines that were read, at each end of the log.
+_KEPT_FOR_FACTS = 192 << 10
+# A cure sees this many characters before an error, and after it.
+_BEFORE, _AFTER = 4000, 1200
+# A pasted report often opens with a title that repeats the error.
+_TITLE_LINES = 3
+_FRAME = rb"\.py(?:,line|:)\d"
 _EXCEPTION = rb"(?:error|exception):|assertionerror"
 # Launchers and importers raise these to pass on what happened elsewhere.
 _WRAPPER_EXCEPTIONS = (
@@ -37,7 +48,7 @@ _WRAPPER_EXCEPTIONS = (
 PHRASES = (
     *(phrase for rule in (*RULES, STOPS_AT_LOCK) for phrase in rule.phrases),
     *load_errors.PHRASES,
-    *versions.PHRASES,
+    *facts.PHRASES,
     "Error:",
     "Exception:",
 )
@@ -55,6 +66,10 @@ class Sighting:
     quotation: str
     context: str
     in_a_warning: bool
+    may_be_a_title: bool
+    before: str
+    after: str
+    file: str = ""  # The binary that a loader's error names.
     ranks: set[int] = field(default_factory=set)
 
 
@@ -63,7 +78,9 @@ _Weighed = tuple[Weight, Finding, Sighting]
 
 class Reader:
     def __init__(self) -> None:
-        self.versions = Versions()
+        self._first_lines: list[bytes] = []
+        self._last_lines: deque[bytes] = deque()
+        self._room_at_start = self._room_at_end = _KEPT_FOR_FACTS
         self.load_errors: dict[LoadError, Sighting] = {}
         self._rules: dict[Rule, Sighting] = {}
         self._signs: set[str] = set()
@@ -82,7 +99,7 @@ class Reader:
             for s in passage.find(phrase)
         ]
         masked = {at for span in harmless[:1000] for at in range(*span)}
-        self.versions.read(passage)
+        self._keep_for_facts(pieces)
         self._signs |= {sign for sign in _SIGNS - self._signs if any(passage.find(sign))}
         for rule in RULES:
             for phrase, span in ((p, span) for p in rule.phrases for span in passage.find(p)):
@@ -97,6 +114,7 @@ class Reader:
                 error in self.load_errors or len(self.load_errors) < _MOST_LOAD_ERRORS
             ):
                 _record(self.load_errors, error, passage, span, quotation=quotation)
+                self.load_errors[error].file = error.user
         for span in list(passage.pattern(_EXCEPTION))[-200:]:
             name = re.search(
                 r"[A-Z]\w*(Error|Exception):$|\bException:$|AssertionError$",
@@ -107,6 +125,22 @@ class Reader:
                 self._exceptions = {k: s for k, s in self._exceptions.items() if k == key}
                 _record(self._exceptions, key, passage, span, quotation=key)
         self._read_ending(passage)
+
+    def _keep_for_facts(self, pieces: list[tidy.Piece]) -> None:
+        for piece in pieces:
+            if self._room_at_start > 0:
+                self._first_lines.append(piece.text)
+                self._room_at_start -= len(piece.text)
+                continue
+            self._last_lines.append(piece.text)
+            self._room_at_end -= len(piece.text)
+            while self._room_at_end < 0:
+                self._room_at_end += len(self._last_lines.popleft())
+
+    @cached_property
+    def facts(self) -> Facts:
+        """What the log tells of its machine. Ask only once all of it has been read."""
+        return Facts("\n".join(map(readable, (*self._first_lines, *self._last_lines))))
 
     def _read_ending(self, passage: Passage) -> None:
         """Look for failures that show only in how a log ends. Any passage may be the last."""
@@ -122,10 +156,12 @@ class Reader:
             if len(passage.after(span.end, 8).strip(b".")) == 0:
                 _record(self._stops_at_lock, STOPS_AT_LOCK, passage, span, last_words)
 
-    def findings(self) -> list[Finding]:
+    def incidents(self) -> list[Incident]:
         """Return the root cause, then other causes as notes. Its after-effects are left out."""
         weighed = _in_order(self._weighed())
         found: dict[str, Finding] = {}
+        sightings: dict[str, Sighting] = {}
+        binaries_are_clear = all(finding.family == "not-abi" for _, finding, _ in weighed)
         for weight, finding, sighting in weighed:
             only_warned = sighting.in_a_warning and weight < Weight.AFTERMATH
             first = found.get(finding.family)
@@ -137,8 +173,13 @@ class Reader:
                 is_worth_a_note = weight >= Weight.CAUSE or weight == Weight.REMARK
                 if is_worth_a_note or not found:
                     shown = replace(finding, confidence="possible") if only_warned else finding
+                    shown = _with_binaries_cleared(shown) if binaries_are_clear else shown
                     found[finding.family] = _for_the_report(shown, sighting, is_root=not found)
-        return list(found.values())[:_MOST_FINDINGS]
+                    sightings[finding.family] = sighting
+        return [
+            Incident(finding, self.facts, seen.before, seen.context, seen.after, seen.file)
+            for finding, seen in zip(found.values(), sightings.values(), strict=True)
+        ][:_MOST_FINDINGS]
 
     def _weighed(self) -> list[_Weighed]:
         about_binaries = any(_is_about_binaries(s.context) for s in self._exceptions.values())
@@ -159,7 +200,7 @@ class Reader:
             from abicheck.explain.load_findings import meaning
 
             for error, sighting in self.load_errors.items():
-                if diagnosis := meaning(error, self.versions):
+                if diagnosis := meaning(error, self.facts):
                     weight, finding = diagnosis
                     weighed.append((remark if sighting.in_a_warning else weight, finding, sighting))
         if any(weight == Weight.REMARK for weight, _, _ in weighed):
@@ -230,23 +271,37 @@ def _record(
     since = lead[lead.rfind(b"warn") :] if b"warn" in lead else None
     in_a_warning = since is not None and not any(words in since for words in noise.NOT_A_WARNING)
     first = sightings.get(key)
-    if first is None or (in_a_warning, piece.line) < (first.in_a_warning, first.line):
+    is_open = first is None or first.may_be_a_title
+    has_frames = is_open and re.search(_FRAME, passage.before(span.start, _BEFORE)) is not None
+    may_be_a_title = piece.line <= _TITLE_LINES and not has_frames
+    is_better = first is None or (in_a_warning, piece.line) < (first.in_a_warning, first.line)
+    if is_better or (first and first.may_be_a_title and has_frames and not in_a_warning):
         ranks = first.ranks if first else set()
         shown = quotation or quoting.of_phrase(passage, phrase, span)
         sightings[key] = Sighting(
-            piece.line, span, shown, passage.context(span), in_a_warning, ranks
+            piece.line,
+            span,
+            shown,
+            passage.context(span),
+            in_a_warning,
+            may_be_a_title,
+            before=passage.words(span.start - _BEFORE, span.start),
+            after=passage.words(span.end, span.end + _AFTER),
+            ranks=ranks,
         )
     if piece.rank is not None:
         sightings[key].ranks.add(piece.rank)
 
 
+def _with_binaries_cleared(finding: Finding) -> Finding:
+    if finding.code == "not-abi/python-exception":
+        return finding
+    return replace(finding, message=f"binaries are not the problem: {finding.message}")
+
+
 def _for_the_report(finding: Finding, sighting: Sighting, is_root: bool) -> Finding:
-    message = finding.message
-    if finding.family == "not-abi" and finding.code != "not-abi/python-exception":
-        message = f"binaries are not the problem: {message}"
     return replace(
         finding,
-        message=message,
         severity="error" if is_root else "note",
         evidence=(Evidence(f"line {sighting.line}", sighting.quotation), *finding.evidence),
         line=sighting.line,

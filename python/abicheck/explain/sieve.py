@@ -103,6 +103,8 @@ def _pieces(line: bytes) -> Iterator[bytes]:
         limit = start + LONGEST_LINE
         end = max(line.rfind(b"\r", start, limit), line.rfind(b" ", start, limit)) + 1
         end = end if end > start + LONGEST_LINE // 2 else limit
+        while end > limit - 3 and 0x80 <= line[end] < 0xC0:  # This is inside a UTF-8 character.
+            end -= 1
         yield line[start:end]
         start = end
     yield line[start:]

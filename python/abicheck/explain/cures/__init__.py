@@ -1,0 +1,76 @@
+"""Turns a rule's general advice into the cure for the machine that the log came from.
+
+A cure is a function of an `Incident`. It returns a better fix, or a whole finding if the facts also
+sharpen the cause, or None to leave the rule's own fix in place. To add one, list it under the code
+or the family of the findings that it serves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from abicheck.explain.cures import (
+    bitsandbytes,
+    cuda_calls,
+    cuda_libraries,
+    gpu_code,
+    packages,
+    system_libraries,
+    toolchain,
+    torch_builds,
+    windows,
+)
+from abicheck.explain.cures.steps import either
+from abicheck.explain.incident import Incident
+from abicheck.findings import Finding, Fix
+
+_CURES: dict[str, Callable[[Incident], Fix | Finding | None]] = {
+    "bitsandbytes-setup": bitsandbytes.cure,
+    "cuda-libraries/missing": cuda_libraries.missing,
+    "cuda-libraries/mixed-versions": cuda_libraries.mixed_versions,
+    "cuda-runtime/invalid-argument": cuda_calls.invalid_argument,
+    "cuda-runtime/launch-failure": cuda_calls.launch_failure,
+    "cxx-runtime/missing-symbol": system_libraries.cxx_runtime,
+    "cxx-runtime/version-too-old": system_libraries.cxx_runtime,
+    "cxx11-abi/mismatch": packages.built_for_another_torch,
+    "driver/too-old-for-runtime": torch_builds.for_the_driver,
+    "glibc/missing-symbol": system_libraries.glibc,
+    "glibc/version-too-old": system_libraries.glibc,
+    "gpu-arch/no-kernel-image": gpu_code.no_kernel_image,
+    "gpu-arch/no-rocm-code": torch_builds.for_an_amd_gpu,
+    "missing-library/not-found": system_libraries.not_found,
+    "missing-symbol/undefined": packages.built_for_another_torch,
+    "python-abi/missing-symbol": packages.built_for_another_torch,
+    "python-abi/other-libpython": system_libraries.libpython,
+    "toolchain/build-isolation": toolchain.without_isolation,
+    "toolchain/built-without-gpu": packages.not_built,
+    "toolchain/no-nvcc": toolchain.no_nvcc,
+    "toolchain/not-built": packages.not_built,
+    "toolchain/nvcc-mismatch": toolchain.nvcc_mismatch,
+    "torch-abi/cpu-only-torch": torch_builds.with_cuda,
+    "torch-abi/hidden-failure": packages.built_for_another_torch,
+    "torch-abi/missing-symbol": packages.built_for_another_torch,
+    "torch-abi/mixed-installation": torch_builds.made_whole,
+    "torch-abi/other-variant": packages.built_for_another_torch,
+    "torch-abi/pin-mismatch": packages.built_for_another_torch,
+    "windows-dll": windows.cure,
+}
+
+
+def cured(incident: Incident) -> Finding:
+    finding = incident.finding
+    cure = _CURES.get(finding.code) or _CURES.get(finding.family)
+    better = cure(incident) if cure else None
+    if better is None:
+        return finding
+    finding = better if isinstance(better, Finding) else replace(finding, fix=better)
+    return replace(finding, fix=either(finding.fix, _scan_of(incident.finding.fix)))
+
+
+def _scan_of(fix: Fix | None) -> Fix | None:
+    """A scan stays on offer, last, because it settles what a log can only suggest."""
+    for way in (fix, *fix.alternatives) if fix else ():
+        if len(way.commands) == 1 and way.commands[0].startswith("abicheck scan"):
+            return Fix("get the exact cause and command, where it failed", way.commands)
+    return None

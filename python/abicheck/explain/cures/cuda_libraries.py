@@ -1,0 +1,138 @@
+"""One of NVIDIA's libraries is not found, or is not the version that is needed."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from abicheck.explain.cures import packages, steps, torch_builds
+from abicheck.explain.cures.steps import AGAIN, either, fix, install, prepend
+from abicheck.explain.facts import Facts
+from abicheck.explain.incident import Incident
+from abicheck.explain.variables import release_of
+from abicheck.findings import Finding, Fix
+from abicheck.knowledge import cuda_libraries as known
+from abicheck.knowledge.cuda_libraries import CudaLibrary
+from abicheck.knowledge.recipes import Recipe
+
+_FILE = (
+    r"\b(lib(?:cu|nv|nccl|npp)[\w-]{0,30}\.so(?:\.\d{1,3})?|"
+    r"(?:cu|nv)[\w-]{2,30}64_\d{1,3}(?:_0)?\.dll)"
+)
+# The build that makers publish for each CUDA major, beside the one on PyPI.
+_LABEL_OF_MAJOR = {11: "cu118", 12: "cu129", 13: "cu130"}
+_TORCH_LABEL_OF_MAJOR = {11: "cu118", 12: "cu128", 13: "cu130"}
+_OLD_CUDNN = 8
+
+
+def missing(incident: Incident) -> Fix | Finding | None:
+    facts, package = incident.facts, incident.package
+    found = incident.near(_FILE)
+    name = incident.finding.library or (found[1] if found else "")
+    library, theirs, ours = known.cuda_library(name), known.cuda_major_of(name), facts.cuda_major
+    if library is None:
+        return None
+    if incident.is_in_torch:
+        return _torchs_own(facts, library, name)
+    if facts.is_on("rocm") or facts.system == "darwin":
+        return packages.matching_build(incident, package) if package else None
+    is_old_cudnn = library.stem == "cudnn" and known.file_version(name) == _OLD_CUDNN
+    wheel = _nvidias_wheel(facts, library, name, theirs or ours or 12, apart=is_old_cudnn)
+    if package is None or (theirs is None and not is_old_cudnn) or (theirs and theirs == ours):
+        return wheel
+    cure = either(_for_torchs_cuda(incident, package, theirs), wheel)
+    if not (theirs and ours):
+        return cure
+    message = f"{package.name} is built for CUDA {theirs}, but torch brings CUDA {ours}"
+    return replace(incident.finding, message=f"{message}: it lacks {name}", fix=cure)
+
+
+def _for_torchs_cuda(incident: Incident, package: Recipe, theirs: int | None) -> Fix | None:
+    facts, name = incident.facts, package.name
+    if name == "bitsandbytes":
+        summary = "upgrade bitsandbytes, which then takes the CUDA libraries that torch brings"
+        return fix(summary, install("--upgrade", name)) if theirs == 11 else None
+    if not package.links_torch:
+        # Without torch's CUDA in the log, only a build for an outdated CUDA is surely at fault.
+        ours = facts.cuda_major or (12 if theirs != 12 else None)
+        wanted = package.for_cuda.get(ours or 0)
+        if wanted is None:
+            return None
+        others = {re.split("[<>=]", other)[0] for other in package.for_cuda.values()}
+        removal = [steps.uninstall(*sorted(others))] if len(others) > 1 else []
+        return fix(f"install {name}'s build for CUDA {ours}", *removal, install(wanted))
+    if package.pinned_by and theirs:
+        ours = facts.cuda_major or (13 if theirs == 12 else 12)
+        label = _TORCH_LABEL_OF_MAJOR.get(theirs)
+        summary = f"install torch's {label} build, for the CUDA that {name} was built for"
+        torchs = torch_builds.same_release_from(summary, label) if label else None
+        return either(packages.from_its_page(facts, package, _LABEL_OF_MAJOR.get(ours)), torchs)
+    if package.releases:
+        release = facts.torch and package.release_for(facts.torch)
+        wanted = name + (release or f"=={release_of(name)}")
+        index = steps.TORCHS_INDEX
+        summary = f"install {name} from the index that torch came from, so that their CUDA agrees"
+        return fix(summary, install(*AGAIN, wanted, "--index-url", index))
+    return packages.matching_build(incident, package)
+
+
+def _nvidias_wheel(
+    facts: Facts, library: CudaLibrary, name: str, cuda: int, apart: bool = False
+) -> Fix | None:
+    """`apart` is for a wheel that would overwrite the files of the one that torch needs."""
+    if cuda < known.OLDEST_WITH_WHEELS:
+        summary = f"install CUDA {cuda}'s libraries from conda-forge"
+        release = re.search(r"\.so\.(\d+\.\d)", name)
+        return fix(summary, steps.conda(facts, f"cudatoolkit={release[1] if release else cuda}"))
+    home = f"${{HOME}}/cuda{cuda}" if apart and facts.system != "win32" else "${SITE}"
+    wanted = library.requirement(cuda, known.file_version(name))
+    folder = f"{home}/{library.folder_for(cuda)}"
+    if facts.system == "win32":
+        folder = folder.removesuffix("lib") + ("bin/x86_64" if "/cu13/" in folder else "bin")
+        step = prepend("PATH", folder)
+    else:
+        step = prepend("LD_LIBRARY_PATH", folder)
+    target = ("--no-deps", "--target", home) if home.startswith("${HOME}") else ()
+    summary = (
+        f"install NVIDIA's wheel with {name}, unless it is there, and put it on the search path"
+    )
+    installed = fix(summary, install(*target, wanted), step)
+    if target or library.in_toolkit or facts.cuda_major == cuda or facts.system == "win32":
+        return installed
+    # This wheel would overwrite its twin for another CUDA, so first try the one that is there.
+    there = fix(f"put the {name} that pip installed with torch on the search path", step)
+    return either(there, installed._replace(summary="if that folder is not there, install it"))
+
+
+def _torchs_own(facts: Facts, library: CudaLibrary, name: str) -> Fix | None:
+    if facts.is_on("jetson"):
+        return either(torch_builds.for_jetson(), _nvidias_wheel(facts, library, name, 12))
+    if facts.system == "win32":
+        return None
+    return either(
+        torch_builds.reinstall(facts, "reinstall torch with the NVIDIA wheels that it pins"),
+        _nvidias_wheel(facts, library, name, known.cuda_major_of(name) or facts.cuda_major or 12),
+    )
+
+
+def mixed_versions(incident: Incident) -> Fix | None:
+    facts = incident.facts
+    if facts.system == "win32" or "undefined reference" in incident.line:
+        return None
+    if facts.is_on("jetson"):
+        return None
+    unset = fix(
+        "stop another CUDA installation from coming before the libraries that torch brings",
+        "unset LD_LIBRARY_PATH",
+    )
+    again = torch_builds.reinstall(facts, "reinstall torch with the NVIDIA wheels that it pins")
+    library = known.cuda_library(incident.finding.library or "")
+    if library is None:
+        return either(unset, again)
+    folder = f"${{SITE}}/{library.folder_for(facts.cuda_major or 12)}"
+    first = fix(
+        f"put the {library.project} that torch brings before any other CUDA installation's",
+        prepend("LD_LIBRARY_PATH", folder),
+    )
+    # Other packages replace torch's NCCL wheel more often than a system's copy hides it.
+    return either(again, first) if library.stem == "nccl" else either(first, unset, again)

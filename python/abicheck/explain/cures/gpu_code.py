@@ -1,0 +1,54 @@
+"""A binary has no code for the GPU. The log has to show whether it is torch or a package."""
+
+from __future__ import annotations
+
+from abicheck.explain.cures import packages, steps, torch_builds
+from abicheck.explain.cures.steps import either, fix, install
+from abicheck.explain.incident import Incident
+from abicheck.findings import Fix
+from abicheck.knowledge.packages import PAIRED_WITH_TORCH
+from abicheck.knowledge.recipes import Recipe
+
+_TORCH_SAYS_SO = (
+    r"is not compatible with the current PyTorch|PyTorch no longer supports this GPU|"
+    r"capability supported by this (?:version of PyTorch|library)|does not include kernels for this"
+)
+_SCAN = Fix("find which binary lacks the code, on the machine with that GPU", ("abicheck scan",))
+
+
+def no_kernel_image(incident: Incident) -> Fix | None:
+    facts, package = incident.facts, incident.package
+    if facts.is_on("rocm"):
+        return torch_builds.for_an_amd_gpu(incident)
+    if facts.is_on("jetson") and package is None:
+        return torch_builds.for_jetson()
+    torch_fits = False if facts.shows(_TORCH_SAYS_SO) else torch_builds.has_code_for_the_gpu(facts)
+    if torch_fits is False or (torch_fits is None and package is None):
+        return either(
+            torch_builds.for_the_gpu(facts) or torch_builds.for_an_unknown_gpu(facts), _SCAN
+        )
+    if package:
+        return either(_of_a_package(incident, package), _SCAN)
+    architectures = steps.export("TORCH_CUDA_ARCH_LIST", str((facts.gpu or 0) / 10))
+    return either(packages.rebuild_unknown(incident, architectures), _SCAN)
+
+
+def _of_a_package(incident: Incident, package: Recipe) -> Fix | None:
+    facts, name = incident.facts, package.name
+    if package.has_sdist or package.repository:
+        is_ported = package.on_windows and facts.system == "win32"
+        built = None if is_ported else packages.from_source(incident, package)
+        return either(
+            built or packages.matching_build(incident, package), packages.removal(package)
+        )
+    if name in PAIRED_WITH_TORCH:
+        torchs = torch_builds.for_the_gpu(facts) or torch_builds.for_an_unknown_gpu(facts)
+        return packages.removal(package) or torchs
+    if facts.gpu and facts.gpu < 75:
+        return Fix(
+            f"{name}'s wheels have no code for sm_{facts.gpu}: compile it, or use an older release"
+        )
+    wanted = package.pinned_by or package.for_cuda.get(facts.cuda_major or 12, name)
+    return fix(
+        f"upgrade {name}, whose newer wheels have code for newer GPUs", install("--upgrade", wanted)
+    )

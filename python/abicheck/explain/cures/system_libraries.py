@@ -1,0 +1,138 @@
+"""The system's own libraries are missing or too old: glibc, libstdc++, libpython and the rest."""
+
+from __future__ import annotations
+
+import re
+
+from abicheck.explain.cures import packages, torch_builds
+from abicheck.explain.cures.steps import apt, conda, either, fix, install, prepend
+from abicheck.explain.incident import Incident
+from abicheck.findings import Fix
+from abicheck.knowledge import gcc
+from abicheck.knowledge.packages import SYSTEM_PACKAGES
+from abicheck.knowledge.symbols import library_stem
+from abicheck.system.text import numbers
+
+# The glibc of each long-lived release, oldest first.
+_SYSTEMS_BY_GLIBC = (
+    ((2, 28), "Ubuntu 20.04, Debian 10 or RHEL 8"),
+    ((2, 31), "Ubuntu 20.04, Debian 11 or RHEL 9"),
+    ((2, 34), "Ubuntu 22.04, Debian 12 or RHEL 9"),
+    ((2, 35), "Ubuntu 22.04 or Debian 12"),
+    ((2, 39), "Ubuntu 24.04 or Debian 13"),
+)
+_CONDAS_LIBRARIES = fix(
+    "put the conda environment's own libraries on the search path",
+    prepend("LD_LIBRARY_PATH", "${CONDA_PREFIX}/lib"),
+)
+
+
+def glibc(incident: Incident) -> Fix | None:
+    if not incident.file or "torch_extensions" in incident.file:
+        return None
+    package, found = incident.package, re.search(r"GLIBC_(2\.\d+)", incident.finding.message)
+    needed = numbers(found[1]) if found else (2, 32)
+    names = next((names for has, names in _SYSTEMS_BY_GLIBC if has >= needed), "a current release")
+    newer = Fix(
+        f"run it on a newer system, or in a container of one: {names}. glibc cannot safely be "
+        "upgraded by itself"
+    )
+    if package and (package.has_sdist or package.repository):
+        return either(
+            packages.conservative(package), packages.from_source(incident, package), newer
+        )
+    return either(
+        newer, Fix("install an older release of its package, or compile it on this machine")
+    )
+
+
+def cxx_runtime(incident: Incident) -> Fix | None:
+    finding, facts = incident.finding, incident.facts
+    if finding.library != gcc.LIBSTDCXX or not finding.fix:
+        return None
+    release = re.search(r"\(GCC ([\d.]+)\)", finding.message)
+    wanted = "libstdcxx-ng" + (f">={release[1]}" if release else "")
+    loaded = re.search(r"(\S*)libstdc\+\+\.so\.6: version", incident.line)
+    is_the_systems = bool(loaded and re.search(r"(?<!\w)/(?:usr/)?lib(?:64)?/", loaded[1][:12]))
+    if any(command.startswith("conda") for command in finding.fix.commands):
+        return None
+    if facts.is_conda:
+        preload = [prepend("LD_PRELOAD", "${CONDA_PREFIX}/lib/libstdc++.so.6")]
+        updated = fix(
+            "update the conda environment's libstdc++"
+            + (", and have it load before the system's" if is_the_systems else ""),
+            conda(facts, wanted),
+            *(preload if is_the_systems else ()),
+        )
+        is_cached = "torch_extensions" in incident.file
+        return either(finding.fix, updated) if is_cached else either(updated, finding.fix)
+    if "torch_extensions" in incident.file or not is_the_systems:
+        return None
+    from_ubuntu = fix(
+        "install a newer libstdc++; on Ubuntu the toolchain archive has one",
+        "sudo add-apt-repository -y ppa:ubuntu-toolchain-r/test",
+        apt("--only-upgrade", "libstdc++6"),
+    )
+    from_conda = fix(
+        "on any system, and without root, take conda-forge's libstdc++ and load it first",
+        f"conda create -y -p \"${{HOME}}/libstdcxx\" -c conda-forge '{wanted}'",
+        prepend("LD_PRELOAD", "${HOME}/libstdcxx/lib/libstdc++.so.6"),
+    )
+    ways = (from_conda,) if facts.is_on("redhat") else (from_ubuntu, from_conda)
+    return either(*ways, Fix("compile its package on this machine, or move to a newer system"))
+
+
+def libpython(incident: Incident) -> Fix | None:
+    """Where the log shows no other Python, the library is only absent or off the search path."""
+    wanted = re.search(r"libpython(3\.\d+)", incident.line)
+    if wanted is None or incident.facts.python not in (None, wanted[1]):
+        return None
+    systems = fix(f"install Python {wanted[1]}'s shared library", apt(f"libpython{wanted[1]}"))
+    return either(_CONDAS_LIBRARIES, systems if not incident.facts.is_conda else None)
+
+
+def not_found(incident: Incident) -> Fix | None:
+    facts, name = incident.facts, incident.finding.library or ""
+    stem = library_stem(name)
+    if stem.startswith("libpython"):
+        return libpython(incident)
+    if stem.startswith(("libav", "libsw")):
+        return ffmpeg(incident)
+    if stem.startswith("libnvinfer") and (major := numbers(name.partition(".so.")[2])):
+        return fix(
+            f"install TensorRT {major[0]}, and put its libraries on the search path",
+            install(f"tensorrt=={major[0]}.*"),
+            prepend("LD_LIBRARY_PATH", "${SITE}/tensorrt_libs"),
+        )
+    if stem.startswith("libmkl") and facts.is_conda:
+        return fix("install an MKL that has this library", conda(facts, "mkl<2024.1"))
+    if stem.startswith("libcudss") and facts.is_on("jetson"):
+        return fix(
+            "install NVIDIA's cuDSS, and put it on the search path",
+            install("--no-deps", "nvidia-cudss-cu12"),
+            prepend("LD_LIBRARY_PATH", "${SITE}/nvidia/cu12/lib"),
+        )
+    if names := SYSTEM_PACKAGES.get(stem):
+        debians = fix(f"install {names[0]}", "sudo apt-get update", apt(names[0]))
+        condas = fix(f"without root, install conda-forge's {names[1]}", conda(facts, names[1]))
+        if facts.system == "darwin":
+            return fix(f"install {names[1]}", f"brew install {names[1]}")
+        return either(debians, condas if facts.is_conda else None)
+    if name and incident.is_in_torch and facts.system == "linux" and not facts.is_conda:
+        return torch_builds.reinstall(facts, "reinstall torch, which brings the libraries it needs")
+    return None
+
+
+def ffmpeg(incident: Incident) -> Fix | None:
+    """Every release of torchcodec takes FFmpeg 7, but only its shared libraries will do."""
+    facts = incident.facts
+    condas = fix("install FFmpeg's shared libraries with conda", conda(facts, "ffmpeg<8"))
+    if facts.is_conda:
+        return condas
+    if facts.system == "darwin":
+        return fix(
+            "install FFmpeg 7, and put its libraries on the search path",
+            "brew install ffmpeg@7",
+            'export DYLD_FALLBACK_LIBRARY_PATH="$(brew --prefix ffmpeg@7)/lib"',
+        )
+    return fix("install FFmpeg's shared libraries", "sudo apt-get update", apt("ffmpeg"))

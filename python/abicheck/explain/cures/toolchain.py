@@ -1,0 +1,104 @@
+"""Builds that fail for want of the right CUDA toolkit, or of torch in the build's environment."""
+
+from __future__ import annotations
+
+from abicheck.explain.cures import packages, torch_builds
+from abicheck.explain.cures.steps import apt, conda, either, export, fix, install, prepend
+from abicheck.explain.facts import Facts
+from abicheck.explain.incident import Incident
+from abicheck.findings import Fix
+from abicheck.knowledge import gpus
+from abicheck.knowledge.cuda_libraries import build_label
+from abicheck.system.text import numbers
+
+_FIRST_TOOLKIT_ON_CONDA_FORGE = (12,)
+# torch builds extensions with any nvcc of its own CUDA major.
+_BUILD_OF_MAJOR = {11: "cu118", 12: "cu126", 13: "cu130"}
+
+
+def toolkit(facts: Facts) -> Fix | None:
+    """Install the toolkit of torch's CUDA version, in the way that suits the platform."""
+    which = f"CUDA {facts.cuda}, as torch has" if facts.cuda else "torch's CUDA version"
+    if facts.system == "win32":
+        return fix(
+            f"install the toolkit for {which}, and Visual Studio's C++ Build Tools; then run from "
+            "a new x64 Native Tools Command Prompt",
+            'winget install Nvidia.CUDA --version "${CUDA}"',
+            export("CUDA_HOME", "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v${CUDA}"),
+        )
+    is_old = numbers(facts.cuda or "12") < _FIRST_TOOLKIT_ON_CONDA_FORGE
+    channel = f"nvidia/label/cuda-{facts.cuda}.0" if is_old else "conda-forge"
+    condas = fix(
+        f"with conda, which needs no root, install the toolkit for {which}",
+        conda(facts, "cuda-toolkit" if is_old else "cuda-toolkit=${CUDA}", channel=channel),
+        export("CUDA_HOME", "${CONDA_PREFIX}"),
+    )
+    nvidias = fix(
+        f"install the toolkit for {which}, from NVIDIA's apt repository (in Docker, start from a "
+        "-devel image), and point CUDA_HOME at it",
+        apt("cuda-toolkit-${CUDA_DASHED}"),
+        export("CUDA_HOME", "/usr/local/cuda-${CUDA}"),
+        prepend("PATH", "/usr/local/cuda-${CUDA}/bin"),
+    )
+    return either(condas, nvidias) if facts.is_conda else either(nvidias, condas)
+
+
+def no_nvcc(incident: Incident) -> Fix | None:
+    facts, own = incident.facts, incident.finding.fix
+    if facts.system == "darwin" or facts.is_on("rocm") or not own or "toolset" in incident.line:
+        return None
+    if "+cpu" in (facts.torch or ""):  # A CPU-only torch ignores every toolkit.
+        return either(torch_builds.with_cuda(incident), toolkit(facts))
+    if "default cuda_home" in incident.line:
+        return either(_flashinfers_kernels(), toolkit(facts))
+    package = incident.being_built
+    wheels = None
+    if package and package.downloads:
+        wheels = Fix(f"install {package.name}'s wheel for your torch from {package.downloads}")
+    if package and package.name == "deepspeed":
+        wheels = packages.removal(package)
+    remarks = (other for other in own.alternatives if not other.commands)
+    return either(toolkit(facts), wheels, *remarks)
+
+
+def _flashinfers_kernels() -> Fix:
+    release = "${FLASHINFER_PYTHON_RELEASE}"
+    return fix(
+        "install FlashInfer's prebuilt kernels, at the version of flashinfer-python",
+        install(f"flashinfer-cubin=={release}"),
+        install(
+            f"flashinfer-jit-cache=={release}", "--index-url", "https://flashinfer.ai/whl/${BUILD}"
+        ),
+    )
+
+
+def nvcc_mismatch(incident: Incident) -> Fix | None:
+    facts, own = incident.facts, incident.finding.fix
+    if not (facts.cuda and facts.toolkit and own):
+        return None
+    label = build_label(facts.toolkit)
+    label = (
+        label
+        if gpus.is_known_torch_build(label)
+        else _BUILD_OF_MAJOR.get(numbers(facts.toolkit)[0], "")
+    )
+    is_other_major = numbers(facts.cuda)[0] != numbers(facts.toolkit)[0]
+    summary = f"keep the CUDA {facts.toolkit} toolkit, and install torch's {label} build"
+    torchs = torch_builds.from_index(facts, summary, label) if label and is_other_major else None
+    skipping = [way for way in own.alternatives if "DS_SKIP_CUDA_CHECK" in str(way.commands)]
+    if is_other_major:
+        return either(toolkit(facts), torchs)
+    return either(*skipping, toolkit(facts))
+
+
+def without_isolation(incident: Incident) -> Fix | None:
+    package, own = incident.being_built, incident.finding.fix
+    if not (package and own and (package.has_sdist or package.repository)):
+        return None
+    built = fix(
+        f"install torch and the build tools first, then build {package.name} against them, "
+        "outside the isolation",
+        install("torch", "setuptools", *package.build_requirements),
+        install("--no-build-isolation", package.repository or package.name),
+    )
+    return either(built, *own.alternatives)

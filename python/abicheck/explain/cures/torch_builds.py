@@ -1,0 +1,176 @@
+"""Getting the build of torch that suits the GPU and the driver."""
+
+from __future__ import annotations
+
+from abicheck.diagnose.commands import index_for
+from abicheck.explain.cures.steps import TORCH_INDEX, either, export, fix, install, uninstall
+from abicheck.explain.facts import Facts
+from abicheck.explain.incident import Incident
+from abicheck.explain.variables import build_of, release_of
+from abicheck.findings import Fix
+from abicheck.knowledge import gpus
+from abicheck.knowledge.torch_wheels import has_wheels
+from abicheck.system.text import numbers
+
+_FAMILY = ("torch", "torchvision", "torchaudio")
+_JETSON_INDEX = "https://pypi.jetson-ai-lab.io/jp6/cu126"
+_BLACKWELL, _TURING, _OLDEST_IN_TORCH_2 = 100, 75, 37
+_NEED_CUDA_13 = (103, 110, 121)
+# The driver's branch for each CUDA major that a message can name.
+_BRANCH_OF_CUDA = {11: "470", 12: "535", 13: "580"}
+# An AMD GPU runs the code of these targets, which ROCm's builds of torch have.
+_CLOSE_TARGETS = {"gfx103": "10.3.0", "gfx110": "11.0.0", "gfx115": "11.0.0", "gfx90c": "9.0.0"}
+_IN_EVERY_BUILD = ("gfx1030", "gfx1100")
+
+
+def label_for(facts: Facts, gpu: int | None, driver: str | None = None) -> str | None:
+    """Choose an index. Without the driver's version, take the CUDA that most drivers can run."""
+    driver = driver or facts.driver
+    python = numbers(facts.python)[1] if facts.python else None
+    if gpu in _NEED_CUDA_13:
+        return "cu130"
+    if driver is None and has_wheels("2.8", python or 12) and (gpu or _TURING) >= _TURING:
+        return "cu128"
+    build = gpus.torch_build_for([gpu or 80], driver, facts.system or "linux", python)
+    return build.label if build else None
+
+
+def from_index(facts: Facts, summary: str, label: str) -> Fix:
+    """Keep torch's release if that index has it, since other packages may be built for it."""
+    if facts.is_on("jetson"):
+        return for_jetson()
+    release = (facts.torch or "").partition("+")[0]
+    is_there = release.replace(".", "").isdigit() and gpus.torch_build(label, release)
+    wanted = (f"torch=={release}" if is_there else "torch", *_FAMILY[1:])
+    return fix(summary, uninstall(*_FAMILY), install(*wanted, "--index-url", TORCH_INDEX + label))
+
+
+def for_jetson() -> Fix:
+    return fix(
+        "install torch and torchvision as built for Jetson, since PyPI's are not; this index is "
+        "for JetPack 6",
+        uninstall(*_FAMILY),
+        install(*_FAMILY[:2], "--index-url", _JETSON_INDEX),
+    )
+
+
+def beside_a_special_torch(facts: Facts, name: str) -> Fix:
+    """No released wheel fits a nightly torch, a container's or a Jetson's."""
+    if facts.is_on("jetson"):
+        return for_jetson()
+    if ".dev" not in (facts.torch or ""):
+        return Fix(
+            f"torch {facts.torch} is a vendor's or a source build, which no wheel of {name} fits: "
+            f"take {name} from where torch came from, or compile it with --no-build-isolation"
+        )
+    wanted, index = dict.fromkeys((*_FAMILY, name)), f"{TORCH_INDEX}nightly/${{BUILD}}"
+    return fix(
+        f"install torch and {name} from the same night's builds",
+        install("--pre", "--force-reinstall", *wanted, "--index-url", index),
+    )
+
+
+def for_the_gpu(facts: Facts) -> Fix | None:
+    gpu = facts.gpu
+    if gpu is None:
+        return None
+    if gpu < _OLDEST_IN_TORCH_2 or not (label := label_for(facts, gpu)):
+        return Fix(
+            f"no released torch runs on sm_{gpu} with this Python and driver: use the CPU or "
+            f"another GPU, or compile an old torch with TORCH_CUDA_ARCH_LIST={gpu / 10}"
+        )
+    return from_index(facts, f"install torch's {label} build, which has code for sm_{gpu}", label)
+
+
+def for_an_unknown_gpu(facts: Facts) -> Fix | None:
+    """Old builds of torch lack only the newest GPUs, and new builds only the oldest."""
+    newer = from_index(
+        facts, "on an RTX 50 or another Blackwell GPU, install torch's cu128 build", "cu128"
+    )
+    older = from_index(
+        facts, "on a GTX 10, a P100, a V100 or an older GPU, install torch's cu126 build", "cu126"
+    )
+    is_new_build = numbers(facts.cuda or "") >= (12, 8)
+    return older if is_new_build else newer if facts.cuda else either(newer, older)
+
+
+def has_code_for_the_gpu(facts: Facts) -> bool | None:
+    """Return whether the log's torch runs on the log's GPU, if it shows both."""
+    if facts.gpu is None:
+        return None
+    label = build_of(facts) or ""
+    build = gpus.torch_build(label, facts.torch) if facts.torch else None
+    if build:
+        return facts.gpu in build.gpus
+    if facts.cuda and facts.gpu >= _BLACKWELL:
+        return numbers(facts.cuda) >= (12, 8)
+    return (
+        True if _TURING <= facts.gpu < _BLACKWELL and numbers(facts.torch or "2") >= (2,) else None
+    )
+
+
+def for_an_amd_gpu(incident: Incident) -> Fix | None:
+    target = incident.facts.gfx
+    if target is None or target in _IN_EVERY_BUILD:
+        return None
+    newer = fix(
+        f"install a torch from a ROCm release that has {target}",
+        uninstall(*_FAMILY),
+        install(*_FAMILY, "--index-url", TORCH_INDEX + "rocm7.1"),
+    )
+    close = next((v for start, v in _CLOSE_TARGETS.items() if target.startswith(start)), None)
+    override = close and fix(
+        f"have ROCm run the code of a close relative of {target}",
+        export("HSA_OVERRIDE_GFX_VERSION", close),
+    )
+    is_recent = target.startswith(("gfx115", "gfx12")) and incident.facts.system != "win32"
+    return either(override or None, newer if is_recent else None)
+
+
+def with_cuda(incident: Incident) -> Fix | None:
+    facts = incident.facts
+    if facts.system == "darwin":
+        return Fix('macOS has no CUDA: change the program\'s device from "cuda" to "mps" or "cpu"')
+    label = label_for(facts, facts.gpu)
+    if label is None or facts.is_on("rocm"):
+        return None
+    cuda = from_index(facts, f"replace this torch with its {label} build", label)
+    return either(cuda, Fix('without an NVIDIA GPU, have the program use the device "cpu"'))
+
+
+def for_the_driver(incident: Incident) -> Fix | None:
+    facts = incident.facts
+    told = incident.near(r"found version (\d\d?)0(\d)0\)")
+    driver = facts.driver or (told and _BRANCH_OF_CUDA.get(int(told[1])))
+    if told and facts.is_on("arm") and not facts.is_on("jetson") and told[2] in "26":
+        return for_jetson()
+    label = label_for(facts, facts.gpu, driver) if driver else None
+    if label is None or label == build_of(facts):
+        return None
+    if told and (int(told[1]), int(told[2])) >= (12, 8) and label == "cu126":
+        label = "cu128" if (facts.gpu or _TURING) >= _TURING else label
+    return either(
+        from_index(facts, f"install torch's {label} build, which this driver can run", label),
+        Fix("update the NVIDIA driver: CUDA 12 needs release 525 or later, and CUDA 13 needs 580"),
+    )
+
+
+def same_release_from(summary: str, label: str) -> Fix:
+    wanted = (f"torch=={release_of('torch')}", *_FAMILY[1:])
+    return fix(summary, uninstall(*_FAMILY), install(*wanted, "--index-url", TORCH_INDEX + label))
+
+
+def reinstall(facts: Facts, summary: str) -> Fix:
+    """torch cannot be imported here, so its release is read from the installer's record."""
+    index = index_for(facts.torch or "")
+    wanted = f"torch=={release_of('torch')}"
+    return fix(
+        summary, install("--force-reinstall", wanted, *(("--index-url", index) if index else ()))
+    )
+
+
+def made_whole(incident: Incident) -> Fix | None:
+    return either(
+        fix("stop another torch's libraries from being loaded first", "unset LD_LIBRARY_PATH"),
+        reinstall(incident.facts, "reinstall torch, if two of its builds were mixed in one folder"),
+    )

@@ -1,0 +1,104 @@
+"""Fills in the values that a fix's commands need, such as torch's version.
+
+A command names such a value as `${TORCH}`, or asks Python for it in place. If the log gives the
+value it is written in, and otherwise a line that asks the machine is put in front.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from abicheck.diagnose.commands import index_for
+from abicheck.explain.facts import Facts
+from abicheck.findings import Fix
+from abicheck.findings.actions import reworded
+from abicheck.knowledge.cuda_libraries import build_label
+from abicheck.system.text import minor_release
+
+
+class _Variable(NamedTuple):
+    told: Callable[[Facts], str | None]
+    module: str
+    expression: str
+
+    @property
+    def question(self) -> str:
+        return f"$(python -c 'import {self.module}; print({self.expression})')"
+
+
+def build_of(facts: Facts) -> str | None:
+    """Return the name of PyTorch's index for the log's torch, such as "cu126"."""
+    if facts.torch and index_for(facts.torch):
+        return facts.torch.partition("+")[2]
+    return "cpu" if facts.system == "darwin" else facts.cuda and build_label(facts.cuda)
+
+
+def _public(version: str | None) -> str | None:
+    return version and version.partition("+")[0]
+
+
+_VARIABLES = {
+    "TORCH": _Variable(lambda f: _public(f.torch), "torch", 'torch.__version__.split("+")[0]'),
+    "TORCH_IN_FULL": _Variable(lambda f: f.torch, "torch", "torch.__version__"),
+    "TORCH_MINOR": _Variable(
+        lambda f: minor_release(f.torch or ""),
+        "torch",
+        '".".join(torch.__version__.split(".")[:2])',
+    ),
+    "BUILD": _Variable(
+        build_of,
+        "torch",
+        '"cu" + torch.version.cuda.replace(".", "") if torch.version.cuda '
+        'else torch.__version__.partition("+")[2] or "cpu"',
+    ),
+    "CUDA": _Variable(lambda f: f.cuda, "torch", "torch.version.cuda"),
+    "CUDA_DASHED": _Variable(
+        lambda f: f.cuda and f.cuda.replace(".", "-"),
+        "torch",
+        'torch.version.cuda.replace(".", "-")',
+    ),
+    "SITE": _Variable(lambda f: f.site, "sysconfig", 'sysconfig.get_path("platlib")'),
+}
+
+
+def release_of(package: str) -> str:
+    """Return the variable that stands for a package's installed release."""
+    return f"${{{package.upper().replace('-', '_')}_RELEASE}}"
+
+
+def _variable(name: str) -> _Variable | None:
+    if not name.endswith("_RELEASE"):
+        return _VARIABLES.get(name)
+    package = name.removesuffix("_RELEASE").lower().replace("_", "-")
+    return _Variable(
+        lambda f: _public(f.torch if package == "torch" else f.version_of(package)),
+        "importlib.metadata as m",
+        f'm.version("{package}").split("+")[0]',
+    )
+
+
+def filled(fix: Fix, facts: Facts) -> Fix:
+    questions: dict[str, None] = {}
+
+    def value(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        if name == "CONDA_PREFIX" and facts.is_conda and facts.prefix:
+            return facts.prefix
+        variable = _variable(name) if found[1] else None
+        if variable and (told := variable.told(facts)):
+            return told
+        if variable:
+            questions[f"{name}={variable.question}"] = None
+        return found[0]
+
+    def written(command: str) -> str:
+        text = command
+        for name, variable in _VARIABLES.items():
+            text = text.replace(variable.question, f"${{{name}}}")
+        return reworded(command, re.sub(r"\$\{(\w+)\}|\$(CONDA_PREFIX)\b", value, text))
+
+    commands = tuple(map(written, fix.commands))
+    others = tuple(filled(other, facts) for other in fix.alternatives)
+    return Fix(fix.summary, (*questions, *commands), others)

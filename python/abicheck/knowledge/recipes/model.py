@@ -1,0 +1,72 @@
+"""What a recipe can say about a package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from abicheck.knowledge.cuda_libraries import build_label
+from abicheck.system.text import minor_release, numbers
+
+
+def _as_torch_spells(gpus: list[int]) -> str:
+    return ";".join(f"{gpu // 10}.{gpu % 10}" for gpu in gpus)
+
+
+class Recipe(NamedTuple):
+    name: str  # The distribution, in canonical form.
+    modules: tuple[str, ...] = ()  # The top-level modules that a traceback may name.
+    source: str = ""  # Where these facts were read.
+    page: str | None = None  # A page of links to wheels. See `wheel_page` for its fields.
+    downloads: str | None = None  # Where a person finds the wheels of every release.
+    variables: Mapping[str, str] = {}  # These make it compile, and not download a wheel.
+    cuda_variables: Mapping[str, str] = {}  # These make it compile its kernels with no GPU in view.
+    architecture_variable: str | None = "TORCH_CUDA_ARCH_LIST"  # None: setup.py fixes the list.
+    spell_architectures: Callable[[list[int]], str] = _as_torch_spells
+    build_requirements: tuple[str, ...] = ()  # What setup.py needs, and may not declare.
+    has_sdist: bool = True  # PyPI has its source, and the requirements above suffice to build it.
+    repository: str | None = None  # The source, as pip takes it, where PyPI does not have it.
+    is_heavy: bool = False  # Its build runs out of memory unless the number of jobs is limited.
+    # The releases for each minor of torch 2, from the first listed. ">=" serves later ones too.
+    releases: Mapping[int, str] = {}
+    # The last release whose wheels suit an older glibc, and a torch with the old string ABI.
+    conservative_release: str | None = None
+    for_cuda: Mapping[int, str] = {}  # The requirement that gets its build for each CUDA major.
+    pinned_by: str | None = None  # Installing this brings the torch that its wheels were built for.
+    links_torch: bool = True  # Its binaries use torch's C++ interface.
+    without: str | None = None  # What happens if it is uninstalled, where programs can do without.
+    # NVIDIA's containers have it, and few programs but these need it. Others merely import it.
+    needed_by: tuple[str, ...] = ()
+    on_windows: str | None = None  # What Windows users do, if its makers publish nothing for them.
+
+    def wheel_page(
+        self, torch_version: str, cuda: str | None, version: str | None = None
+    ) -> str | None:
+        """Return the page, as `--find-links` takes it, of the wheels for this torch and CUDA.
+
+        `cuda` is as torch gives it ("12.6"), or None for a CPU build. Some projects have a page
+        for each of their releases, so for those there is no answer without `version`.
+        """
+        if self.page is None or ("{version}" in self.page and not version):
+            return None
+        return self.page.format(
+            torch=minor_release(torch_version),
+            torch_patch=torch_version.partition("+")[0],
+            cuda=build_label(cuda),
+            version=(version or "").partition("+")[0],
+        )
+
+    def release_for(self, torch_version: str) -> str | None:
+        """Return a specifier for the releases that were built for this torch."""
+        major, minor, *_ = (*numbers(torch_version), 0, 0)
+        newest = max(self.releases, default=0)
+        if major == 2 and minor > newest and self.releases.get(newest, "").startswith(">="):
+            return self.releases[newest]
+        return self.releases.get(minor) if major == 2 else None
+
+    def build_variables(self, with_cuda: bool, gpus: Iterable[int] = ()) -> dict[str, str]:
+        """Return the variables for a build from source. `gpus` are numbers, such as 86."""
+        found = {**self.variables, **(self.cuda_variables if with_cuda else {})}
+        if with_cuda and self.architecture_variable and (wanted := sorted(set(gpus))):
+            found[self.architecture_variable] = self.spell_architectures(wanted)
+        return found

@@ -1,0 +1,215 @@
+"""Logs written for the tests of `explain`, each with words that its first fix must hold."""
+
+SITE = "/srv/venv/lib/python3.11/site-packages"
+CONDA = "/home/u/miniconda3/envs/e"
+CONDA_SITE = f"{CONDA}/lib/python3.10/site-packages"
+PORTABLE = r"D:\ComfyUI_windows_portable\python_embeded"
+OLD_SYMBOL = "_ZN3c104cuda9SetDeviceEi"
+NEW_STRING_SYMBOL = (
+    "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+)
+NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+NO_NVCC = "OSError: CUDA_HOME environment variable is not set."
+INDEX = "--index-url https://download.pytorch.org/whl/"
+
+
+def traceback(*files, site=SITE):
+    separator = "\\" if "\\" in site else "/"
+    paths = (separator.join([site, *file.split("/")]) for file in files)
+    frames = (f'  File "{path}", line 3, in f\n    f()\n' for path in paths)
+    return "Traceback (most recent call last):\n" + "".join(frames)
+
+
+def undefined(file, symbol=OLD_SYMBOL, site=SITE):
+    return f"ImportError: {site}/{file}: undefined symbol: {symbol}\n"
+
+
+def absent(library):
+    return f"ImportError: {library}: cannot open shared object file: No such file or directory\n"
+
+
+def unsupported(gpu):
+    return f"CUDA capability sm_{gpu} is not compatible with the current PyTorch installation."
+
+
+def torch(version):
+    return f"\nPyTorch version: {version}\n"
+
+
+def too_old(library, version, user):
+    return f"ImportError: {library}: version `{version}' not found (required by {user})\n"
+
+
+def lacks_variant(variant):
+    return (
+        f"Configured CUDA binary not found at {SITE}/bitsandbytes/libbitsandbytes_cuda{variant}.so"
+    )
+
+
+CURES = {
+    "a paired release": (
+        undefined("torchvision/_C.so") + torch("2.5.1+cu118"),
+        f"'torchvision==0.20.*' torch==2.5.1 --only-binary torchvision {INDEX}cu118",
+    ),
+    "a paired release of an unknown torch": (
+        undefined("torchaudio/lib/libtorchaudio.so"),
+        '"torchaudio<=${TORCH}" "torch==${TORCH}"',
+    ),
+    "a release that pins no torch": (
+        undefined("torchcodec/libtorchcodec_core7.so") + "\ntorch   2.8.0\n",
+        "'torchcodec==0.7.*'",
+    ),
+    "a nightly torch": (
+        undefined("torchvision/_C.so") + torch("2.10.0.dev20251024+cu130"),
+        f"--pre --force-reinstall torch torchvision torchaudio {INDEX}nightly/cu130",
+    ),
+    "a top-level module's package": (
+        undefined("flash_attn_2_cuda.cpython-311-x86_64-linux-gnu.so") + torch("2.9.0+cu128"),
+        "export FLASH_ATTENTION_FORCE_BUILD=TRUE",
+    ),
+    "wheels that moved to the new strings": (
+        undefined("flash_attn_2_cuda.so", NEW_STRING_SYMBOL),
+        "flash-attn==2.7.4.post1",
+    ),
+    "a page of wheels": (
+        undefined("torch_scatter/_scatter_cuda.so") + torch("2.4.1+cu121"),
+        "--find-links https://data.pyg.org/whl/torch-2.4.0+cu121.html",
+    ),
+    "the release that is installed": (
+        undefined("mmcv/_ext.so") + "mmcv-full==1.7.2\n[pip3] torch==2.0.1+cu118",
+        "mmcv-full==1.7.2 --find-links https://download.openmmlab.com/mmcv/dist/cu118/torch2.0.0/",
+    ),
+    "a package that pins torch": (
+        undefined("vllm/_C.abi3.so") + "vLLM Version: 0.8.5",
+        "--force-reinstall vllm==0.8.5",
+    ),
+    "a package that bundles another": (
+        undefined("vllm/vllm_flash_attn/flash_attn_2_cuda.so"),
+        "vllm==${VLLM_RELEASE}",
+    ),
+    "a checkout": (
+        undefined("detectron2/_C.so", site="/src/detectron2"),
+        "--no-cache-dir -e /src/detectron2",
+    ),
+    "a package that is not on PyPI": (
+        undefined("pytorch3d/_C.so"),
+        "git+https://github.com/facebookresearch/pytorch3d.git",
+    ),
+    "a container's leftover": (
+        undefined("transformer_engine_extensions.so"),
+        "uninstall -y transformer-engine",
+    ),
+    "an unknown package": (undefined("mine/_C.so"), "--no-deps --no-cache-dir ."),
+    "extensions that were left out": (
+        "ModuleNotFoundError: No module named 'amp_C'",
+        "export APEX_CUDA_EXT=1",
+    ),
+    "a new GPU": (unsupported(120), f"torch torchvision torchaudio {INDEX}cu128"),
+    "a new GPU and driver": (unsupported(120) + "\nDriver Version: 580.65.06", f"{INDEX}cu130"),
+    "an old GPU keeps its torch": (
+        unsupported(61) + torch("2.8.0+cu128"),
+        f"torch==2.8.0 torchvision torchaudio {INDEX}cu126",
+    ),
+    "a GPU by its name": (
+        NO_KERNEL + "\nGPU 0: NVIDIA GeForce RTX 5070 Ti" + torch("2.6.0+cu124"),
+        f"install torch torchvision torchaudio {INDEX}cu128",
+    ),
+    "a package without the GPU's code": (
+        traceback("tinycudann/modules.py", "torch/_ops.py") + NO_KERNEL + "\nRTX 4090",
+        "export TCNN_CUDA_ARCHITECTURES=89",
+    ),
+    "a Jetson": (NO_KERNEL + "\nJetson Orin Nano", "pypi.jetson-ai-lab.io"),
+    "an AMD GPU": (
+        "RuntimeError: HIP error: invalid device function\nAMD Radeon RX 6700 XT",
+        "export HSA_OVERRIDE_GFX_VERSION=10.3.0",
+    ),
+    "an old driver": (
+        "The NVIDIA driver on your system is too old (found version 11040).",
+        f"{INDEX}cu118",
+    ),
+    "a CPU-only torch": (
+        traceback("torch/cuda/__init__.py", site=PORTABLE + r"\Lib\site-packages")
+        + "AssertionError: Torch not compiled with CUDA enabled",
+        rf"{PORTABLE}\python.exe -m pip install torch torchvision torchaudio {INDEX}cu128",
+    ),
+    "no CUDA on a Mac": (
+        traceback("torch/cuda/__init__.py", site="/Users/u/venv/lib/python3.11/site-packages")
+        + "AssertionError: Torch not compiled with CUDA enabled",
+        '"mps"',
+    ),
+    "another CUDA major": (
+        traceback("vllm/_custom_ops.py")
+        + absent("libcudart.so.12")
+        + "vllm==0.13.0"
+        + torch("2.9.0+cu130"),
+        "https://wheels.vllm.ai/0.13.0/cu130/",
+    ),
+    "a build for each CUDA": (
+        traceback("cupy/__init__.py") + absent("libnvrtc.so.12") + torch("2.9.0+cu130"),
+        "install cupy-cuda13x",
+    ),
+    "an outdated cuDNN": (
+        traceback("faster_whisper/transcribe.py") + absent("libcudnn_ops_infer.so.8"),
+        "'ctranslate2>=4.5'",
+    ),
+    "a cuDNN that would overwrite torch's": (absent("libcudnn.so.8"), '--target "${HOME}/cuda12"'),
+    "a library of NVIDIA's": (absent("libcublas.so.11"), "'nvidia-cublas-cu11==11.*'"),
+    "torch's own NVIDIA library": (
+        traceback("torch/__init__.py") + absent("libcusparseLt.so.0") + "torch==2.6.0",
+        "--force-reinstall torch==2.6.0",
+    ),
+    "another CUDA in front": (
+        undefined(
+            "nvidia/cusparse/lib/libcusparse.so.12",
+            "__nvJitLinkComplete_12_4, version libnvJitLink.so.12",
+        ),
+        f'LD_LIBRARY_PATH="{SITE}/nvidia/nvjitlink/lib',
+    ),
+    "a CUDA that bitsandbytes lacks": (lacks_variant(131), "export BNB_CUDA_VERSION=130"),
+    "a CUDA that a later bitsandbytes has": (lacks_variant(129), "bitsandbytes==0.49.2"),
+    "an old glibc": (
+        too_old("/lib/libc.so.6", "GLIBC_2.32", f"{SITE}/flash_attn_2_cuda.so"),
+        "flash-attn==2.7.4.post1",
+    ),
+    "an old glibc and no source": (
+        too_old("/lib/libc.so.6", "GLIBC_2.38", f"{SITE}/mine/_C.so"),
+        "Ubuntu 24.04",
+    ),
+    "the system's libstdc++ in conda": (
+        too_old("/lib/x86_64-linux-gnu/libstdc++.so.6", "GLIBCXX_3.4.29", f"{CONDA_SITE}/a/b.so"),
+        f'LD_PRELOAD="{CONDA}/lib/libstdc++.so.6',
+    ),
+    "the system's libstdc++": (
+        too_old("/usr/lib/x86_64-linux-gnu/libstdc++.so.6", "GLIBCXX_3.4.30", f"{SITE}/a/b.so"),
+        "--only-upgrade libstdc++6",
+    ),
+    "conda's libpython": (
+        traceback("gym/a.py", site=CONDA_SITE) + absent("libpython3.10.so.1.0"),
+        f'LD_LIBRARY_PATH="{CONDA}/lib',
+    ),
+    "a system library": (absent("libnuma.so.1"), "sudo apt-get install -y libnuma1"),
+    "FFmpeg in conda": (
+        traceback("torchcodec/a.py", site=CONDA_SITE) + absent("libavutil.so.59"),
+        f"conda install -y -p {CONDA} -c conda-forge 'ffmpeg<8'",
+    ),
+    "TensorRT": (absent("libnvinfer.so.10"), "'tensorrt==10.*'"),
+    "a toolkit for the cache's CUDA": (
+        traceback("torch/a.py", site=CONDA_SITE) + NO_NVCC + "\n/c/torch_extensions/py310_cu121/op",
+        "cuda-toolkit=12.1",
+    ),
+    "a toolkit without conda": (NO_NVCC + torch("2.8.0+cu128"), 'CUDA_HOME="/usr/local/cuda-12.8"'),
+    "a toolkit of another CUDA": (
+        (
+            "The detected CUDA version (11.8) mismatches the version that was used to compile\n"
+            "PyTorch (12.4)."
+        ),
+        "cuda-toolkit-12-4",
+    ),
+    "a DLL of a package": (
+        traceback("xformers/_cpp_lib.py", site=PORTABLE + r"\Lib\site-packages")
+        + "ImportError: DLL load failed while importing _C: The specified procedure"
+        + " could not be found."
+        + torch("2.7.1+cu128"),
+        f"xformers==0.0.31.post1 torch==2.7.1 --only-binary xformers {INDEX}cu128",
+    ),
+}
