@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> list[Figure]:
         ]
         for kind, lines in _KINDS.items():
             _write(log, lines(random.Random(0)), arguments.megabytes * 10**6)
-            cost, peer = race([ours, grep], 1)
+            cost, peer = race([ours, grep], arguments.repeat)
             speed = arguments.megabytes / cost.seconds
             figures.append(
                 Figure(

@@ -47,13 +47,16 @@ def _repair(python: str, broken: str, repeat: int) -> float:
     return statistics.median(times[1:])  # the first fills the page cache and writes bytecode
 
 
+def _rebuild(python: str) -> float:
+    with tempfile.TemporaryDirectory() as empty:
+        job = load_job(python, empty)
+        rebuilt, loaded = once(job).seconds, once(job).seconds
+    return rebuilt - loaded  # Importing torch and DeepSpeed is no part of the rebuild.
+
+
 def run(arguments: argparse.Namespace) -> list[Figure]:
     ours = _repair(arguments.python, arguments.broken, arguments.repeat)
-    with tempfile.TemporaryDirectory() as empty:
-        job = load_job(arguments.python, empty)
-        rebuilt, loaded = once(job).seconds, once(job).seconds
-    # Importing torch and DeepSpeed is no part of the rebuild.
-    rebuild = rebuilt - loaded
+    rebuild = statistics.median(_rebuild(arguments.python) for _ in range(arguments.repeat))
     return [
         Figure(
             "relink `fused_adam`",

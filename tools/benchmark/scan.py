@@ -4,58 +4,79 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmark.measure import Figure, Job, race
+from benchmark.measure import Figure, Job, file_system_calls, joint_megabytes, output, race
 
 FEW, MANY = 100, 1000
+MOST_MEGABYTES = 200
+# How many times as fast as its peer each kind of scan has to be.
+REAL_FACTOR, CUDA_FACTOR, ENTRY_FACTOR = 15, 6, 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "environments", nargs="*", type=os.path.abspath, help="real environments, or interpreters"
+    )
     for option, meaning in [
-        ("--cuda-python", "an interpreter with a CUDA build of torch"),
+        ("--cuda-python", "an interpreter with only a CUDA build of torch, and torchvision"),
         ("--entry", "a sound JIT cache entry: the folder that holds NAME.so and build.ninja"),
         ("--entry-python", "the interpreter that built that entry"),
     ]:
-        parser.add_argument(option, required=True, type=os.path.abspath, help=meaning)
-
-
-def _scan(python: str, *paths: Path | str, output: str = "json") -> list[str]:
-    command = [sys.executable, "-m", "abicheck", "scan", *map(str, paths)]
-    return [*command, "--python", python, "--format", output]
-
-
-def _environment(python: str, repeat: int) -> list[Figure]:
-    command = _scan(python)
-    with tempfile.TemporaryDirectory() as empty:
-        env = {**os.environ, "HOME": empty, "XDG_CACHE_HOME": empty, "TORCH_EXTENSIONS_DIR": empty}
-        report = subprocess.run(command, env=env, capture_output=True, check=True).stdout
-    files = [binary["path"] for binary in json.loads(report)["binaries"]]
-    ours, text, pure, ldd = race(
-        [
-            Job([command]),
-            Job([_scan(python, output="text")]),
-            Job([command], env={"ABICHECK_NO_CORE": "1"}),
-            Job([["ldd", "-r", file] for file in files], statuses=(0, 1)),
-        ],
-        repeat,
+        parser.add_argument(option, type=os.path.abspath, help=meaning)
+    parser.add_argument(
+        "--peer-repeat",
+        type=int,
+        metavar="N",
+        help="time `ldd -r`, which takes a minute on a large environment, only this often",
     )
-    peer = f"`ldd -r` on each: {ldd.seconds:.2f} s"
-    figures = []
-    for what, cost, factor in [
-        (f"CUDA environment, {len(files)} files", ours, 3),
-        ("the same, as text", text, 3),
-        ("the same, without `_core`", pure, 0),
-    ]:
-        figures.append(_speed(what, cost.seconds, peer, ldd.seconds, factor))
-    peak = max(ours.megabytes, text.megabytes)
+    parser.add_argument(
+        "--cold",
+        type=int,
+        default=0,
+        metavar="N",
+        help="also take the median of N runs with the kernel's caches emptied; needs root",
+    )
+
+
+def _scan(python: str, *paths: Path | str, form: str = "json") -> list[str]:
+    command = [sys.executable, "-m", "abicheck", "scan", *map(str, paths)]
+    return [*command, "--python", python, "--format", form]
+
+
+def _environment(
+    python: str, name: str, factor: int, arguments: argparse.Namespace, *, without_core: bool
+) -> list[Figure]:
+    """A scan that finds an error has status 1, and is timed like any other."""
+    ours = Job([_scan(python)], statuses=(0, 1))
+    files = [binary["path"] for binary in json.loads(output(ours))["binaries"]]
+    commands = [["ldd", "-r", file] for file in files]
+    ldd = Job(commands, statuses=(0, 1), most_runs=arguments.peer_repeat)
+    jobs = {
+        f"{name}, {len(files):,} files": (ours, factor),
+        "the same, as text": (Job([_scan(python, form="text")], statuses=(0, 1)), factor),
+    }
+    if without_core:
+        pure = Job(ours.commands, {"ABICHECK_NO_CORE": "1"}, ours.statuses)
+        jobs["the same, without `_core`"] = (pure, 0)
+    *costs, theirs = race([*(job for job, _ in jobs.values()), ldd], arguments.repeat)
+    peer = f"`ldd -r` on each: {theirs.seconds:.2f} s"
+    figures = [
+        _speed(what, cost.seconds, peer, theirs.seconds, wanted)
+        for (what, (_, wanted)), cost in zip(jobs.items(), costs, strict=True)
+    ]
+    if arguments.cold:
+        cold, theirs = race([ours, ldd], arguments.cold, cold=True)
+        peer = f"`ldd -r` on each: {theirs.seconds:.2f} s"
+        figures.append(_speed("with a cold page cache", cold.seconds, peer, theirs.seconds, 0))
+    peak = max(costs[0].megabytes, costs[1].megabytes, joint_megabytes(ours))
+    target = f"under {MOST_MEGABYTES} MB"
     return [
         *figures,
-        Figure("peak memory", f"{peak:.0f} MB", target="under 200 MB", met=peak < 200),
-        Figure("the same, without `_core`", f"{pure.megabytes:.0f} MB"),
+        Figure("peak memory", f"{peak:.0f} MB", target=target, met=peak < MOST_MEGABYTES),
+        Figure("file-system calls", f"{file_system_calls(ours):,}"),
     ]
 
 
@@ -65,7 +86,7 @@ def _entry(python: str, binary: Path, repeat: int) -> list[Figure]:
     ours, text, pure, real = race(
         [
             Job([command]),
-            Job([_scan(python, binary.parent, output="text")]),
+            Job([_scan(python, binary.parent, form="text")]),
             Job([command], env={"ABICHECK_NO_CORE": "1"}),
             Job([load]),
         ],
@@ -73,8 +94,8 @@ def _entry(python: str, binary: Path, repeat: int) -> list[Figure]:
     )
     peer = f"`import torch`, then load: {real.seconds:.2f} s"
     return [
-        _speed("one cache entry", ours.seconds, peer, real.seconds, 10),
-        _speed("the same, as text", text.seconds, peer, real.seconds, 10),
+        _speed("one cache entry", ours.seconds, peer, real.seconds, ENTRY_FACTOR),
+        _speed("the same, as text", text.seconds, peer, real.seconds, ENTRY_FACTOR),
         _speed("the same, without `_core`", pure.seconds, peer, real.seconds, 0),
     ]
 
@@ -111,11 +132,24 @@ def _speed(what: str, seconds: float, peer: str, peer_seconds: float, factor: in
 
 
 def run(arguments: argparse.Namespace) -> list[Figure]:
-    binary = next(Path(arguments.entry).glob("*.so"), None)
-    if binary is None:
-        sys.exit(f"no .so file in {arguments.entry}")
-    return [
-        *_environment(arguments.cuda_python, arguments.repeat),
-        *_entry(arguments.entry_python, binary, arguments.repeat),
-        _growth(arguments.entry_python, binary, arguments.repeat),
-    ]
+    if bool(arguments.entry) != bool(arguments.entry_python):
+        sys.exit("--entry and --entry-python go together")
+    if not (arguments.environments or arguments.cuda_python or arguments.entry):
+        sys.exit("name an environment, --cuda-python or --entry")
+    if (arguments.environments or arguments.cuda_python) and not shutil.which("strace"):
+        sys.exit("needs strace on PATH")
+    if arguments.cold and not os.access("/proc/sys/vm/drop_caches", os.W_OK):
+        sys.exit("--cold needs to write to /proc/sys/vm/drop_caches")
+    figures = []
+    if arguments.entry:
+        binary = next(Path(arguments.entry).glob("*.so"), None)
+        if binary is None:
+            sys.exit(f"no .so file in {arguments.entry}")
+        figures += _entry(arguments.entry_python, binary, arguments.repeat)
+        figures.append(_growth(arguments.entry_python, binary, arguments.repeat))
+    if python := arguments.cuda_python:
+        figures += _environment(python, "CUDA torch", CUDA_FACTOR, arguments, without_core=True)
+    for python in arguments.environments:
+        name = os.path.basename(python)
+        figures += _environment(python, name, REAL_FACTOR, arguments, without_core=False)
+    return figures
