@@ -9,6 +9,7 @@ import argparse
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NoReturn
 
 from abicheck import __version__
@@ -54,28 +55,41 @@ def program() -> int:
         streams.drop_unwritten()
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _parsers(
+    words: Sequence[str],
+) -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+    """Return the program's parser and each command's. Only those that are named get options."""
+    # argparse makes a formatter for each option, and one with no width imports shutil to find it.
+    unsized = partial(argparse.RawDescriptionHelpFormatter, width=80)
     parser = _Parser(
         prog="abicheck",
         description="Find which native binary under PyTorch fails, why, and what fixes it.",
         epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=unsized,
     )
     parser.add_argument("--version", action="version", version=f"abicheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
+        name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(
-            command.__name__.rpartition(".")[2],
+            name,
             help=command.__doc__,
             description=command.__doc__,
             epilog=command.EXAMPLES,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=unsized,
         )
-        command.configure(subparser)
+        if name in words:
+            command.configure(subparser)
         subparser.set_defaults(execute=command.execute)
+    for each in (parser, *commands.choices.values()):
+        each.formatter_class = argparse.RawDescriptionHelpFormatter
+    return parser, commands.choices
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
     try:
-        options = _parse(parser, commands.choices, words)
+        options = _parse(*_parsers(words), words)
         # `run` writes nothing there, and its job gets the streams as they are.
         if sys.stdout is None and options.execute is not run.execute:
             raise AbicheckError(f"standard output is closed; send it to {os.devnull} instead")

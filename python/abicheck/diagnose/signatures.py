@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary
@@ -21,13 +23,12 @@ def offered_instead(symbol: str, libraries: Iterable[Binary]) -> list[str]:
     fragment = "".join(f"{len(part)}{part}" for part in dict.fromkeys(parts))
     if symbol.startswith("?"):  # MSVC: the name, then what it is a member of
         fragment = "@".join(symbol.split("@")[:2]) + "@"
-    found: dict[str, None] = {}
-    for library in libraries:
-        for _, export in zip(
-            range(_MOST_OVERLOADS), library.exports_containing(fragment), strict=False
-        ):
-            if _qualified_name(offered := demangle(export)) == name:
-                found[offered] = None
+    found = dict.fromkeys(
+        offered
+        for library in libraries
+        for offered in _exports_containing(fragment, library)
+        if _qualified_name(offered) == name
+    )
     words = set(re.findall(r"\w+", needed))
     return sorted(
         found,
@@ -37,6 +38,11 @@ def offered_instead(symbol: str, libraries: Iterable[Binary]) -> list[str]:
             abs(len(offered) - len(needed)),
         ),
     )
+
+
+@lru_cache(maxsize=1024)  # Binaries that were built for one torch lack the same functions.
+def _exports_containing(fragment: str, library: Binary) -> list[str]:
+    return list(map(demangle, islice(library.exports_containing(fragment), _MOST_OVERLOADS)))
 
 
 def differs_only_in_string_abi(one: str, other: str) -> bool:

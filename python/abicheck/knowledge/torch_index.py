@@ -18,7 +18,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from abicheck.system.text import minor_release
@@ -54,8 +54,9 @@ class TorchIndex:
             self._names_at = file.tell()
         self.releases = [Release(**fields) for fields in header["releases"]]
         self._sets: list[int] = header["sets"]
+        self.set_of = lru_cache(maxsize=1 << 14)(self._set_of)  # Extensions ask for the same names.
 
-    def set_of(self, name: str) -> int:
+    def _set_of(self, name: str) -> int:
         """Return the releases in which some library exports this name, as a set of bits."""
         key = hash_of(name)
         at = bisect.bisect_left(self._table, key << SET_BITS)

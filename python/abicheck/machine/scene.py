@@ -19,6 +19,7 @@ class Scene:
     def __init__(
         self, runtime: Runtime, files: FileSystem | None = None, installed: Installed | None = None
     ) -> None:
+        self._is_what_if = False
         self.runtime = runtime
         self.files = files or FileSystem()
         self.platform = platform_of(runtime)
@@ -35,7 +36,7 @@ class Scene:
 
     @cached_property
     def loading(self) -> PackageLoader:
-        return PackageLoader(self.process, self.files, self.installed)
+        return PackageLoader(self.process, self.files, self.installed, is_what_if=self._is_what_if)
 
     @cached_property
     def has_driver(self) -> bool:
@@ -53,7 +54,7 @@ class Scene:
             search = self.runtime.search
             search = search._replace(default_folders=(*search.default_folders, *folders))
             runtime = replace(self.runtime, search=search)
-            self._what_ifs[key] = Scene(runtime, self.files, self.installed)
+            self._what_ifs[key] = self._what_if(runtime)
         return self._what_ifs[key]
 
     def with_variable(self, name: str, value: str) -> Scene:
@@ -61,5 +62,10 @@ class Scene:
         if (name, value) not in self._what_ifs:
             environment = {**self.runtime.environment, name: value}
             runtime = replace(self.runtime, environment=environment, loaded=())
-            self._what_ifs[name, value] = Scene(runtime, self.files, self.installed)
+            self._what_ifs[name, value] = self._what_if(runtime)
         return self._what_ifs[name, value]
+
+    def _what_if(self, runtime: Runtime) -> Scene:
+        other = Scene(runtime, self.files, self.installed)
+        other._is_what_if = True
+        return other

@@ -29,7 +29,10 @@ class LoadResult(NamedTuple):
 class PackageLoader:
     """Resolutions against one process, each worked out once."""
 
-    def __init__(self, process: Process, files: FileSystem, installed: Installed) -> None:
+    def __init__(
+        self, process: Process, files: FileSystem, installed: Installed, *, is_what_if: bool = False
+    ) -> None:
+        self._is_what_if = is_what_if
         self._process = process
         self._files = files
         self._installed = installed
@@ -56,6 +59,8 @@ class PackageLoader:
 
     def users_of(self, path: str, package: Package) -> list[str]:
         """The package's other binaries that bring this one in."""
+        if self._is_what_if:
+            return self._users_by_name(path, package)
         if package not in self._users:
             users = self._users[package] = defaultdict(list)
             for sibling in package.binaries:
@@ -63,6 +68,30 @@ class PackageLoader:
                     users[loaded.binary].append(sibling)
         binary = self.alone(path).binary
         return self._users[package].get(binary, []) if binary else []
+
+    def _users_by_name(self, path: str, package: Package) -> list[str]:
+        """A fix is tried on one file, so only the binaries whose names lead to it are opened."""
+        binary, own = self.alone(path).binary, self._readable(package)
+        reached: set[Binary | None] = {binary}
+        names: set[str] = set()
+        while (
+            more := {
+                name_key(name)
+                for at, found in own.items()
+                if found in reached
+                for name in (os.path.basename(at), found.soname or "")
+            }
+            - names
+        ):
+            names |= more
+            reached.update(b for b in own.values() if not names.isdisjoint(_needs_of(b)))
+        return [
+            at
+            for at, found in own.items()
+            if found in reached
+            and found is not binary
+            and any(x.binary is binary for x in self._directly(at, package).resolution.closure)
+        ]
 
     def _through(self, user: str, path: str, package: Package) -> LoadResult:
         own = [loaded.binary for loaded in self.alone(path).closure]
@@ -176,3 +205,7 @@ class PackageLoader:
             read = ((path, self._files.read(path)) for path in package.binaries)
             self._read[package] = {path: b for path, b in read if isinstance(b, Binary)}
         return self._read[package]
+
+
+def _needs_of(binary: Binary) -> list[str]:
+    return [name_key(name.rpartition("/")[2]) for name in binary.needed]

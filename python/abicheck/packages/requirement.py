@@ -2,38 +2,65 @@
 
 from __future__ import annotations
 
+import operator
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abicheck.system.text import MOST_DIGITS, has_overlong_number, numbers
 
 if TYPE_CHECKING:
+    from packaging import requirements
     from packaging.specifiers import SpecifierSet
+
+_COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_CLAUSE = r"([=!<>]=|[<>]) ?([0-9]{1,9}(?:\.[0-9]{1,9})*)"
+# A name, bounds that are plain numbers, and perhaps the extra that it belongs to.
+_SIMPLE = (
+    r"(?a)[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)* ?(?P<bracket>\()?"
+    rf"(?P<bounds>{_CLAUSE}(?:, ?{_CLAUSE})*)?(?(bracket)\))"
+    r"""(?P<extra> ?; ?extra ?== ?(?P<quote>["'])[A-Za-z0-9][\w.-]*(?P=quote))?"""
+)
 
 
 class Requirement:
-    """Raises ValueError for a line that is not a requirement."""
+    """Raises ValueError for a line that is not a requirement.
+
+    Importing `packaging` takes a quarter as long as a small scan, so the simplest lines, which are
+    most of them, are judged without it.
+    """
 
     def __init__(self, line: str) -> None:
-        from packaging import requirements  # 15 ms, so only once there is something to parse
+        self._line = line
+        self._simple = re.fullmatch(_SIMPLE, line)
+        if not self._simple or has_overlong_number(line):
+            self.parsed = _parse(line)
 
-        # packaging converts a version's numbers only when it compares them, which is too late.
-        if has_overlong_number(line):
-            raise ValueError(f"it has a number of more than {MOST_DIGITS} digits")
-        try:
-            self.parsed = requirements.Requirement(line)
-        except RecursionError:
-            raise ValueError("its brackets are nested too deeply") from None
+    @cached_property
+    def parsed(self) -> requirements.Requirement:
+        return _parse(self._line)
 
     def __str__(self) -> str:
         return f"{self.parsed.name}{self.parsed.specifier}"
 
     def applies(self) -> bool:
         """Going by abicheck's own Python, which is nearly always near enough."""
+        if self._simple:
+            return not self._simple["extra"]
         return self.parsed.marker is None or self.parsed.marker.evaluate({"extra": ""})
 
     def admits(self, version: str) -> bool:
         """By release numbers alone, so a vendor's 2.5.0a0+nv counts as 2.5.0, and +cu121 as any."""
+        if self._simple:
+            clauses = re.findall(_CLAUSE, self._simple["bounds"] or "")
+            return all(_COMPARISONS[op](_release(version), _release(to)) for op, to in clauses)
         return self._plain.contains(".".join(map(str, numbers(version))) or "0")
 
     @cached_property
@@ -41,3 +68,23 @@ class Requirement:
         from packaging.specifiers import SpecifierSet
 
         return SpecifierSet(",".join(str(s).partition("+")[0] for s in self.parsed.specifier))
+
+
+def _parse(line: str) -> requirements.Requirement:
+    from packaging import requirements
+
+    # packaging converts a version's numbers only when it compares them, which is too late.
+    if has_overlong_number(line):
+        raise ValueError(f"it has a number of more than {MOST_DIGITS} digits")
+    try:
+        return requirements.Requirement(line)
+    except RecursionError:
+        raise ValueError("its brackets are nested too deeply") from None
+
+
+def _release(version: str) -> list[int]:
+    """Return its numbers without the zeros at the end, since 2.1 is 2.1.0."""
+    found = list(numbers(version))
+    while found and not found[-1]:
+        found.pop()
+    return found

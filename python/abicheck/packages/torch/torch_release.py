@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
@@ -24,14 +25,22 @@ def index_of(binary: Binary) -> TorchIndex | None:
 def torch_imports(binary: Binary, beside: Sequence[Binary] = ()) -> list[str]:
     """`beside` are the libraries that it loads: one of those may add to torch's namespaces."""
     others = [b for b in beside if b is not binary and not is_torch_library(b.path)]
-    index = index_of(binary)
     return [
         name
+        for name, is_indexed in _in_torchs_namespaces(binary)
+        if is_indexed or not any(b.symbols.defines(name) for b in others)
+    ]
+
+
+@lru_cache(maxsize=64)  # Each of a package's binaries that fails asks about all of them.
+def _in_torchs_namespaces(binary: Binary) -> list[tuple[str, bool]]:
+    index = index_of(binary)
+    return [
+        (name, bool(index and index.set_of(name)))
         for name, _, library in binary.symbols.imports()
         if (
             is_torch_library(library) if library and is_dll(library) else origin_of(name) == "torch"
         )
-        and ((index and index.set_of(name)) or not any(b.symbols.defines(name) for b in others))
     ]
 
 
