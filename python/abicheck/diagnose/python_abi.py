@@ -18,6 +18,9 @@ from abicheck.system.text import count, minor_release
 
 def diagnose(case: Case) -> Iterator[Finding]:
     path, python = case.target.path, case.runtime.python
+    is_elf = case.binary is not None and case.binary.format == "elf"
+    if case.resolution.loads and is_elf and modules.is_importable(path, python):
+        return
     ours = minor_release(python.version)
     symbols = names_of(case.claim(MissingSymbol, lambda p: origin_of(p.symbol.name) == "python"))
     missing = case.claim(MissingLibrary, lambda p: python_of_library(p.name) not in (None, ours))

@@ -82,6 +82,7 @@ def file_version(name: str) -> int | None:
     return next(iter(numbers(name.partition(".so.")[2])), None)
 
 
+@cache
 def cuda_major_of(name: str) -> int | None:
     """Return the CUDA major that a library belongs to, if its file name tells for certain."""
     library = cuda_library(name)

@@ -19,6 +19,7 @@ from abicheck.system.paths import names_in
 LINK_LOOP = "is a loop of symbolic links"
 NO_SUCH_FILE = "does not exist, or is a link to nothing"
 _HEADER_BYTES = 64
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
 _ABSENT = {errno.ENOENT: NO_SUCH_FILE, errno.ENOTDIR: "does not exist", errno.ELOOP: LINK_LOOP}
 
 
@@ -36,6 +37,7 @@ class FileSystem:
         self._by_path: dict[str, Binary | BadBinary] = {}
         self._by_identity: dict[tuple[int, int], Binary | BadBinary] = {}
         self._folders: dict[str, bool] = {}
+        self._real_folders: dict[str, str] = {}
 
     def read(self, path: str) -> Binary | BadBinary:
         """Parse a binary. Every path that leads to one file gives the same object."""
@@ -63,16 +65,24 @@ class FileSystem:
         return names_in(folder)
 
     def real_path(self, path: str) -> str:
-        return os.path.realpath(path)
+        """Many paths share a folder, and resolving that takes a call for each of its parts."""
+        folder, name = os.path.split(path)
+        if os.name == "nt" or name in ("", ".", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(folder)
+        return os.path.join(self._real_folders[folder], name)
 
     def status(self, path: str) -> Status | None:
-        for look in (os.stat, os.lstat):
-            with contextlib.suppress(OSError, ValueError):
-                found = look(path)
-                kind = "file" if stat.S_ISREG(found.st_mode) else "other"
-                kind = "folder" if stat.S_ISDIR(found.st_mode) else kind
-                return Status(kind, (found.st_dev, found.st_ino), found.st_mtime, found.st_size)
-        return None
+        try:
+            found = os.lstat(path)
+        except (OSError, ValueError):
+            return None
+        if stat.S_ISLNK(found.st_mode) or os.name == "nt":  # A junction passes for a folder.
+            with contextlib.suppress(OSError):
+                found = os.stat(path)
+        kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
+        return Status(kind, (found.st_dev, found.st_ino), found.st_mtime, found.st_size)
 
     def walk(self, roots: Iterable[str]) -> Found:
         """Find what there is to judge. That always lies on this machine."""

@@ -188,8 +188,6 @@ class Site:
 
     def owner_of(self, path: str) -> Distribution | None:
         """Where several distributions list the file, return the one whose copy is on disk."""
-        if not self.distributions:
-            return None
         claimants = self._by_binary.get(path)
         if claimants and len(claimants) == 1:
             return claimants[0]

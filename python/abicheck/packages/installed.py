@@ -68,6 +68,7 @@ class Installed:
         self.files = files
         self._python = python
         self._sites: dict[str, Site] = {}
+        self._by_folder: dict[str, tuple[list[Site], str | None]] = {}
         self._packages: dict[object, Package] = {}
 
     def site(self, folder: str) -> Site:
@@ -129,22 +130,28 @@ class Installed:
         return [found for found in self.distributions if found.editable_project]
 
     def package_of(self, path: str) -> Package:
-        above = ancestors(path)
-        owners = (self.site(folder).owner_of(path) for folder in above)
-        owner = next(filter(None, owners), None)
-        top = None
-        for folder in above:
-            if "__init__.py" in self.site(folder).names:
-                top = folder
-            elif top:
-                break
+        folder = os.path.dirname(path)
+        sites, top = self._surroundings(folder)
+        owner = next(filter(None, (site.owner_of(path) for site in sites)), None)
         if top or owner:
             projects = (d for d in self._editable if is_within(path, d.editable_project or ""))
             owner = next(projects, owner) if not (owner and owner.binaries) else owner
-        key = owner if owner and owner.binaries else top or above[0]
+        key = owner if owner and owner.binaries else top or folder
         if key not in self._packages:
-            self._packages[key] = Package(top or above[0], owner, bool(top or owner), self.files)
+            self._packages[key] = Package(top or folder, owner, bool(top or owner), self.files)
         return self._packages[key]
+
+    def _surroundings(self, folder: str) -> tuple[list[Site], str | None]:
+        """Return the sites at or above a folder, and the top of the nearest Python package."""
+        if folder not in self._by_folder:
+            above, top = [folder, *ancestors(folder)], None
+            for place in above:
+                if "__init__.py" in self.site(place).names:
+                    top = place
+                elif top:
+                    break
+            self._by_folder[folder] = [s for s in map(self.site, above) if s.distributions], top
+        return self._by_folder[folder]
 
     def shadowing(self, path: str) -> Copies | None:
         """The copy that `import` finds first, if it is not the one that holds `path`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 MOST_DIGITS = 100  # in one number; Python refuses to convert more than 4,300
@@ -51,6 +52,7 @@ def duration(seconds: float) -> str:
     return count(max(0, int(seconds // size)), unit)
 
 
+@lru_cache(maxsize=1024)
 def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers of a version, for ordering: "2.13.0a0+cpu" gives (2, 13, 0)."""
     found = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 
 from abicheck.diagnose.case import Case
 from abicheck.machine.files import FileSystem
@@ -48,10 +49,16 @@ def likely_folders(case: Case) -> Iterator[str]:
             for path in runtime.folders_in(name)
         ),
         *map(os.path.dirname, programs),
-        *(path for pattern in _USUAL_PREFIXES for path in _matching(pattern, case.scene.files)),
+        *_usual_prefixes(case.scene.files),
     ]
     for prefix in dict.fromkeys(prefixes):
-        yield from (os.path.join(prefix, folder) for folder in _LIBRARY_FOLDERS)
+        if case.scene.files.is_folder(prefix):
+            yield from (os.path.join(prefix, folder) for folder in _LIBRARY_FOLDERS)
+
+
+@lru_cache(maxsize=1)  # Every missing library of a scan asks.
+def _usual_prefixes(files: FileSystem) -> list[str]:
+    return [path for pattern in _USUAL_PREFIXES for path in _matching(pattern, files)]
 
 
 def _matching(pattern: str, files: FileSystem) -> list[str]:

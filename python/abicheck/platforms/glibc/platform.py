@@ -69,7 +69,8 @@ class Glibc(Platform):
 
     def likely_copies(self, name: str, case: Case, packaged: Iterable[str]) -> Iterator[str]:
         yield from packaged
-        yield from (os.path.join(folder, name) for folder in likely_folders(case))
+        folders = filter(case.scene.files.is_folder, likely_folders(case))
+        yield from (os.path.join(folder, name) for folder in folders)
         yield from case.runtime.search.cache.get(name, ())
 
     def search_path_fix(
