@@ -14,7 +14,7 @@ from abicheck.explain.incident import Incident
 from abicheck.explain.load_errors import LoadError
 from abicheck.explain.passage import Passage, Span
 from abicheck.explain.rules import RULES, noise
-from abicheck.explain.rules.building import STOPS_AT_LOCK
+from abicheck.explain.rules.caches import STOPS_AT_LOCK
 from abicheck.explain.rules.model import Rule, Weight
 from abicheck.explain.rules.not_abi import CUT_OFF
 from abicheck.explain.source import readable

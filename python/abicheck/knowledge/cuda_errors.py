@@ -24,6 +24,10 @@ _BLOCKING = "export CUDA_LAUNCH_BLOCKING=1"
 _FIND_THE_KERNEL = "make launches synchronous, so that the traceback names the kernel"
 _NO_CODE = "a binary has no code for this GPU"
 _FIND_THE_BINARY = "find which binary it is with `abicheck scan`"
+_WITHOUT_GRAPHS = (
+    "run without CUDA graphs (vLLM: --enforce-eager; SGLang: --disable-cuda-graph; torch.compile: "
+    "the default mode), or keep copies to the host, such as .item(), out of the captured code"
+)
 _NEWER_DRIVER = "update the NVIDIA driver, or install builds for an older CUDA"
 
 # fmt: off
@@ -38,7 +42,8 @@ ERRORS = (
     CudaError(3, "cudaErrorInitializationError", "initialization error",
               "cuda-runtime/initialization",
               "CUDA could not start, most often in a process forked after CUDA was first used",
-              "start workers with the spawn method; if none is forked, check the driver"),
+              "start workers with the spawn method, or keep CUDA tensors out of a DataLoader's "
+              "workers (num_workers=0); if none is forked, check the driver"),
     CudaError(9, "cudaErrorInvalidConfiguration", "invalid configuration argument",
               "cuda-runtime/launch-limits",
               "a kernel was launched with an empty grid, or one over this GPU's limits",
@@ -74,16 +79,28 @@ ERRORS = (
               "the program asks for a GPU number that this process does not have",
               "start no more ranks than there are GPUs in CUDA_VISIBLE_DEVICES",
               ("nvidia-smi -L",)),
+    CudaError(102, "cudaErrorDeviceNotLicensed", "device doesn't have valid Grid license",
+              "driver/not-working", "this virtual GPU has no licence",
+              "have whoever runs the machine restore its vGPU licence", ("nvidia-smi -q",)),
     CudaError(200, "cudaErrorInvalidKernelImage", "device kernel image is invalid",
               "driver/too-old-for-runtime",
               "the driver cannot read GPU code from a newer CUDA than its own",
               _NEWER_DRIVER, ("nvidia-smi",)),
+    CudaError(201, "cudaErrorDeviceUninitialized", "invalid device context",
+              "cuda-runtime/initialization", "this thread or process has no CUDA context",
+              "call torch.cuda.set_device in the thread that makes the call, and start worker "
+              "processes with the spawn method"),
     CudaError(209, "cudaErrorNoKernelImageForDevice",
               "no kernel image is available for execution on the device",
               "gpu-arch/no-kernel-image", _NO_CODE, _FIND_THE_BINARY),
     CudaError(214, "cudaErrorECCUncorrectable", "uncorrectable ECC error encountered",
               "cuda-runtime/hardware", "the GPU's memory has failed",
-              "report this GPU to whoever runs the machine", (_XID,)),
+              "use another GPU, and have this one reset (a reboot does it) or replaced", (_XID,)),
+    CudaError(217, "cudaErrorPeerAccessUnsupported",
+              "peer access is not supported between these two devices", "cuda-runtime/peer-copy",
+              "these GPUs cannot reach each other's memory, as most GeForce cards cannot",
+              "run without peer-to-peer (vLLM and SGLang: also --disable-custom-all-reduce)",
+              ("export NCCL_P2P_DISABLE=1",)),
     CudaError(218, "cudaErrorInvalidPtx", "a PTX JIT compilation failed",
               "gpu-arch/no-kernel-image",
               "a binary has only PTX for this GPU, and the driver cannot compile it",
@@ -99,6 +116,25 @@ ERRORS = (
               "a binary has only PTX for this GPU, from a newer CUDA than the driver knows",
               "update the driver, or rebuild the binary with machine code for this GPU",
               ("nvidia-smi",)),
+    CudaError(223, "cudaErrorJitCompilationDisabled", "PTX JIT compilation was disabled",
+              "gpu-arch/no-kernel-image",
+              "a binary has only PTX for this GPU, and compiling it is turned off",
+              "allow it again", ("unset CUDA_DISABLE_PTX_JIT",)),
+    CudaError(226, "cudaErrorContained",
+              "Invalid access of peer GPU memory over nvlink or a hardware error",
+              "cuda-runtime/hardware", "a GPU or an NVLink failed, or a peer's process ended",
+              "find the first error on any rank; if there is none, report the machine", (_XID,)),
+    CudaError(304, "cudaErrorOperatingSystem",
+              "OS call failed or operation not supported on this OS", "driver/not-working",
+              "the system refused a call of the driver's: a sandbox hides /dev/nvidia*, or a limit "
+              "on locked memory or open files is reached",
+              "lift the limits (in Docker: --ulimit memlock=-1), or run outside the sandbox",
+              ("ulimit -a",)),
+    CudaError(400, "cudaErrorInvalidResourceHandle", "invalid resource handle",
+              "cuda-runtime/invalid-argument",
+              "a stream, event or kernel was used with another GPU or process than its own",
+              "call torch.cuda.set_device first, or give each process one GPU through "
+              "CUDA_VISIBLE_DEVICES"),
     CudaError(700, "cudaErrorIllegalAddress", "an illegal memory access was encountered",
               "cuda-runtime/illegal-access", "a kernel read or wrote outside its memory",
               _FIND_THE_KERNEL, (_BLOCKING,)),
@@ -113,22 +149,44 @@ ERRORS = (
               "a kernel's own check failed, nearly always on a token id or label out of range",
               "compare the largest id with the embedding's size, or run one step on the CPU",
               (_BLOCKING,)),
+    CudaError(711, "cudaErrorTooManyPeers", "peer mapping resources exhausted",
+              "cuda-runtime/peer-copy", "a GPU can have at most eight peers without NVSwitch",
+              "use at most eight GPUs in a process, or run without peer-to-peer",
+              ("export NCCL_P2P_DISABLE=1",)),
+    CudaError(714, "cudaErrorHardwareStackError", "hardware stack error",
+              "cuda-runtime/illegal-access", "a kernel overran or damaged its stack",
+              _FIND_THE_KERNEL, (_BLOCKING,)),
     CudaError(715, "cudaErrorIllegalInstruction", "an illegal instruction was encountered",
               "cuda-runtime/illegal-access", "a kernel ran an instruction that this GPU refuses",
               _FIND_THE_KERNEL, (_BLOCKING,)),
     CudaError(716, "cudaErrorMisalignedAddress", "misaligned address",
               "cuda-runtime/illegal-access", "a kernel was given memory that is not aligned for it",
               _FIND_THE_KERNEL, (_BLOCKING,)),
+    CudaError(717, "cudaErrorInvalidAddressSpace",
+              "operation not supported on global/shared address space",
+              "cuda-runtime/illegal-access", "a kernel used a pointer to the wrong kind of memory",
+              _FIND_THE_KERNEL, (_BLOCKING,)),
+    CudaError(718, "cudaErrorInvalidPc", "invalid program counter", "cuda-runtime/illegal-access",
+              "a kernel jumped outside its code", _FIND_THE_KERNEL, (_BLOCKING,)),
     CudaError(719, "cudaErrorLaunchFailure", "unspecified launch failure",
               "cuda-runtime/launch-failure",
               "a kernel died as it ran: its own fault, or that of the GPU, its links or its driver",
               "if it follows particular GPUs, look for the driver's Xid reports", (_XID,)),
+    CudaError(720, "cudaErrorCooperativeLaunchTooLarge", "too many blocks in cooperative launch",
+              "cuda-runtime/launch-limits", "a kernel needs more multiprocessors than this GPU has",
+              _FIND_THE_KERNEL, (_BLOCKING,)),
+    CudaError(801, "cudaErrorNotSupported", "operation not supported", "driver/not-working",
+              "this GPU or system lacks a feature: virtual GPUs, WSL and Windows lack some of "
+              "CUDA's ways to allocate and share memory",
+              "use torch's plain allocator (in ComfyUI: --disable-cuda-malloc), and do not pass "
+              "CUDA tensors between processes",
+              ("export PYTORCH_CUDA_ALLOC_CONF=backend:native,expandable_segments:False",)),
     CudaError(802, "cudaErrorSystemNotReady", "system not yet initialized",
               "driver/fabric-manager",
               "this machine's NVSwitches need the fabric manager, which is stopped or is not the "
               "driver's version",
-              "start the fabric manager of the driver's version",
-              ("systemctl status nvidia-fabricmanager",)),
+              "install the nvidia-fabricmanager package of exactly the driver's version, on the "
+              "host, and start it", ("sudo systemctl enable --now nvidia-fabricmanager",)),
     CudaError(803, "cudaErrorSystemDriverMismatch",
               "system has unsupported display driver / cuda driver combination",
               "driver/mismatched-parts",
@@ -142,6 +200,17 @@ ERRORS = (
               "GPUs allow",
               "take CUDA's compat folder off the library path, or reboot after a driver update",
               ("cat /proc/driver/nvidia/version",)),
+    CudaError(805, "cudaErrorMpsConnectionFailed",
+              "MPS client failed to connect to the MPS control daemon or the MPS server",
+              "driver/device-busy", "the GPU is shared through MPS, whose daemon does not answer",
+              "have the daemon restarted, or name its folder in CUDA_MPS_PIPE_DIRECTORY"),
+    CudaError(900, "cudaErrorStreamCaptureUnsupported",
+              "operation not permitted when stream is capturing", "cuda-runtime/check-failed",
+              "the program did something that a CUDA graph cannot record", _WITHOUT_GRAPHS),
+    CudaError(901, "cudaErrorStreamCaptureInvalidated",
+              "operation failed due to a previous error during capture",
+              "cuda-runtime/check-failed", "a call failed while a CUDA graph was being recorded",
+              _WITHOUT_GRAPHS),
     CudaError(999, "cudaErrorUnknown", "unknown error", "driver/unknown-error",
               "the driver is in a bad state, as after a suspend, or its nvidia_uvm is not loaded",
               "reload nvidia_uvm, or reboot", ("sudo rmmod nvidia_uvm; sudo modprobe nvidia_uvm",)),
@@ -149,6 +218,49 @@ ERRORS = (
 # fmt: on
 BY_NUMBER = {error.number: error for error in ERRORS}
 NO_DEVICE = 100
+
+# cuda.h names each error CUDA_ERROR_ and then the runtime's name in capitals, except these.
+_OTHER_DRIVER_NAMES = {
+    2: "OUT_OF_MEMORY",
+    3: "NOT_INITIALIZED",
+    46: "DEVICE_UNAVAILABLE",
+    200: "INVALID_IMAGE",
+    201: "INVALID_CONTEXT",
+    209: "NO_BINARY_FOR_GPU",
+    214: "ECC_UNCORRECTABLE",
+    400: "INVALID_HANDLE",
+    719: "LAUNCH_FAILED",
+}
+_ONLY_IN_THE_RUNTIME = (9, 12, 21, 35, 98)
+# The rest of cuda.h's errors. Each says that a program misused the API, and not why.
+# fmt: off
+RARE_DRIVER_NAMES = tuple(f"CUDA_ERROR_{name}" for name in (
+    "DEINITIALIZED", "PROFILER_DISABLED", "PROFILER_NOT_INITIALIZED", "PROFILER_ALREADY_STARTED",
+    "PROFILER_ALREADY_STOPPED", "CONTEXT_ALREADY_CURRENT", "MAP_FAILED", "UNMAP_FAILED",
+    "ARRAY_IS_MAPPED", "ALREADY_MAPPED", "ALREADY_ACQUIRED", "NOT_MAPPED_AS_ARRAY",
+    "NOT_MAPPED_AS_POINTER", "NOT_MAPPED", "UNSUPPORTED_LIMIT", "CONTEXT_ALREADY_IN_USE",
+    "INVALID_GRAPHICS_CONTEXT", "UNSUPPORTED_EXEC_AFFINITY", "UNSUPPORTED_DEVSIDE_SYNC",
+    "INVALID_SOURCE", "FILE_NOT_FOUND", "SHARED_OBJECT_SYMBOL_NOT_FOUND",
+    "SHARED_OBJECT_INIT_FAILED", "ILLEGAL_STATE", "LOSSY_QUERY", "NOT_FOUND", "NOT_READY",
+    "LAUNCH_INCOMPATIBLE_TEXTURING", "PEER_ACCESS_ALREADY_ENABLED", "PEER_ACCESS_NOT_ENABLED",
+    "PRIMARY_CONTEXT_ACTIVE", "CONTEXT_IS_DESTROYED", "HOST_MEMORY_ALREADY_REGISTERED",
+    "HOST_MEMORY_NOT_REGISTERED", "TENSOR_MEMORY_LEAK", "NOT_PERMITTED", "MPS_RPC_FAILURE",
+    "MPS_SERVER_NOT_READY", "MPS_MAX_CLIENTS_REACHED", "MPS_MAX_CONNECTIONS_REACHED",
+    "MPS_CLIENT_TERMINATED", "CDP_NOT_SUPPORTED", "CDP_VERSION_MISMATCH", "STREAM_CAPTURE_MERGE",
+    "STREAM_CAPTURE_UNMATCHED", "STREAM_CAPTURE_UNJOINED", "STREAM_CAPTURE_ISOLATION",
+    "STREAM_CAPTURE_IMPLICIT", "CAPTURED_EVENT", "STREAM_CAPTURE_WRONG_THREAD", "TIMEOUT",
+    "GRAPH_EXEC_UPDATE_FAILURE", "EXTERNAL_DEVICE", "INVALID_CLUSTER_SIZE", "FUNCTION_NOT_LOADED",
+    "INVALID_RESOURCE_TYPE", "INVALID_RESOURCE_CONFIGURATION", "KEY_ROTATION",
+))
+# fmt: on
+
+
+def driver_name(error: CudaError) -> str | None:
+    """Return the name that the driver API gives this error, if it has the error at all."""
+    if error.number in _ONLY_IN_THE_RUNTIME:
+        return None
+    words = "".join(f"_{c}" if c.isupper() else c for c in error.name.removeprefix("cudaError"))
+    return "CUDA_ERROR_" + _OTHER_DRIVER_NAMES.get(error.number, words[1:].upper())
 
 
 def error_in(text: str) -> CudaError | None:

@@ -1,8 +1,28 @@
 """Failures to load that name no symbol or library. Sources: glibc, dyld, CPython, NumPy, torch."""
 
-from abicheck.explain.rules.model import SCAN, Weight, rule
+from abicheck.explain.rules.common import MATCHING_TOOLKIT, ON_MACOS, PIP, WHICH_FILE
+from abicheck.explain.rules.model import SCAN, Weight, fix, rule, when
 
-_FIND = "find the file, and the command that fixes it"
+_AGAIN = "with pip's --force-reinstall --no-deps --no-cache-dir"
+_NUMPY_1 = fix(
+    "go back to NumPy 1, and restart the kernel if there is one",
+    f'{PIP} "numpy<2"',
+    otherwise=[fix("or upgrade the package that this names; torch needs 2.3 or later", SCAN)],
+)
+_FOR_THIS_CPU = fix(
+    "rebuild the binary on this CPU, or install its build for older ones. This finds and rebuilds "
+    "one in torch's cache",
+    "abicheck repair",
+    otherwise=[fix("in a virtual machine, pass the host's CPU type through, so that it has AVX")],
+)
+_CPU_CASES = (
+    when(
+        "llama_cpp\n libllama\n libggml",
+        "build llama-cpp-python on this machine, for this CPU",
+        f"{PIP} --force-reinstall --no-deps --no-cache-dir --no-binary llama-cpp-python "
+        "llama-cpp-python",
+    ),
+)
 
 # fmt: off
 RULES = (
@@ -13,7 +33,6 @@ RULES = (
          but is an incompatible architecture
          mach-o, but wrong architecture
          Exec format error
-         is not a supported wheel on this platform
          file in wrong format
          file format not recognized
          but attempting to link with file built for
@@ -24,7 +43,10 @@ RULES = (
          Bad CPU type in executable
          conflicts with target machine type
          Could not open '/lib64/ld-linux-x86-64.so.2'
-         """, "install the build for this machine's architecture", SCAN),
+         """, f"install its package again on this machine, {_AGAIN}", otherwise=[WHICH_FILE],
+         cases=[when(f"{ON_MACOS}\n mach-o", "use a Python of the Mac's own architecture (not one "
+                     f"under Rosetta), and install the package again {_AGAIN}",
+                     "python -c 'import platform; print(platform.machine())'")]),
     rule("wrong-platform/other-system", Weight.ROOT,
          "a file is for another operating system or release, or is not a binary at all", """
          invalid ELF header
@@ -38,7 +60,8 @@ RULES = (
          slice is not valid mach-o
          (load command 0x{any} is unknown)
          built for macOS {any} which is newer than running OS
-         """, "reinstall the package on this machine, rather than copying it here", SCAN),
+         """, f"install the package on this machine, {_AGAIN}, rather than copying it here",
+         otherwise=[WHICH_FILE]),
     rule("wrong-platform/truncated", Weight.CAUSE, "a library is cut short or damaged", """
          : file too short
          cannot read file data
@@ -46,7 +69,8 @@ RULES = (
          object file has no dynamic section
          invalid file offset
          mach-o file is too short
-         """, "reinstall or rebuild it; a full disk is the usual reason", SCAN),
+         """, f"see that the disk has room, and install its package again, {_AGAIN}",
+         otherwise=[WHICH_FILE]),
     rule("wrong-platform/page-size", Weight.CAUSE,
          "a library is not aligned for this kernel's pages, or was damaged by strip", """
          ELF load command address/offset not
@@ -62,18 +86,24 @@ RULES = (
     rule("glibc/executable-stack", Weight.CAUSE,
          "a library asks for an executable stack, which glibc 2.41 and later refuse", """
          cannot enable executable stack
-         """, "upgrade its package, or run `patchelf --clear-execstack` on it", SCAN),
+         """, "upgrade its package, or run `patchelf --clear-execstack` (0.18 or later) on the "
+         "library, and on any other that is then named; this lists them all", SCAN,
+         otherwise=[fix("or allow such stacks for this program, which makes it less safe",
+                        "export GLIBC_TUNABLES=glibc.rtld.execstack=2")],
+         cases=[when("libctranslate2", "upgrade CTranslate2", f'{PIP} "ctranslate2>=4.6"'),
+                when("onnxruntime_pybind11", "upgrade ONNX Runtime (or onnxruntime-gpu)",
+                     f"{PIP} --upgrade onnxruntime")]),
     rule("glibc/static-tls", Weight.CAUSE,
          "glibc has no static thread-local storage left for a library", """
          cannot allocate memory in static TLS block
          cannot load any more object with static TLS
-         """, "import its package first, or name the library in LD_PRELOAD"),
+         """, "import its package before all others, or set LD_PRELOAD to the whole path of the "
+         "library that the message names"),
     rule("cxx-runtime/not-linked", Weight.ROOT,
          "a library uses C++ but was linked by gcc instead of g++", """
          undefined symbol: __gxx_personality_v0
          """, "rebuild it, linking with g++"),
     rule("python-abi/wrong-tag", Weight.CAUSE, "a module was built for another Python", """
-         Python version mismatch: module was compiled for Python
          Module use of python{word}dll conflicts with this version of Python
          dynamic module does not define module export function
          dynamic module does not define init function
@@ -86,7 +116,8 @@ RULES = (
          SRE module mismatch
          bad magic number in
          was built for Python {any} but
-         """, "reinstall its package with the Python that runs it", SCAN),
+         """, f"install its package again with the Python that runs it, {_AGAIN}, and see that "
+         "PYTHONPATH names no other Python's packages", otherwise=[WHICH_FILE], confidence="likely"),
     rule("python-abi/wrong-tag", Weight.SYMPTOM,
          "a package's compiled module is not there for this Python", """
          No module named 'numpy.core._multiarray_umath'
@@ -109,22 +140,28 @@ RULES = (
          cannot import name 'cygrpc'
          cannot import name '_c_internal_utils'
          C extension: {any} not built
-         """, "reinstall it with the Python that runs it, and leave its source folder", SCAN),
+         """, f"install it again with the Python that runs it, {_AGAIN}, and run from outside "
+         "its source folder", otherwise=[WHICH_FILE],
+         cases=[when("_multiarray_umath", "install NumPy again with the Python that runs it, and "
+                     "see that PYTHONPATH names no other Python's packages",
+                     f"{PIP} --force-reinstall --no-cache-dir numpy")]),
     rule("numpy-abi/built-for-numpy-1", Weight.CAUSE,
          "a module was built against NumPy 1 and runs with NumPy 2", """
          A module that was compiled using NumPy 1.x cannot be run in
          _ARRAY_API not found
          numpy.dtype size changed {any} Expected 96 from C header, got 88
          compiled against ABI version 0x1000009
-         """, "upgrade the package that `abicheck scan` names, or install \"numpy<2\"", SCAN,
-         is_warning=True),
+         """, _NUMPY_1, is_warning=True),
     rule("numpy-abi/mismatch", Weight.CAUSE, "a module was built against another NumPy", """
          numpy.{word} has the wrong size, try recompiling
          module was compiled against NumPy C-API version
          numpy.{word} size changed
          module compiled against ABI version
          module compiled against API version
-         """, "upgrade NumPy, or reinstall the package in the traceback against this one"),
+         """, "upgrade NumPy, as the module was built against a newer one",
+         f"{PIP} --upgrade numpy", confidence="likely",
+         otherwise=[fix("or rebuild the package in the traceback against this NumPy, with pip's "
+                        "--no-binary and --no-build-isolation")]),
     rule("numpy-abi/mismatch", Weight.SYMPTOM,
          "NumPy's C API did not start, as when a module was built against another NumPy", """
          numpy.core.multiarray failed to import
@@ -137,8 +174,10 @@ RULES = (
          expected np.ndarray (got numpy.ndarray)
          Cannot convert numpy.ndarray to numpy.ndarray
          object __array__ method not producing an array
+         """, _NUMPY_1),
+    rule("numpy-abi/mismatch", Weight.CAUSE, "this Numba does not know this NumPy", """
          Numba needs NumPy
-         """, _FIND, SCAN),
+         """, "upgrade Numba, which also brings a NumPy that it accepts", f"{PIP} --upgrade numba"),
     rule("cpu-isa/illegal-instruction", Weight.CAUSE,
          "a binary uses instructions that this CPU lacks", """
          Fatal Python error: Illegal instruction
@@ -161,8 +200,7 @@ RULES = (
          doesn't support AVX
          does not support AVX
          requires {any} CPU with AVX
-         """, "rebuild it on this CPU, or install a build for older ones",
-         "abicheck repair", is_warning=True),
+         """, _FOR_THIS_CPU, cases=_CPU_CASES, is_warning=True),
     rule("cpu-isa/illegal-instruction", Weight.SYMPTOM,
          "the process died of SIGILL: a binary uses instructions that this CPU lacks", """
          exitcode: -4
@@ -183,52 +221,7 @@ RULES = (
          returned non-zero exit status -4
          status=4/ILL
          Illegal instruction
-         """, "rebuild it on this CPU, or install a build for older ones", "abicheck repair"),
-    rule("windows-dll/vc-runtime-missing", Weight.ROOT, "the Visual C++ runtime is missing", """
-         Microsoft Visual C++ Redistributable is not installed
-         vcruntime140{word}dll was not found
-         msvcp140{word}dll was not found
-         """, "install Microsoft's current Visual C++ Redistributable", is_warning=True),
-    rule("windows-dll/not-found", Weight.SYMPTOM,
-         "Windows did not find a DLL (error 126). It names the file asked for, but what is "
-         "missing is usually one that this file needs", """
-         WinError 126
-         Error 126
-         error code 126
-         (or one of its dependencies). Try using the full path
-         The specified module could not be found
-         Could not find module '{any}.dll'
-         Could not find module '{any}.pyd'
-         The code execution cannot proceed because
-         找不到指定的模块
-         """, "name the DLL that is really missing", SCAN),
-    rule("windows-dll/missing-export", Weight.SYMPTOM,
-         "a DLL lacks a function that is asked of it (error 127), most often because a package "
-         "was built for another torch", """
-         WinError 127
-         The specified procedure could not be found
-         procedure entry point {any} could not be located
-         找不到指定的程序
-         WinError 182
-         Entry Point Not Found
-         0xc0000139
-         """, "name the function, and the package that is at odds", SCAN),
-    rule("windows-dll/bad-format", Weight.SYMPTOM,
-         "a file is not a DLL for this Python (error 193): 32-bit, for Linux, or damaged", """
-         WinError 193
-         is not a valid Win32 application
-         不是有效的 Win32
-         """, _FIND, SCAN),
-    rule("windows-dll/init-failed", Weight.SYMPTOM,
-         "a DLL's initialiser failed (error 1114), often on an old msvcp140.dll that another "
-         "package loaded first", """
-         WinError 1114
-         initialization routine failed
-         """, "update the Visual C++ Redistributable, and import torch before Qt", SCAN),
-    rule("windows-dll/not-found", Weight.AFTERMATH, "Windows could not load a DLL", """
-         DLL load failed
-         0xc0000135
-         """, "name the DLL or function that is really missing", SCAN, confidence="likely"),
+         """, _FOR_THIS_CPU, cases=_CPU_CASES),
     rule("cxx-runtime/version-too-old", Weight.CAUSE,
          "the linker's libstdc++ is older than the one that a library was built with", """
          undefined reference to `{any}@GLIBCXX_
@@ -236,7 +229,8 @@ RULES = (
          undefined reference to `std::__throw_
          undefined reference to `std::__exception_ptr
          undefined reference to `__cxa_
-         """, "link with a newer GCC"),
+         """, "link with a GCC as new as the one that built the library. In conda, update its "
+         "runtime", "conda install -y -c conda-forge libstdcxx-ng", confidence="likely"),
     rule("glibc/version-too-old", Weight.CAUSE,
          "a binary needs a newer glibc than this system's, or than the linker's sysroot", """
          undefined reference to `{any}@GLIBC_
@@ -255,7 +249,7 @@ RULES = (
          "the linker meets NVIDIA libraries of different versions", """
          undefined reference to `{any}@libcu
          undefined reference to `{any}@libnv
-         """, "point CUDA_HOME at a toolkit of torch's CUDA version"),
+         """, MATCHING_TOOLKIT),
     rule("torch-abi/missing-symbol", Weight.SYMPTOM,
          "the linker does not find a function of torch's: its headers and libraries differ", """
          undefined reference to `c10::

@@ -73,7 +73,7 @@ def rule(
     weight: Weight,
     message: str,
     phrases: str,
-    step: str,
+    step: str | Fix,
     *commands: str,
     confidence: Confidence | None = None,
     is_warning: bool = False,
@@ -96,11 +96,14 @@ def rule(
     return Rule(weight, _lines(phrases), finding, is_warning, _lines(only_with), tuple(cases))
 
 
-def fix(step: str, *commands: str, otherwise: Iterable[Fix] = ()) -> Fix:
+def fix(step: str | Fix, *commands: str, otherwise: Iterable[Fix] = ()) -> Fix:
+    """Make a fix, or give more alternatives to one that exists."""
+    if isinstance(step, Fix):
+        return step._replace(alternatives=(*step.alternatives, *otherwise))
     return Fix(step, commands, tuple(otherwise))
 
 
-def when(signs: str, step: str, *commands: str, otherwise: Iterable[Fix] = ()) -> Case:
+def when(signs: str, step: str | Fix, *commands: str, otherwise: Iterable[Fix] = ()) -> Case:
     """Make a case of a rule. `signs` has one phrase on each line."""
     return Case(_lines(signs), fix(step, *commands, otherwise=otherwise))
 

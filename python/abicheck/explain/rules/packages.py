@@ -2,7 +2,35 @@
 
 from typing import NamedTuple
 
-from abicheck.explain.rules.model import SCAN, Weight, rule
+from abicheck.explain.rules.common import (
+    IN_VLLM,
+    MATCH_THE_PACKAGES,
+    ON_WINDOWS,
+    PIP,
+    UNINSTALL,
+    WITHOUT_XFORMERS,
+)
+from abicheck.explain.rules.model import SCAN, Weight, fix, rule, when
+
+_FROM_ITS_CHECKOUT = fix(
+    "build the package's extension: in its checkout, with CUDA_HOME at a toolkit of torch's CUDA "
+    "version, install it and read the build's errors",
+    f"{PIP} -v --no-build-isolation -e .",
+    otherwise=[fix("if it was installed from a wheel, run from outside its source folder")],
+)
+_APEX = fix(
+    "build Apex again, in its checkout, with its extensions, which it leaves out unless asked. "
+    "nvcc must be of torch's CUDA version",
+    "export APEX_CPP_EXT=1 APEX_CUDA_EXT=1",
+    f"{PIP} -v --no-build-isolation --no-cache-dir .",
+    otherwise=[
+        fix("in an older checkout", "python setup.py install --cpp_ext --cuda_ext"),
+        fix("or, where the program can do without it, remove it", f"{UNINSTALL} apex"),
+    ],
+)
+_TORCHCODEC_PAIRS = (
+    "0.2 for torch 2.6, 0.5 for 2.7, 0.7 for 2.8, 0.9 for 2.9, 0.10 for 2.10, the latest from 2.11"
+)
 
 # fmt: off
 RULES = (
@@ -21,105 +49,84 @@ RULES = (
          operator torchaudio::{word} does not exist
          operator _C::{word} does not exist
          referenced unknown base type "torch::
-         """, "see the hidden error, and the release to install", SCAN),
+         """, MATCH_THE_PACKAGES, otherwise=[fix("to see the hidden error", SCAN)]),
+    rule("torch-abi/pin-mismatch", Weight.ROOT, "TorchCodec was built for another torch", """
+         libtorchcodec_{word}.so: undefined symbol: _Z
+         libtorchcodec_{word}.so: undefined symbol: torch_
+         libtorchcodec_{word}.so: undefined symbol: aoti_
+         """, f"install the release for your torch: {_TORCHCODEC_PAIRS}. This picks it",
+         *MATCH_THE_PACKAGES.commands),
     rule("torch-abi/pin-mismatch", Weight.CAUSE,
-         "a package was built for another torch than the one installed", """
+         "DeepSpeed's prebuilt ops are for another torch than the one installed", """
          PyTorch version mismatch! DeepSpeed ops were compiled and installed
          CUDA version mismatch! DeepSpeed ops were compiled and installed
-         is not compatible with this version of TorchCodec
+         """, "install it again without them, so that it builds each when it is first used",
+         "export DS_BUILD_OPS=0", f"{PIP} --force-reinstall --no-deps --no-cache-dir deepspeed"),
+    rule("torch-abi/pin-mismatch", Weight.CAUSE,
+         "a package was built for another torch than the one installed", """
          Detected that PyTorch and torch{any} were compiled with different
          was compiled against PyTorch {any} but
          was built for PyTorch {any} but
-         """, "install the release that `abicheck scan` names for this torch", SCAN),
+         """, MATCH_THE_PACKAGES),
     rule("torch-abi/pin-mismatch", Weight.REMARK,
          "xFormers was built for another torch, and runs without its kernels", """
          xFormers can't load C++/CUDA extensions
          xFormers wasn't build with CUDA support
-         """, "install the release that `abicheck scan` names for this torch", SCAN,
-         confidence="likely"),
-    rule("torch-abi/cpu-only-torch", Weight.CAUSE, "this torch is a CPU-only build", """
-         Torch not compiled with CUDA enabled
-         PyTorch is not linked with support for cuda devices
-         module 'torch._C' has no attribute '_cuda_
-         """, "install a CUDA build; on the GPU machine this gives the command", SCAN),
-    rule("torch-abi/other-variant", Weight.SYMPTOM,
-         "a package was built without CUDA, and is given CUDA tensors", """
-         Could not run 'torchvision::{any} with arguments from the 'CUDA' backend
-         Not compiled with CUDA support
-         Not compiled with GPU support
-         implementation for device cuda:{any} not found
-         """, "install its CUDA build, from the index that torch came from", SCAN),
+         """, MATCH_THE_PACKAGES, otherwise=[WITHOUT_XFORMERS], confidence="likely"),
+    rule("torch-abi/pin-mismatch", Weight.REMARK,
+         "torchao was built for another torch, and runs without its kernels", """
+         Skipping import of cpp extensions due to incompatible torch version
+         """, "nothing, unless you use its kernels. Then install the torchao for your torch",
+         *MATCH_THE_PACKAGES.commands),
+    rule("toolchain/not-built", Weight.SYMPTOM, "Apex is installed without its extensions", """
+         No module named 'fused_layer_norm_cuda'
+         No module named 'amp_C'
+         No module named 'apex_C'
+         No module named 'fused_weight_gradient_mlp_cuda'
+         No module named 'scaled_upper_triang_masked_softmax_cuda'
+         No module named 'scaled_masked_softmax_cuda'
+         apex.optimizers.FusedAdam requires cuda extensions
+         fused_weight_gradient_mlp_cuda module is not found
+         """, _APEX),
+    rule("toolchain/not-built", Weight.SYMPTOM, "mmcv is installed without its compiled ops", """
+         No module named 'mmcv._ext'
+         """, "replace it with the full build for your torch (mmcv from 2.0, mmcv-full before)",
+         f"{UNINSTALL} mmcv mmcv-lite mmcv-full", f"{PIP} openmim", "mim install mmcv"),
+    rule("toolchain/not-built", Weight.SYMPTOM,
+         "FlashAttention's optional extensions are not a part of its wheel", """
+         No module named 'dropout_layer_norm'
+         No module named 'fused_dense_lib'
+         No module named 'rotary_emb'
+         No module named 'xentropy_cuda_lib'
+         """, "in a checkout of flash-attention at your release, build the one that is named from "
+         "its folder: csrc/layer_norm, csrc/fused_dense_lib, csrc/rotary or csrc/xentropy",
+         f"{PIP} -v --no-build-isolation --no-cache-dir ."),
     rule("toolchain/not-built", Weight.AFTERMATH,
          "a package's compiled module is not there: it was never built, was built for another "
          "Python, or the package is imported from its source folder", """
          No module named '{word}._C'
          No module named '{word}._ext'
          No module named '{word}_cuda'
-         No module named 'amp_C'
+         No module named 'MultiScaleDeformableAttention'
+         No module named 'diff_gaussian_rasterization'
+         No module named 'simple_knn'
          cannot import name '_C' from
          name '_C' is not defined
+         name 'selective_scan_cuda' is not defined
          Failed to load custom C++ ops
-         """, "reinstall it with --no-build-isolation, and read the build's errors", SCAN),
-    rule("missing-library/not-found", Weight.SYMPTOM,
-         "a package found no library that it can work with, most often FFmpeg or libsndfile", """
-         Could not load libtorchcodec
-         Failed to intialize FFmpeg extension
-         sndfile library not found
-         cannot load MPI library
-         Unable to find {any} shared library
-         """, "see which library, or which torch, it lacks", SCAN),
-    rule("bitsandbytes-setup/no-library", Weight.CAUSE,
-         "bitsandbytes has no library for this CUDA version", """
-         Could not find the bitsandbytes CUDA binary
-         Required library version not found: libbitsandbytes
-         Configured CUDA binary not found at
-         Configured ROCm binary not found at
-         libbitsandbytes_{word} not found at
-         """, "see which it picks, and the least that fixes it", SCAN, is_warning=True),
-    rule("bitsandbytes-setup/no-dll", Weight.ROOT,
-         "this bitsandbytes is for Linux only, and runs on Windows", """
-         argument of type 'WindowsPath' is not iterable
-         """, "install a release with Windows DLLs", 'python -m pip install "bitsandbytes>=0.43"',
-         is_warning=True),
-    rule("bitsandbytes-setup/cpu-library", Weight.ROOT,
-         "bitsandbytes fell back to its CPU library, which lacks the GPU functions", """
-         libbitsandbytes_cpu.so: undefined symbol: c
-         not available in CPU-only version of bitsandbytes
-         """, "see why it did, and the least that fixes it", SCAN),
-    rule("bitsandbytes-setup/missing-export", Weight.SYMPTOM,
-         "bitsandbytes has no working library behind its Python", """
-         CUDA Setup failed despite GPU being available
-         CUDA Setup failed despite CUDA being available
-         CUDA SETUP: Setup Failed
-         Could not load bitsandbytes native library
-         bitsandbytes library load error
-         Native code method attempted to call: lib.
-         'NoneType' object has no attribute 'cquantize
-         'NoneType' object has no attribute 'cdequantize
-         'NoneType' object has no attribute 'cget_
-         'NoneType' object has no attribute 'cadam
-         function 'cget_col_row_stats' not found
-         function 'cquantize_blockwise{any} not found
-         name 'str2optimizer{any} is not defined
-         'NoneType' object has no attribute 'cint8
-         'NoneType' object has no attribute 'cigemm
-         'NoneType' object has no attribute 'cgemm_4bit
-         'NoneType' object has no attribute 'get_context'
-         function 'c{any}' not found {any} bitsandbytes
-         bitsandbytes/cextension.py {any} in <module>
-         cuda_setup/main.py", line {any} in
-         CUDA is required but not available for bitsandbytes
-         CUDA SETUP: Something unexpected happened
-         CUDA SETUP: Problem: The main issue seems to be
-         CUDA VERSION MISMATCH {any} bitsandbytes
-         """, "see which library it picks, and why that fails", SCAN, is_warning=True),
-    rule("bitsandbytes-setup/cpu-library", Weight.REMARK,
-         "bitsandbytes runs on its CPU library, so 8-bit and 4-bit GPU work will fail", """
-         version of bitsandbytes was compiled without GPU support
-         CUDA SETUP: Loading binary {any} libbitsandbytes_cpu
-         CUDA SETUP: CUDA detection failed
-         CUDA SETUP: WARNING! libcuda.so not found
-         """, "see why, on the GPU machine", SCAN, confidence="likely"),
+         """, _FROM_ITS_CHECKOUT, confidence="likely",
+         cases=[when(f"{IN_VLLM}", "run from outside vLLM's source folder, whose vllm/ hides the "
+                     "installed package. To use the checkout, install it with prebuilt kernels",
+                     "export VLLM_USE_PRECOMPILED=1", f"{PIP} -e .")]),
+    rule("not-abi/missing-module", Weight.SYMPTOM, "flash-attn is asked for, and not installed", """
+         No module named 'flash_attn'
+         the package flash_attn seems to be not installed
+         not found in your environment: flash_attn
+         """, "install it, after torch", f"{PIP} ninja packaging psutil wheel",
+         f"{PIP} --no-build-isolation flash-attn",
+         otherwise=[fix("or do without: pass attn_implementation='sdpa' to from_pretrained")],
+         cases=[when(ON_WINDOWS, "do without, as it has no official wheel for Windows: pass "
+                     "attn_implementation='sdpa' to from_pretrained")]),
 )
 # fmt: on
 

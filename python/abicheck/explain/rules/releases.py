@@ -1,0 +1,161 @@
+"""Packages whose releases do not suit each other. Source: each project's code and release notes."""
+
+from abicheck.explain.rules.common import PIP, UNINSTALL
+from abicheck.explain.rules.model import Rule, Weight, fix, rule, when
+
+
+def _removed(what: str, phrases: str, step: str, requirements: str, instead: str = "") -> Rule:
+    """Make the rule for a Python name that is missing, which the named releases have or avoid."""
+    return rule(
+        "not-abi/removed-api",
+        Weight.CAUSE,
+        what,
+        phrases,
+        step,
+        *([f"{PIP} {requirements}"] if requirements else []),
+        otherwise=[fix(instead)] if instead else [],
+        confidence="likely",
+    )
+
+
+_BOTH_ANEW = f"{PIP} --upgrade --force-reinstall --no-deps --no-cache-dir --no-build-isolation"
+_NEWER_TORCH = "--upgrade torch torchvision torchaudio"
+
+# fmt: off
+RULES = (
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "mamba-ssm calls causal-conv1d's compiled module with another release's arguments", """
+         causal_conv1d_{word}(): incompatible function arguments
+         """, "install releases of the two that were made for each other: the latest of both",
+         f"{_BOTH_ANEW} causal-conv1d mamba-ssm",
+         otherwise=[fix("a project with its own copy of Mamba 1.1, as Vim has, needs this one",
+                        f"{PIP} --no-build-isolation causal-conv1d==1.1.1")]),
+    rule("packaging/release-mismatch", Weight.SYMPTOM,
+         "a compiled function was called with arguments that it does not take: its module is of "
+         "another release than the Python that calls it, or an argument has the wrong type", """
+         (): incompatible function arguments
+         incompatible constructor arguments. The following
+         """, "install the release of that compiled package that the caller asks for, or rebuild "
+         "it from the project's own source. Otherwise compare the types in the message",
+         confidence="possible",
+         cases=[when("flash_attn", "install the flash-attn release that the caller was written "
+                     "for; its compiled functions change between minor releases. Remove any second "
+                     "copy first", f"{UNINSTALL} flash-attn",
+                     f"{PIP} --no-build-isolation --no-cache-dir flash-attn"),
+                when("rasterize_gaussians", "install the project's own fork of the rasteriser, "
+                     "from its submodules folder", f"{UNINSTALL} diff-gaussian-rasterization",
+                     f"{PIP} --no-build-isolation ./submodules/diff-gaussian-rasterization")]),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "FlashInfer's prebuilt kernels are of another release than FlashInfer", """
+         does not match flashinfer version
+         """, "install them at the version of flashinfer-python", "flashinfer download-kernels",
+         otherwise=[fix("or remove them, and let it compile its kernels with nvcc",
+                        f"{UNINSTALL} flashinfer-cubin flashinfer-jit-cache")]),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "mmcv is outside the range that this OpenMMLab package accepts", """
+         MMCV=={any} is used but incompatible
+         """, "install an mmcv in the range that the message gives. For mmdet 3 and mmseg 1",
+         f"{PIP} openmim", 'mim install "mmcv>=2.0.0,<2.2.0"',
+         cases=[when("install mmcv>=1.", "install an mmcv-full in the range that the message gives",
+                     f"{UNINSTALL} mmcv", f"{PIP} openmim", 'mim install "mmcv-full<2"')]),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "xFormers accepts only a narrow range of flash-attn releases", """
+         Requires Flash-Attention version {any} but got
+         """, "install a flash-attn in the range that the message gives, or remove it, so that "
+         "xFormers uses its own", f"{UNINSTALL} flash-attn"),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "several OpenCV packages have overwritten each other's files", """
+         module 'cv2.dnn' has no attribute 'DictValue'
+         partially initialized module 'cv2' has no attribute
+         """, "remove them all, and install one", f"{UNINSTALL} opencv-python "
+         "opencv-python-headless opencv-contrib-python opencv-contrib-python-headless",
+         f"{PIP} opencv-python", confidence="likely"),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "generated protobuf code is older than the protobuf runtime allows", """
+         Descriptors cannot be created directly
+         Descriptors cannot not be created directly
+         """, "install the last protobuf that accepts it", f'{PIP} "protobuf==3.20.*"',
+         otherwise=[fix("or use the slower Python implementation",
+                        "export PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python")]),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "one C++ type was registered twice: two copies of a compiled module are loaded", """
+         generic_type: type "{word}" is already registered
+         """, "restart the process. If it persists, uninstall the package until no copy is left "
+         "(its CPU and GPU builds count as two), and install one", confidence="likely"),
+    rule("not-abi/missing-module", Weight.CAUSE, "torchaudio 2.9 and later decode with TorchCodec",
+         """
+         TorchCodec is required for
+         please install 'torchcodec'
+         """, "install the release for your torch (0.9 for torch 2.9, 0.10 for 2.10), and FFmpeg",
+         f"{PIP} torchcodec"),
+    _removed("torchaudio 2.9 removed this, with its own audio back ends", """
+             module 'torchaudio' has no attribute 'list_audio_backends'
+             module 'torchaudio' has no attribute 'set_audio_backend'
+             module 'torchaudio' has no attribute 'get_audio_backend'
+             module 'torchaudio' has no attribute 'AudioMetaData'
+             module 'torchaudio' has no attribute 'info'
+             module 'torchaudio' has no attribute 'sox_effects'
+             module 'torchaudio' has no attribute 'io'
+             No module named 'torchaudio.backend'
+             No module named 'torchaudio.io'
+             """, "go back to 2.8, with its torch", '"torch==2.8.*" "torchaudio==2.8.*"',
+             "or upgrade the package that calls it, or take the call out"),
+    _removed("torchvision 0.17 removed transforms.functional_tensor",
+             "No module named 'torchvision.transforms.functional_tensor'",
+             "in the file that imports it (in BasicSR, data/degradations.py), import from "
+             "torchvision.transforms.functional", "", "or use torchvision 0.16 with torch 2.1"),
+    _removed("torchvision removed models.utils", "No module named 'torchvision.models.utils'",
+             "import load_state_dict_from_url from torch.hub", ""),
+    _removed("torch 2 removed torch._six", "No module named 'torch._six'\n from 'torch._six'",
+             "upgrade the package that imports it. In your own code, take inf from torch and "
+             "container_abcs from collections.abc, and use str for string_classes", ""),
+    _removed("a package needs a newer torch than this one", """
+             module 'torch.library' has no attribute 'register_fake'
+             module 'torch.library' has no attribute 'custom_op'
+             module 'torch' has no attribute 'float8_e
+             module 'torch' has no attribute 'float4_e
+             module 'torch' has no attribute 'int1'
+             module 'torch' has no attribute 'uint1
+             module 'torch' has no attribute 'uint64'
+             module 'torch' has no attribute 'xpu'
+             module 'torch' has no attribute 'accelerator'
+             module 'torch' has no attribute 'compiler'
+             module 'torch' has no attribute 'get_default_device'
+             module 'torch.nn' has no attribute 'RMSNorm'
+             module 'torch.compiler' has no attribute 'is_compiling'
+             module 'torch.amp' has no attribute 'custom_fwd'
+             module 'torch.amp' has no attribute 'GradScaler'
+             module 'torch.utils._pytree' has no attribute 'register_
+             has no attribute 'scaled_dot_product_attention'
+             No module named 'torch.nn.attention
+             require users to upgrade torch to at least
+             """, "upgrade torch, together with the packages that are built for it", _NEWER_TORCH,
+             "or keep torch, and install an older release of the package in the traceback's last "
+             "frame"),
+    _removed("DeepSpeed before 0.14.1 imports a name that torch 2.4 dropped",
+             "cannot import name 'log' from 'torch.distributed.elastic.agent.server.api'\n"
+             "cannot import name '_get_socket_with_port'", "upgrade it", "--upgrade deepspeed"),
+    _removed("NumPy 1.24 removed its aliases of Python's own types", """
+             module 'numpy' has no attribute 'float'
+             module 'numpy' has no attribute 'int'
+             module 'numpy' has no attribute 'bool'
+             module 'numpy' has no attribute 'object'
+             """, "write float, int, bool or object in their place, or upgrade the package that "
+             "uses them", "", "or, on Python 3.11 and older, install numpy==1.23.5"),
+    _removed("NumPy 2 removed this", """
+             was removed in the NumPy 2.0 release
+             No module named 'numpy.lib.function_base'
+             module 'numpy' has no attribute 'bool8'
+             """, "go back to NumPy 1", '"numpy<2"', "or upgrade the package that uses it"),
+    _removed("huggingface_hub 0.26 removed cached_download",
+             "cannot import name 'cached_download' from 'huggingface_hub'",
+             "upgrade the package that imports it, most often diffusers", "--upgrade diffusers",
+             "or install huggingface_hub==0.25.2"),
+    _removed("this transformers is older than the model",
+             "but Transformers does not recognize this architecture", "upgrade it",
+             "--upgrade transformers"),
+    _removed("transformers finds no bitsandbytes that is new enough and can use a GPU",
+             "quantization requires the latest version of bitsandbytes",
+             "upgrade it, and restart the kernel if there is one", "--upgrade bitsandbytes"),
+)
+# fmt: on

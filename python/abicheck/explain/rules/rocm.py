@@ -1,0 +1,106 @@
+"""Failures on AMD GPUs. Sources: HIP's error strings, rocBLAS, MIOpen, ROCm's guides."""
+
+from abicheck.explain.rules.common import APT, PIP, TORCH_INDEX
+from abicheck.explain.rules.model import Case, Weight, fix, rule, when
+
+_WHICH_TARGET = "rocminfo | grep -m1 -o 'gfx[0-9a-f]*'"
+_NEWER_BUILD = fix(
+    "install a torch for a newer ROCm, which has code for more GPUs",
+    f"{PIP} --force-reinstall torch torchvision torchaudio --index-url {TORCH_INDEX}/rocm7.1",
+)
+
+
+def _runs_code_of(version: str, signs: str) -> Case:
+    """An override is sound only within one generation, whose GPUs share their instructions."""
+    return when(
+        "\n".join(signs.split(",")),
+        f"have it run the code for gfx{version.replace('.', '')}, which is of its own generation",
+        f"export HSA_OVERRIDE_GFX_VERSION={version}",
+        otherwise=[_NEWER_BUILD],
+    )
+
+
+# rocBLAS also lists the targets that it does have. So the ones that builds lack are tried first.
+_BY_TARGET = (
+    when(
+        "gfx803\n gfx1010\n gfx1012\n RX 580\n RX 5700\n RX 5500",
+        "PyTorch's ROCm builds no longer serve this generation, and no override makes them. Build "
+        "torch with this target in PYTORCH_ROCM_ARCH, or use AMD's own wheels if "
+        "github.com/ROCm/TheRock lists it",
+    ),
+    _runs_code_of(
+        "10.3.0", "gfx1031,gfx1032,gfx1034,gfx1035,RX 67,RX 66,RX 65,6700 XT,6700XT,Radeon 680M"
+    ),
+    _runs_code_of("11.0.0", "gfx1103,Radeon 780M"),
+    when("arch : gfx120\n RX 90\n 9070 XT", _NEWER_BUILD),
+    _runs_code_of(
+        "11.0.0", "gfx115,Radeon 890M,8060S,Strix Halo,gfx1102,gfx1101,RX 76,RX 77,RX 78"
+    ),
+    when("gfx120", _NEWER_BUILD),
+)
+
+# fmt: off
+RULES = (
+    rule("gpu-arch/no-rocm-code", Weight.ROOT, "this ROCm build has no code for this AMD GPU", """
+         HIP error: invalid device function
+         HIP error: no kernel image is available
+         HIP error: device kernel image is invalid
+         ROCm error: invalid device function
+         hipErrorInvalidDeviceFunction
+         hipErrorNoBinaryForGpu
+         HSA_STATUS_ERROR_INVALID_ISA
+         TensileLibrary{any} for GPU arch
+         """, "find the GPU's gfx target, and have it run the code of its own generation: 11.0.0 "
+         "for gfx11xx (RX 7000, Ryzen AI), 10.3.0 for gfx103x (RX 6000). An override from another "
+         "generation can hang the GPU", _WHICH_TARGET, "export HSA_OVERRIDE_GFX_VERSION=11.0.0",
+         otherwise=[_NEWER_BUILD,
+                    fix("if the CPU has graphics too, use only the card",
+                        "export HIP_VISIBLE_DEVICES=0")], cases=_BY_TARGET),
+    rule("driver/no-device", Weight.CAUSE, "ROCm sees no usable AMD GPU", """
+         No HIP GPUs are available
+         hipErrorNoDevice
+         no ROCm-capable device is detected
+         Unable to open /dev/kfd
+         """, "join the groups that own the GPU, and log in again. Give a container --device "
+         "/dev/kfd --device /dev/dri", 'sudo usermod -aG render,video "$USER"', confidence="likely",
+         otherwise=[fix("under WSL, torch must use /opt/rocm/lib's libhsa-runtime64.so, so move "
+                        "the copy in torch/lib aside")]),
+    rule("gpu-arch/unsupported-feature", Weight.CAUSE, "hipBLASLt does not serve this GPU", """
+         Attempting to use hipBLASLt on a unsupported architecture
+         HIPBLAS_STATUS_NOT_SUPPORTED
+         """, "have torch use hipBLAS", "export TORCH_BLAS_PREFER_HIPBLASLT=0", confidence="likely"),
+    rule("jit-cache/unwritable", Weight.CAUSE, "MIOpen cannot use its database of kernels", """
+         MIOpen Error: {any} SQLite
+         MIOpen Error: {any} sqlite_db
+         MIOpen{any}Cannot open database file
+         """, "keep it on a local disk", 'export MIOPEN_USER_DB_PATH="/tmp/miopen-$USER"',
+         'export MIOPEN_CUSTOM_CACHE_DIR="$MIOPEN_USER_DB_PATH"', 'mkdir -p "$MIOPEN_USER_DB_PATH"',
+         confidence="likely"),
+    rule("toolchain/missing-dependency", Weight.ROOT,
+         "ROCm's Clang chose the newest GCC here, whose C++ headers are not installed", """
+         fatal error: 'cmath' file not found
+         Could not find standard C++ header 'cmath'
+         """, "install them, for the highest number in /usr/lib/gcc/x86_64-linux-gnu",
+         f"{APT} libstdc++-12-dev", confidence="likely"),
+    rule("toolchain/no-nvcc", Weight.ROOT, "the build does not find ROCm's compiler or headers", """
+         ROCM_HOME environment variable is not set
+         hip/hip_runtime.h: No such file
+         hip/hip_runtime_api.h: No such file
+         hipcc: not found
+         """, "install the ROCm SDK of torch's ROCm version (AMD's rocm-hip-sdk), and name it",
+         "export ROCM_HOME=/opt/rocm ROCM_PATH=/opt/rocm"),
+    rule("cuda-runtime/illegal-access", Weight.SYMPTOM,
+         "a kernel on an AMD GPU read or wrote outside its memory", """
+         HIP error: an illegal memory access
+         Memory access fault by GPU node
+         HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION
+         """, "see that any HSA_OVERRIDE_GFX_VERSION is of this GPU's generation, then make "
+         "launches synchronous, so that the traceback names the kernel",
+         "export AMD_SERIALIZE_KERNEL=3", otherwise=[_NEWER_BUILD], confidence="possible"),
+    rule("cuda-runtime/check-failed", Weight.AFTERMATH, "a HIP call failed on an AMD GPU", """
+         HIP error:
+         miopenStatus
+         """, "make launches synchronous and logged, so that the failing call is named",
+         "export AMD_SERIALIZE_KERNEL=3 AMD_LOG_LEVEL=1", otherwise=[_NEWER_BUILD]),
+)
+# fmt: on

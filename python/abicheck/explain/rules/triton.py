@@ -1,0 +1,122 @@
+"""Triton's failures. Sources: Triton, torch's Inductor, triton-windows' README."""
+
+from abicheck.explain.rules.common import (
+    IN_TRITON,
+    IN_VLLM,
+    ON_MACOS,
+    ON_WINDOWS,
+    PIP,
+    UNINSTALL,
+    WITHOUT_COMPILE,
+)
+from abicheck.explain.rules.model import Rule, Weight, fix, rule, when
+
+_PAIRS = "3.1 for torch 2.5, 3.2 for 2.6, 3.3 for 2.7, 3.4 for 2.8, 3.5 for 2.9, 3.6 for 2.10"
+# Asking for the installed torch again changes only the dependencies that it pins.
+_TORCHS_OWN = fix(
+    f"install the Triton that this torch pins ({_PAIRS})",
+    f"{PIP} \"torch==$(python -c 'import torch; print(torch.__version__)')\"",
+)
+_THE_PORT = fix(
+    f"install Triton's Windows port, in the release for your torch ({_PAIRS})",
+    f"{PIP} triton-windows",
+)
+_TOOLKITS_PTXAS = (
+    'export TRITON_PTXAS_PATH="${CUDA_HOME:-/usr/local/cuda}/bin/ptxas"',
+    # From Triton 3.6, GPUs from sm_100 on have a ptxas of their own.
+    'export TRITON_PTXAS_BLACKWELL_PATH="$TRITON_PTXAS_PATH"',
+)
+
+
+def _dropped(phrases: str, release: str, torch: str) -> Rule:
+    """Make the rule for a name that this torch imports, and a later Triton no longer has."""
+    step = f"install an older Triton: torch {torch} needs one before {release} ({_PAIRS})"
+    return rule(
+        "packaging/release-mismatch",
+        Weight.CAUSE,
+        f"Triton is {release} or later, which is too new for this torch",
+        phrases,
+        step,
+        f'{PIP} "triton<{release}"',
+        otherwise=[_TORCHS_OWN, WITHOUT_COMPILE],
+        cases=[when(ON_WINDOWS, step, f'{PIP} "triton-windows<{release}"')],
+    )
+
+
+# fmt: off
+RULES = (
+    rule("toolchain/triton-ptxas", Weight.ROOT,
+         "the ptxas that Triton brings with it is older than this GPU", """
+         is not defined for option 'gpu-name'
+         Unsupported .version {any} current version is
+         """, "give Triton the ptxas of a CUDA toolkit that knows this GPU (12.8 for sm_120, 13 "
+         "for sm_103, sm_110 and sm_121)", *_TOOLKITS_PTXAS,
+         otherwise=[fix("or upgrade torch, which brings a newer Triton")],
+         only_with=f"{IN_TRITON}\n PTXASError\n `ptxas` stderr\n Internal Triton PTX",
+         cases=[when("Value 'sm_120\n Value 'sm_100", "upgrade to torch 2.7 or later for CUDA "
+                     "12.8, whose Triton (3.3 or later) knows this GPU",
+                     f"{PIP} --upgrade torch torchvision torchaudio --index-url "
+                     "https://download.pytorch.org/whl/cu128")]),
+    rule("toolchain/triton-ptxas", Weight.ROOT, "Triton finds no ptxas that it can run", """
+         Cannot find ptxas
+         Cannot find cuobjdump
+         Permission denied: '{any}/bin/ptxas
+         """, "name the CUDA toolkit's", *_TOOLKITS_PTXAS),
+    rule("packaging/release-mismatch", Weight.ROOT, "this Triton is older than the GPU or CUDA", """
+         computeCapability not supported
+         'sm_120' is not a recognized processor
+         'sm_120a' is not a recognized processor
+         Triton only support CUDA 10.0 or higher, but got CUDA version: 13
+         """, "upgrade torch, which brings the Triton that was made for it; 2.7 is the first for "
+         "RTX 50 cards, and 2.9 for CUDA 13", f"{PIP} --upgrade torch torchvision torchaudio",
+         confidence="likely",
+         cases=[when(ON_WINDOWS, "upgrade the port, with a torch for CUDA 12.8 or later "
+                     f"({_PAIRS})", f"{PIP} --upgrade triton-windows")]),
+    _dropped("cannot import name 'AttrsDescriptor'", "3.3", "2.6"),
+    _dropped("cannot import name 'triton_key'", "3.5", "2.8"),
+    _dropped("type object 'CompiledKernel' has no attribute 'launch_enter_hook'", "3.4", "2.7"),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "Triton 3.2 removed triton.ops, which bitsandbytes before 0.45.1 imports", """
+         No module named 'triton.ops'
+         """, "upgrade bitsandbytes", f'{PIP} "bitsandbytes>=0.45.1"',
+         otherwise=[fix("or, with torch 2.5, go back to its Triton", f'{PIP} "triton<3.2"')]),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "the installed Triton is not the release that this code was written for", """
+         cannot import name '{word}' from 'triton
+         module 'triton{word}' has no attribute
+         No module named 'triton.{word}'
+         'KernelMetadata' object has no attribute 'cluster_dims'
+         'CompiledKernel' object has no attribute
+         'JITFunction' object has no attribute
+         must be called with a dataclass type or instance {any} triton
+         """, _TORCHS_OWN, confidence="likely",
+         otherwise=[fix("if it has that one, upgrade the package whose frame is last in the "
+                        "traceback, or use the torch that it was released for")],
+         cases=[when(ON_WINDOWS, _THE_PORT.summary, f"{UNINSTALL} triton", *_THE_PORT.commands)]),
+    rule("wrong-platform/no-build", Weight.CAUSE,
+         "Triton is not installed. torch brings it only on Linux", """
+         No module named 'triton'
+         Cannot find a working triton installation
+         No package metadata was found for triton
+         """, "install it: triton on Linux, triton-windows on Windows, in the release for your "
+         f"torch ({_PAIRS})", f"{PIP} triton", otherwise=[WITHOUT_COMPILE],
+         cases=[when(ON_WINDOWS, _THE_PORT, otherwise=[WITHOUT_COMPILE]),
+                when(ON_MACOS, "there is none for macOS, so turn off the feature that needs it",
+                     *WITHOUT_COMPILE.commands)]),
+    rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this GPU is too old for Triton", """
+         too old to be supported by the triton GPU compiler
+         Triton only supports devices of CUDA Capability
+         """, "run without torch.compile", *WITHOUT_COMPILE.commands),
+    rule("cuda-runtime/launch-limits", Weight.CAUSE,
+         "a Triton kernel needs more shared memory than this GPU has", """
+         out of resource: shared memory
+         out of resource: triton_{any} Hardware limit
+         """, "lower num_stages (to 2, or 1) in that kernel's configuration, then halve its block "
+         "sizes if that is not enough",
+         cases=[when("flex_attention\n triton_tem_", "pass smaller blocks, as in kernel_options="
+                     "{'BLOCK_M': 32, 'BLOCK_N': 32, 'num_stages': 1}"),
+                when(IN_VLLM, "lower num_stages (to 2, or 1) or the block sizes in that kernel's "
+                     "configuration; for fused MoE that is the JSON file for this GPU. Use "
+                     "--dtype half if the model runs in float32")]),
+)
+# fmt: on

@@ -1,0 +1,78 @@
+"""The packages that hold the headers and link libraries which builds most often lack.
+
+Source: the file lists of Debian's and conda-forge's packages. A test resolves every name.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Development(NamedTuple):
+    project: str
+    headers: tuple[str, ...]  # As an #include spells them.
+    libraries: tuple[str, ...]  # As -l spells them.
+    debian: str
+    conda: str
+
+
+def _row(project: str, headers: str, libraries: str, debian: str, conda: str) -> Development:
+    return Development(project, tuple(headers.split()), tuple(libraries.split()), debian, conda)
+
+
+# fmt: off
+SYSTEM = (
+    _row("EGL", "EGL/egl.h KHR/khrplatform.h", "EGL", "libegl1-mesa-dev libgl1-mesa-dev",
+         "libegl-devel libgl-devel"),
+    _row("OpenGL", "GL/gl.h GL/glx.h", "GL", "libgl1-mesa-dev", "libgl-devel"),
+    _row("GLU", "GL/glu.h", "GLU", "libglu1-mesa-dev", "libglu"),
+    _row("GLEW", "GL/glew.h", "GLEW", "libglew-dev", "glew"),
+    _row("OSMesa", "GL/osmesa.h", "OSMesa", "libosmesa6-dev", '"mesalib<25.1"'),
+    _row("GLFW", "GLFW/glfw3.h", "glfw", "libglfw3-dev", "glfw"),
+    _row("GLM", "glm/glm.hpp", "", "libglm-dev", "glm"),
+    _row("Xlib", "X11/Xlib.h", "X11", "libx11-dev", "xorg-libx11 xorg-xorgproto"),
+    _row("Eigen", "Eigen/Core Eigen/Dense", "", "libeigen3-dev", "eigen"),
+    _row("sparsehash", "google/dense_hash_map", "", "libsparsehash-dev", "sparsehash"),
+    _row("Boost", "boost/{word}.hpp", "", "libboost-dev", "libboost-devel"),
+    _row("OpenBLAS", "cblas.h", "openblas", "libopenblas-dev", "openblas"),
+    _row("libaio", "libaio.h", "", "libaio-dev", "libaio"),
+    _row("libnuma", "numa.h numaif.h", "numa", "libnuma-dev", "libnuma"),
+    _row("MPI", "mpi.h", "mpi", "libopenmpi-dev", "openmpi"),
+    _row("libibverbs", "infiniband/verbs.h infiniband/mlx5dv.h", "ibverbs", "libibverbs-dev",
+         "rdma-core"),
+    _row("libxcrypt", "crypt.h", "crypt", "libcrypt-dev", "libxcrypt"),
+    _row("zlib", "zlib.h", "z", "zlib1g-dev", "zlib"),
+    _row("libjpeg", "jpeglib.h", "jpeg", "libjpeg-dev", "libjpeg-turbo"),
+    _row("libpng", "png.h", "png", "libpng-dev", "libpng"),
+    _row("OpenSSL", "openssl/ssl.h", "ssl", "libssl-dev", "openssl"),
+    _row("libffi", "ffi.h", "ffi", "libffi-dev", "libffi"),
+    _row("libsndfile", "sndfile.h", "sndfile", "libsndfile1-dev", "libsndfile"),
+    _row("PortAudio", "portaudio.h", "portaudio", "portaudio19-dev", "portaudio"),
+    _row("FFmpeg", "libavcodec/avcodec.h libavformat/avformat.h libavutil/avutil.h", "avcodec",
+         "libavcodec-dev libavformat-dev libavdevice-dev libavfilter-dev", "ffmpeg"),
+    _row("OpenCV", "opencv2/{word}.hpp", "", "libopencv-dev", "libopencv"),
+    _row("pybind11", "pybind11/pybind11.h", "", "pybind11-dev", "pybind11"),
+    _row("LLVM's OpenMP", "omp.h", "omp", "libomp-dev", "llvm-openmp"),
+    _row("the C library", "stdlib.h stdio.h", "", "build-essential", "c-compiler"),
+    _row("the C++ library", "", "stdc++", "build-essential", "cxx-compiler"),
+)
+# fmt: on
+
+# Debian puts these headers in a folder that a compiler does not search.
+DEBIANS_FOLDER = {
+    "Eigen": "/usr/include/eigen3",
+    "OpenCV": "/usr/include/opencv4",
+    "MPI": "/usr/lib/x86_64-linux-gnu/openmpi/include",
+}
+
+# A whole CUDA toolkit has all of these. A part of one, as conda's cuda-nvcc is, lacks most.
+OF_THE_TOOLKIT = (
+    *("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "cuda_fp16.h", "cuda_bf16.h"),
+    *("cuda_fp8.h", "cuda_profiler_api.h", "crt/host_config.h", "crt/host_defines.h", "nv/target"),
+    *("cublas_v2.h", "cublasLt.h", "cusparse.h", "cusolverDn.h", "cufft.h", "nvrtc.h"),
+    *("curand.h", "curand_kernel.h", "thrust/complex.h", "cub/cub.cuh", "cuda/std/{word}"),
+)
+TOOLKITS_LIBRARIES = ("cudart", "curand", "cublas", "cusparse", "cusolver", "cufft", "nvrtc")
+
+# These are no part of the toolkit. torch's own dependencies hold them, in nvidia/<folder>.
+IN_NVIDIAS_WHEELS = {"cudnn": "cudnn.h", "nccl": "nccl.h"}
