@@ -84,7 +84,7 @@ def test_the_cause(explain, log, code):
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.finding.code)
 def test_no_rule_is_hidden_behind_another_family(explain, rule):
     for phrase in rule.phrases:
-        (first, *_) = explain(re.sub(GAPS, "x", phrase) + " \n")
+        (first, *_) = explain(re.sub(GAPS, "x", " \n".join([phrase, *rule.only_with[:1], ""])))
         assert first.family == rule.finding.family, phrase
 
 

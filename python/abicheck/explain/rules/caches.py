@@ -9,7 +9,7 @@ _OF_YOUR_OWN = (
     'export TORCHINDUCTOR_CACHE_DIR="$HOME/inductor_cache"',
 )
 _ON_A_LOCAL_DISK = fix(
-    "give each job caches of its own, on the node's local disk. Clearing a shared one does not help",
+    "give each job caches of its own, on the node's local disk. Clearing a shared one is no cure",
     'export TRITON_CACHE_DIR="/tmp/triton-$USER-${SLURM_JOB_ID:-$$}"',
     'export TORCHINDUCTOR_CACHE_DIR="/tmp/inductor-$USER-${SLURM_JOB_ID:-$$}"',
 )

@@ -49,9 +49,9 @@ IN_INDUCTOR = "_inductor\n _dynamo\n InductorError\n BackendCompilerFailed"
 IN_A_NOTEBOOK = "ipykernel\n ipython-input\n Cell In[\n google.colab\n /kaggle/\n cell line:"
 ON_ROCM = "+rocm\n HIP error\n hipError\n /opt/rocm"
 
-# A shell replaces these with the CUDA version and the folder of the environment that failed.
-TORCHS_CUDA = "$(python -c 'import torch; print(torch.version.cuda)')"
-SITE_PACKAGES = """$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"""
+# explain/variables.py fills these in from the log, or has the command ask the machine.
+TORCHS_CUDA = "${CUDA}"
+SITE_PACKAGES = "${SITE}"
 
 MATCHING_TOOLKIT = fix(
     "install the whole CUDA toolkit of torch's CUDA version, point CUDA_HOME at it, and build "

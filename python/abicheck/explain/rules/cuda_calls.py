@@ -166,7 +166,7 @@ RULES = (
          """, "run once with a smaller batch, synchronous launches and no other CUDA on the "
          "library path. If it still fails, the traceback then names the real error",
          _BLOCKING, "unset LD_LIBRARY_PATH", confidence="possible",
-         otherwise=[fix("this tells whether the libraries are mixed, or too old for the GPU", SCAN)],
+         otherwise=[fix("this tells if the libraries are mixed, or too old for the GPU", SCAN)],
          cases=[when("faster_whisper\n ctranslate2\n whisperx", "use float16, as older CTranslate2 "
                      "has no int8 on RTX 50 cards (compute_type='float16'), or upgrade it",
                      f"{PIP} --upgrade ctranslate2")]),

@@ -17,7 +17,7 @@ RULES = (
          "a worker was forked after its parent had started CUDA, and cannot use it", """
          Cannot re-initialize CUDA in forked subprocess
          CUDA has been initialized before the `notebook_launcher`
-         """, "start workers with spawn: call torch.multiprocessing.set_start_method('spawn') under "
+         """, "spawn the workers: call torch.multiprocessing.set_start_method('spawn') under "
          "`if __name__ == '__main__':`, or do not touch CUDA before the fork",
          cases=[
              when(IN_VLLM, "have vLLM spawn its workers, and keep your own code under "

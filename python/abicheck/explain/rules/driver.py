@@ -115,7 +115,8 @@ RULES = (
          """, "see that the job was given a GPU (--gpus all, --gres=gpu:1), and that "
          "CUDA_VISIBLE_DEVICES, here or in the program, names only GPUs that this lists",
          "nvidia-smi -L", otherwise=[fix("if so, this tells what is wrong with the driver", PROBE)],
-         cases=[when(ON_MACOS, "a Mac has no CUDA: use the device 'mps' or 'cpu'"), _A_GPU_RUNTIME]),
+         cases=[when(ON_MACOS, "a Mac has no CUDA: use the device 'mps' or 'cpu'"),
+                _A_GPU_RUNTIME]),
     rule("cuda-libraries/off-the-path", Weight.ROOT,
          "cuDNN 9's parts are not on the loader's path, though pip installs them with torch", """
          Unable to load any of {libcudnn
@@ -187,9 +188,8 @@ RULES = (
          "torch is installed without the NVIDIA wheels that it depends on", """
          libcu{any}so.*[0-9] not found in the system path
          libnv{any}so.*[0-9] not found in the system path
-         """, "install torch again with its dependencies, which a lock file made on another system "
-         "leaves out", f"{PIP} --force-reinstall \"torch==$(python -m pip show torch | "
-         "sed -n 's/^Version: //p')\"", otherwise=[WHICH_FILE]),
+         """, "install torch's dependencies, which a lock file made on another system "
+         "leaves out", f'{PIP} "torch==${{TORCH_RELEASE}}"', otherwise=[WHICH_FILE]),
     rule("cuda-libraries/missing", Weight.CAUSE, "one of NVIDIA's libraries is not found", """
          Unable to load any of {cudnn
          Could not locate cudnn
@@ -216,7 +216,7 @@ RULES = (
          _on_the_path("cudnn", "cublas", "cuda_nvrtc", "cu13"), confidence="likely",
          otherwise=[fix("if it is not among them, this names the wheel that has it", SCAN)],
          cases=[when(f"{ON_WINDOWS}\n .dll", _DLLS_ON_PATH, otherwise=[fix(
-             "if torch has another version, install the CUDA or cuDNN of the number in its name")])]),
+             "if torch has another version, install the CUDA or cuDNN that its name gives")])]),
     rule("cuda-libraries/mixed-versions", Weight.CAUSE,
          "another cuDNN replaced the one that was wanted", """
          Loaded runtime CuDNN library: {any} but source was compiled with

@@ -117,7 +117,8 @@ RULES = (
          bad magic number in
          was built for Python {any} but
          """, f"install its package again with the Python that runs it, {_AGAIN}, and see that "
-         "PYTHONPATH names no other Python's packages", otherwise=[WHICH_FILE], confidence="likely"),
+         "PYTHONPATH names no other Python's packages", otherwise=[WHICH_FILE],
+         confidence="likely"),
     rule("python-abi/wrong-tag", Weight.SYMPTOM,
          "a package's compiled module is not there for this Python", """
          No module named 'numpy.core._multiarray_umath'

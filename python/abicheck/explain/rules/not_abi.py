@@ -56,7 +56,8 @@ RULES = (
          FAILED: [code=137]
          Killed ninja: build stopped
          Killed [{word}] /usr/local/cuda
-         """, "build again with fewer jobs; each can take 8 GB", "export MAX_JOBS=2 NVCC_THREADS=1"),
+         """, "build again with fewer jobs; each can take 8 GB",
+         "export MAX_JOBS=2 NVCC_THREADS=1"),
     rule("not-abi/out-of-memory", Weight.ROOT, "the model leaves too little room for its KV cache",
          """
          No available memory for the cache blocks
@@ -157,14 +158,14 @@ RULES = (
          invalid load key, '<'
          """, "download it again, and compare its size with its source's. In a clone, run "
          "`git lfs pull`", confidence="likely"),
-    rule("not-abi/checkpoint", Weight.CAUSE, "the checkpoint is from a GPU, and torch sees none", """
+    rule("not-abi/checkpoint", Weight.CAUSE, "the checkpoint needs a GPU, and torch sees none", """
          Attempting to deserialize object on a CUDA device
          """, "pass map_location='cpu' to torch.load. If there should be a GPU, this tells why "
          "torch does not see it", "abicheck doctor"),
-    rule("not-abi/unsupported-operation", Weight.CAUSE, "Apple's GPU back end lacks an operator", """
+    rule("not-abi/unsupported-operation", Weight.CAUSE, "the MPS back end lacks an operator", """
          is not currently implemented for the MPS device
          """, "let it run on the CPU, or upgrade torch", "export PYTORCH_ENABLE_MPS_FALLBACK=1"),
-    rule("not-abi/unsupported-operation", Weight.CAUSE, "Apple's GPU back end lacks this type", """
+    rule("not-abi/unsupported-operation", Weight.CAUSE, "the MPS back end lacks this type", """
          the MPS framework doesn't support float64
          BFloat16 is not supported on MPS
          to the MPS backend but it does not have support for that dtype
@@ -175,10 +176,10 @@ RULES = (
          not yet supported for torch.compile
          torch.compile is not supported on Python
          """, "upgrade torch (2.4 for Python 3.12, 2.6 for 3.13), or take out the torch.compile"),
-    rule("not-abi/unsupported-operation", Weight.CAUSE, "cuBLAS is not deterministic by default", """
+    rule("not-abi/unsupported-operation", Weight.CAUSE, "cuBLAS is not set to be deterministic", """
          you must set an environment variable before running your PyTorch application
          """, "make it so", "export CUBLAS_WORKSPACE_CONFIG=:4096:8"),
-    rule("not-abi/dtype", Weight.CAUSE, "a 16-bit model runs where an operator has no such type", """
+    rule("not-abi/dtype", Weight.CAUSE, "an operator has no 16-bit form on this device", """
          not implemented for 'Half'
          not implemented for 'BFloat16'
          """, "move the model to the GPU, or use float32 (model.float(), or the program's "

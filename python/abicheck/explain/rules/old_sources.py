@@ -42,7 +42,7 @@ RULES = (
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses FLT_MAX without including its header, as older toolkits allowed", """
          identifier "FLT_MAX" is undefined
-         """, "add #include <float.h> at the top of the file that the error names, and build again"),
+         """, "add #include <float.h> to the file that the error names, and build again"),
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses fixed-width integers without their header, which GCC 13 requires", """
          namespace "std" has no member "uintptr_t"
@@ -51,7 +51,7 @@ RULES = (
          'uint32_t' does not name a type
          'uint8_t' does not name a type
          is defined in header '<cstdint>'
-         """, "add #include <cstdint> at the top of the file that the error names, and build again"),
+         """, "add #include <cstdint> to the file that the error names, and build again"),
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses torch.utils.ffi, which torch 1.0 removed", """
          torch.utils.ffi is deprecated

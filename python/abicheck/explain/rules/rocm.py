@@ -68,7 +68,8 @@ RULES = (
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "hipBLASLt does not serve this GPU", """
          Attempting to use hipBLASLt on a unsupported architecture
          HIPBLAS_STATUS_NOT_SUPPORTED
-         """, "have torch use hipBLAS", "export TORCH_BLAS_PREFER_HIPBLASLT=0", confidence="likely"),
+         """, "have torch use hipBLAS", "export TORCH_BLAS_PREFER_HIPBLASLT=0",
+         confidence="likely"),
     rule("jit-cache/unwritable", Weight.CAUSE, "MIOpen cannot use its database of kernels", """
          MIOpen Error: {any} SQLite
          MIOpen Error: {any} sqlite_db

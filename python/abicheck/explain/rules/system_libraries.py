@@ -84,15 +84,20 @@ RULES = (
          FFmpeg extension is not available
          """, "install FFmpeg", f"{APT} ffmpeg", cases=_FFMPEG_CASES,
          otherwise=[fix("or take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH]),
-    _lacks("the ffmpeg program", "No such file or directory: 'ffmpeg'\n ffmpeg was not found but is "
-           "required\n No such file or directory: 'ffprobe'", "ffmpeg", "ffmpeg"),
+    _lacks("the ffmpeg program", """
+           No such file or directory: 'ffmpeg'
+           No such file or directory: 'ffprobe'
+           ffmpeg was not found but is required
+           """, "ffmpeg", "ffmpeg"),
     _lacks("libsndfile", "sndfile library not found\n cannot load library 'libsndfile",
            "libsndfile1", "libsndfile"),
     _lacks("PortAudio", "PortAudio library not found", "libportaudio2", "portaudio"),
-    _lacks("MPI", "cannot load MPI library\n Cannot compile MPI programs\n Cannot link MPI programs",
+    _lacks("MPI",
+           "cannot load MPI library\n Cannot compile MPI programs\n Cannot link MPI programs",
            "libopenmpi-dev", "openmpi mpi4py"),
     _lacks("zbar", "Unable to find zbar shared library", "libzbar0", "zbar"),
-    _lacks("EGL", "Unable to load EGL library\n 'NoneType' object has no attribute 'eglQueryString'",
+    _lacks("EGL",
+           "Unable to load EGL library\n 'NoneType' object has no attribute 'eglQueryString'",
            "libegl1 libgl1", "libegl libgl"),
     _lacks("OSMesa", "'NoneType' object has no attribute 'glGetError'", "libosmesa6 libgl1",
            '"mesalib<25.1"'),
@@ -115,12 +120,12 @@ RULES = (
          "Qt has no display, or lacks the libraries for one", """
          Could not load the Qt platform plugin "xcb"
          """, "install them", f"{APT} libxcb-cursor0 libxcb-xinerama0 libxkbcommon-x11-0",
-         otherwise=[fix("or, with no display, draw off screen", "export QT_QPA_PLATFORM=offscreen")],
+         otherwise=[fix("or draw off screen", "export QT_QPA_PLATFORM=offscreen")],
          confidence="likely"),
     rule("missing-library/system-package", Weight.CAUSE, "torchaudio has no back end for this file",
          "Couldn't find appropriate backend to handle uri\n No audio I/O backend is available",
          "install one, and see that the file exists", f"{PIP} soundfile", confidence="likely"),
-    rule("missing-library/system-package", Weight.ROOT, "LLVM's OpenMP runtime is not installed", """
+    rule("missing-library/system-package", Weight.ROOT, "LLVM's OpenMP is not installed", """
          Library not loaded: {word}libomp.dylib
          """, "install it", "brew install libomp"),
     rule("missing-library/not-found", Weight.SYMPTOM, "a package found no library to work with", """

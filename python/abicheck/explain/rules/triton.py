@@ -15,7 +15,7 @@ _PAIRS = "3.1 for torch 2.5, 3.2 for 2.6, 3.3 for 2.7, 3.4 for 2.8, 3.5 for 2.9,
 # Asking for the installed torch again changes only the dependencies that it pins.
 _TORCHS_OWN = fix(
     f"install the Triton that this torch pins ({_PAIRS})",
-    f"{PIP} \"torch==$(python -c 'import torch; print(torch.__version__)')\"",
+    f'{PIP} "torch==${{TORCH}}"',
 )
 _THE_PORT = fix(
     f"install Triton's Windows port, in the release for your torch ({_PAIRS})",

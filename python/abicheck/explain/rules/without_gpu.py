@@ -11,9 +11,6 @@ from abicheck.explain.rules.common import (
 )
 from abicheck.explain.rules.model import Weight, fix, rule, when
 
-_TORCHS_BUILD = '$(python -c \'import torch; print("cu" + torch.version.cuda.replace(".", ""))\')'
-_TORCHS_MINOR = '$(python -c \'import torch; print(*torch.__version__.split(".")[:2], sep=".")\')'
-_TORCHS_RELEASE = "$(python -c 'import torch; print(torch.__version__)')"
 _ON_A_MAC = when(ON_MACOS, "a Mac has no CUDA: use the device 'mps' or 'cpu' in place of 'cuda'")
 
 # fmt: off
@@ -32,13 +29,13 @@ RULES = (
          "torchvision is a CPU build, and is given CUDA tensors", """
          Could not run 'torchvision::{any} with arguments from the 'CUDA' backend
          """, "install torchvision from the index that torch came from", f"{UNINSTALL} torchvision",
-         f'{PIP} torchvision "torch=={_TORCHS_RELEASE}" --index-url "{TORCH_INDEX}/{_TORCHS_BUILD}"'),
+         f'{PIP} torchvision "torch==${{TORCH}}" --index-url "{TORCH_INDEX}/${{BUILD}}"'),
     rule("torch-abi/other-variant", Weight.SYMPTOM, "mmcv was built without its CUDA ops", """
          implementation for device cuda:{any} not found
          """, "install the same mmcv release again (mmcv-full before 2), from OpenMMLab's page for "
          "this torch and CUDA",
          f"{PIP} --force-reinstall --no-deps --no-cache-dir mmcv -f "
-         f'"https://download.openmmlab.com/mmcv/dist/{_TORCHS_BUILD}/torch{_TORCHS_MINOR}.0/index.html"'),
+         f'"https://download.openmmlab.com/mmcv/dist/${{BUILD}}/torch${{TORCH_MINOR}}.0/index.html"'),
     rule("torch-abi/other-variant", Weight.SYMPTOM,
          "a package was built without CUDA, because its build saw no GPU or toolkit", """
          Not compiled with CUDA support
@@ -50,14 +47,14 @@ RULES = (
          cases=[when("torch_scatter\n torch_sparse\n torch_cluster", "install PyG's wheels for "
                      "this torch and CUDA", f"{PIP} --force-reinstall --no-deps --no-cache-dir "
                      "torch-scatter torch-sparse torch-cluster -f "
-                     f'"https://data.pyg.org/whl/torch-{_TORCHS_MINOR}.0+{_TORCHS_BUILD}.html"')]),
+                     f'"https://data.pyg.org/whl/torch-${{TORCH_MINOR}}.0+${{BUILD}}.html"')]),
     rule("toolchain/built-without-gpu", Weight.CAUSE,
          "the ONNX Runtime that loads is the CPU one; the two packages share one folder", """
          Specified provider 'CUDAExecutionProvider' is not in available provider names
          """, "remove both, and install only the GPU one",
          f"{UNINSTALL} onnxruntime onnxruntime-gpu", f"{PIP} onnxruntime-gpu", is_warning=True,
          cases=[when(ON_MACOS + "\n CoreMLExecutionProvider",
-                     "a Mac has no CUDA: ask for CoreMLExecutionProvider or CPUExecutionProvider")]),
+                     "a Mac has no CUDA: ask for CoreMLExecutionProvider")]),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "llama.cpp was built without a GPU back end",
          """
          not compiled with GPU offload support
@@ -82,7 +79,7 @@ RULES = (
          Device API cuda is not enabled
          Device API gpu is not enabled
          """, "install it from DGL's page for this torch and CUDA", f"{UNINSTALL} dgl",
-         f'{PIP} dgl -f "https://data.dgl.ai/wheels/torch-{_TORCHS_MINOR}/{_TORCHS_BUILD}/repo.html"'),
+         f'{PIP} dgl -f "https://data.dgl.ai/wheels/torch-${{TORCH_MINOR}}/${{BUILD}}/repo.html"'),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this spconv is the CPU build", """
          not implemented for CPU ONLY build
          """, "replace it with the one for your CUDA (spconv-cu118 for CUDA 11)",
