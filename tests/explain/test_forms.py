@@ -109,7 +109,7 @@ def test_the_sieve_passes_every_phrase_and_little_else():
         line for lines in sieve.passages([quiet + loud + quiet * 2], PHRASES) for _, line in lines
     ]
     assert set(loud.split(b"\n")) <= set(read)
-    assert sum(map(len, read)) < 150000
+    assert sum(map(len, read)) - sum(map(len, worded)) < 120000
 
 
 @settings(

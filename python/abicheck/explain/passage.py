@@ -39,6 +39,11 @@ def _parts(phrase: str) -> list[bytes]:
     return [squeezed(part.encode()) for part in re.split(GAPS, phrase)]
 
 
+@cache
+def _longest_parts(phrases: tuple[str, ...]) -> list[tuple[str, bytes]]:
+    return [(phrase, max(_parts(phrase), key=len)) for phrase in phrases]
+
+
 class Passage:
     """A run of log lines. All positions are offsets into its squeezed text."""
 
@@ -48,6 +53,10 @@ class Passage:
         self._starts = list(itertools.accumulate(map(len, parts), initial=0))
         self._text = b"".join(parts)
         self._offsets: dict[int, list[int]] = {}
+
+    def may_hold(self, phrases: tuple[str, ...]) -> set[str]:
+        """Return the few of many phrases that are worth a `find`."""
+        return {phrase for phrase, part in _longest_parts(phrases) if part in self._text}
 
     def find(self, phrase: str) -> Iterator[Span]:
         parts = _parts(phrase)

@@ -53,7 +53,7 @@ PHRASES = (
     "Exception:",
 )
 # These only tell a rule's cases apart, so they are sought in the lines that are read anyway.
-_SIGNS = frozenset(sign for rule in RULES for sign in rule.signs)
+_SIGNS = tuple({sign for rule in RULES for sign in rule.signs})
 
 
 @dataclass
@@ -100,8 +100,9 @@ class Reader:
         ]
         masked = {at for span in harmless[:1000] for at in range(*span)}
         self._keep_for_facts(pieces)
-        self._signs |= {sign for sign in _SIGNS - self._signs if any(passage.find(sign))}
-        for rule in RULES:
+        self._signs |= {sign for sign in passage.may_hold(_SIGNS) if any(passage.find(sign))}
+        likely = passage.may_hold(PHRASES)
+        for rule in (rule for rule in RULES if not likely.isdisjoint(rule.phrases)):
             for phrase, span in ((p, span) for p in rule.phrases for span in passage.find(p)):
                 if (
                     span.start not in masked

@@ -117,7 +117,7 @@ ERRORS = (
               "update the driver, or rebuild the binary with machine code for this GPU",
               ("nvidia-smi",)),
     CudaError(223, "cudaErrorJitCompilationDisabled", "PTX JIT compilation was disabled",
-              "gpu-arch/no-kernel-image",
+              "driver/not-working",
               "a binary has only PTX for this GPU, and compiling it is turned off",
               "allow it again", ("unset CUDA_DISABLE_PTX_JIT",)),
     CudaError(226, "cudaErrorContained",

@@ -217,7 +217,7 @@ RULES = (
          otherwise=[fix("if it is not among them, this names the wheel that has it", SCAN)],
          cases=[when(f"{ON_WINDOWS}\n .dll", _DLLS_ON_PATH, otherwise=[fix(
              "if torch has another version, install the CUDA or cuDNN that its name gives")])]),
-    rule("cuda-libraries/mixed-versions", Weight.CAUSE,
+    rule("cuda-libraries/shadowed", Weight.CAUSE,
          "another cuDNN replaced the one that was wanted", """
          Loaded runtime CuDNN library: {any} but source was compiled with
          """, "install a cuDNN at least as new as the one it was compiled with, and take older "

@@ -24,7 +24,7 @@ _NO_HEADER = (
     "include file: '%s'",
     "include file '%s' not found",
 )
-_NO_LIBRARY = ("cannot find -l%s'", "library not found for -l%s'")
+_NO_LIBRARY = ("ld: cannot find -l%s'", "library not found for -l%s'")
 
 
 def missing(names: Iterable[str], libraries: Iterable[str] = ()) -> str:

@@ -83,7 +83,8 @@ RULES = (
          Could not find standard C++ header 'cmath'
          """, "install them, for the highest number in /usr/lib/gcc/x86_64-linux-gnu",
          f"{APT} libstdc++-12-dev", confidence="likely"),
-    rule("toolchain/no-nvcc", Weight.ROOT, "the build does not find ROCm's compiler or headers", """
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "the build does not find ROCm's compiler or headers", """
          ROCM_HOME environment variable is not set
          hip/hip_runtime.h: No such file
          hip/hip_runtime_api.h: No such file
