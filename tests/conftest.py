@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("support")
 
 from support import Venv  # noqa: E402 - the registration must come first
 
-_PREFIXES = ("XDG_", "LD_", "TORCH_", "CONDA_")
+_PREFIXES = ("XDG_", "LD_", "TORCH_", "CONDA_", "TRITON_", "TVM_FFI_", "FLASHINFER_", "VLLM_")
 _NAMES = {"VIRTUAL_ENV", "PYTHONUSERBASE", "GLIBC_TUNABLES", "ABICHECK", "CUDA_HOME", "FORCE_COLOR"}
 
 
@@ -19,6 +19,7 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(folder / "torchinductor"))
     return folder
 
 

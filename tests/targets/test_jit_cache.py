@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from abicheck.caches.torch_extensions.build_file import read_build_file
+from abicheck.caches.shared.build_file import read_build_file
 from abicheck.system import holders
 from support import abicheck, codes, scan
 from support.caches import entry

@@ -48,7 +48,7 @@ def _check(request: Message) -> Message:
             from abicheck.findings.codes import CODES
 
             own = [without(Rebuild, f) for f in own] if _failed_lately(binary.path, scene) else own
-            alone = replace(report, binaries=(binary._replace(findings=tuple(own)),))
+            alone = replace(report, binaries=(binary._replace(findings=tuple(own)),), caches=())
             faults[binary.path] = {
                 "diagnosis": report_text(alone),
                 "is_error": any(f.severity == "error" for f in causes),
@@ -70,7 +70,7 @@ def _repair(request: Message) -> Message:
     entries, outcome = collect([path], scene).entries, Outcome()
     options = Options(
         in_job=True,
-        holds_torch_lock=request["holds_lock"],
+        holds_owners_lock=request["holds_lock"],
         only=os.path.basename(path),
         jobs=resources.compile_jobs(),
         say=_say,

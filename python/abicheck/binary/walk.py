@@ -19,6 +19,7 @@ class Found(NamedTuple):
     build_folders: list[str]  # those that hold a build.ninja
     unreadable: list[tuple[str, str]]  # folders, each with the reason
     with_own_folder: list[str]  # those that hold a folder of abicheck's own
+    folders: list[str]  # all that were entered
 
 
 def is_binary_name(name: str) -> bool:
@@ -33,7 +34,7 @@ def walk(roots: Iterable[str]) -> Found:
 
     abicheck's own backups and builds are left out, unless a root lies among them.
     """
-    found = Found([], [], [], [])
+    found = Found([], [], [], [], [])
     seen: set[tuple[int, int]] = set()
     pending = deque(roots)
     while pending:
@@ -42,6 +43,7 @@ def walk(roots: Iterable[str]) -> Found:
             status = os.stat(folder)
             if (status.st_dev, status.st_ino) not in seen:
                 seen.add((status.st_dev, status.st_ino))
+                found.folders.append(folder)
                 with os.scandir(folder) as entries:
                     _sort_out(folder, entries, found, pending)
         except OSError as error:

@@ -59,7 +59,7 @@ class Case:
     def is_cured_in(self, other: Scene, problems: Iterable[Problem]) -> bool:
         if other.process.failure and not self.scene.process.failure:
             return False
-        after = other.loading.best(self.target.path, self.target.package).resolution.problems
+        after = self.target.load_in(other).resolution.problems
         tolerated = set(map(_gist, self.resolution.problems)) - set(map(_gist, problems))
         return set(map(_gist, after)) <= tolerated
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.caches import BuildFacts, CacheEntry
 from abicheck.findings import Owner
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.installed import Package
+
+if TYPE_CHECKING:
+    from abicheck.machine.scene import Scene
+    from abicheck.packages.in_context import LoadResult
 
 
 class Target(NamedTuple):
@@ -28,6 +32,12 @@ class Target(NamedTuple):
             return Owner("cache-entry", self.entry.name)
         found = self.distribution
         return Owner("distribution", found.name, found.version) if found else None
+
+    def load_in(self, scene: Scene) -> LoadResult:
+        """Open it as its package or its cache's owner does."""
+        if self.entry and self.entry.supplier:
+            return scene.loading.after_global(self.path, self.entry.supplier)
+        return scene.loading.best(self.path, self.package)
 
     @property
     def build(self) -> BuildFacts:

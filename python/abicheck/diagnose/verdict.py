@@ -67,13 +67,16 @@ class Judge:
             report = report._replace(built_for=report.built_for._replace(gpu=gpu))
         if obstacle := self._obstacle(target, alone):
             return report._replace(loads=None, status="unknown", findings=(obstacle,))
-        resolution, how = (
-            scene.loading.best(target.path, target.package) if alone.closure else (alone, None)
-        )
+        resolution, how = target.load_in(scene) if alone.closure else (alone, None)
         findings = catalogue.diagnose(Case(target, resolution, scene))
         if entry and entry.foreign and not target.named:
             notes = (entry.foreign_note(scene), *map(Finding.as_note, findings))
             return report._replace(status="foreign", findings=notes)
+        errors = [finding for finding in findings if finding.severity == "error"]
+        if entry and errors and (excuse := entry.excuse(target.path, errors, scene)):
+            own = entry.findings(scene, target.path) if excuse.status != "foreign" else ()
+            notes = (*own, *map(Finding.as_note, findings))
+            return report._replace(status=excuse.status, findings=notes, reason=excuse.reason)
         if entry:
             findings += entry.findings(scene, target.path)
         if not any(finding.severity == "error" for finding in findings):
@@ -83,7 +86,7 @@ class Judge:
             return report._replace(status="unknown", findings=(note,))
         if status != "broken":
             # A library that is missing can be the reason for any of the other errors.
-            errors = (finding for finding in findings if finding.severity == "error")
+            errors = [finding for finding in findings if finding.severity == "error"]
             cause = min(errors, key=lambda f: not (f.tried or f.family == "torch-abi"))
             is_news = isinstance(reason, Part) and self._is_first_warning(target, cause)
             warning = replace(cause, severity="warning" if is_news else "note")

@@ -111,6 +111,17 @@ class Table(NamedTuple):
     rows: tuple[tuple[str, ...], ...]
 
 
+class Cache(NamedTuple):
+    """A build cache that was looked in. An entry with no library and no fault is only counted."""
+
+    kind: str
+    path: str
+    exists: bool = True
+    entries: int = 0
+    unlisted_ok: int = 0
+    unlisted_foreign: int = 0
+
+
 @dataclass(frozen=True)
 class Report:
     runtime: RuntimeSummary | None
@@ -120,6 +131,7 @@ class Report:
     repairs: tuple[Repair, ...] = ()
     not_checked: tuple[str, ...] = ()  # so that silence never passes for health
     tables: tuple[Table, ...] = ()
+    caches: tuple[Cache, ...] = ()
 
     def all_findings(self) -> Iterator[Finding]:
         yield from self.findings
@@ -129,6 +141,8 @@ class Report:
     @property
     def nothing_judged(self) -> bool:
         statuses = {binary.status for binary in self.binaries}
+        statuses.update("ok" for cache in self.caches if cache.unlisted_ok)
+        statuses.update("foreign" for cache in self.caches if cache.unlisted_foreign)
         return bool(statuses) and statuses <= {"foreign", "unknown"}
 
     def exit_status(self, strict: bool = False) -> int:

@@ -57,6 +57,22 @@ class PackageLoader:
                 break
         return min(results, key=lambda result: len(result.resolution.problems))
 
+    def after_global(self, path: str, library: str) -> LoadResult:
+        """Open it once `library` has been loaded, with its symbols offered to everything."""
+        supplier = self.alone(library).binary
+        if self.alone(path).loads or supplier is None:
+            return LoadResult(self.alone(path))
+        resolution = self._process.resolve(path, after=[library])
+        kept = tuple(
+            problem
+            for problem in resolution.problems
+            if not (
+                isinstance(problem, MissingSymbol) and supplier.symbols.defines(*problem.symbol[:2])
+            )
+        )
+        how = f"loads after {os.path.basename(library)}, which its owner loads first"
+        return LoadResult(replace(resolution, problems=kept), how)
+
     def users_of(self, path: str, package: Package) -> list[str]:
         """The package's other binaries that bring this one in."""
         if self._is_what_if:

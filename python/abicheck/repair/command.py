@@ -23,7 +23,8 @@ def repair(paths: Sequence[str], runtime: Runtime, options: Options) -> Report:
     scene = Scene(runtime)
     before = pipeline.judge(paths, scene)
     own = (entry for entry in collect(paths, scene).entries if not entry.foreign)
-    wanted = [entry for entry in own if entry.needs_repair(before, scene, options)]
+    # A repair covers every entry in its folder.
+    wanted = list({e.folder: e for e in own if e.needs_repair(before, scene, options)}.values())
     jobs = resources.compile_jobs()
     at_once = max(1, min(jobs, len(wanted)))
     options = replace(options, jobs=jobs // at_once)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import Any
 
 from abicheck.findings import Finding, Repair
 from abicheck.machine.runtime import Runtime
@@ -44,8 +45,11 @@ class FolderRepair(ABC):
     def _install(self, files: swap.Files, library: str | None = None) -> None:
         """Replace or remove files undoably, unless this is a dry run."""
         if not self._options.dry_run:
-            runtime = journal.describe_runtime(self._scene)
+            runtime = self._describe_runtime()
             swap.install(self._folder, files, self._action, library, runtime, self._recheck)
+
+    def _describe_runtime(self) -> dict[str, Any]:
+        return journal.describe_runtime(self._scene)
 
     def _note(self, detail: str, commands: tuple[str, ...] = ()) -> None:
         result = "planned" if self._options.dry_run else "done"

@@ -26,6 +26,9 @@ _RECORD = "record.json"
 _UNFINISHED = "unfinished"
 _INSIDE = "journal"
 
+# The bytes that this process has added to each journal since it last added all of it up.
+_unweighed: dict[str, int] = {}
+
 
 class DamagedRecordError(AbicheckError):
     """A record that no release of abicheck could read."""
@@ -50,6 +53,9 @@ class Record(NamedTuple):
 
     def backup(self, name: str) -> str:
         return os.path.join(self.home, "files", name)
+
+    def is_for_torch_of(self, runtime: Runtime) -> bool:
+        return self.runtime.get("torch") == describe_torch(runtime)
 
     def is_in_force(self) -> bool:
         """Whether the library that it installed is still the one in place."""
@@ -249,6 +255,11 @@ def prune(newest: Record) -> None:
     for name in _numbers(own)[:-MOST_PER_FOLDER]:
         discard(os.path.join(own, name))
     root = os.path.dirname(own)
+    # Adding up the whole journal after each of thousands of small repairs would take hours.
+    _unweighed[root] = _unweighed.get(root, MOST_BYTES) + _date_and_size(newest.home)[1]
+    if _unweighed[root] < MOST_BYTES // 64:
+        return
+    _unweighed[root] = 0
     keys = [_INSIDE] if os.path.basename(own) == _INSIDE else names_in(root)
     homes = [os.path.join(root, key, n) for key in keys for n in _numbers(f"{root}/{key}")]
     total = 0

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from abicheck.diagnose import commands
 from abicheck.findings import Evidence, Finding, Fix
-from abicheck.findings.actions import set_variable
 from abicheck.machine.runtime import Runtime
 from abicheck.system import folders, process, shell
 from abicheck.system.paths import names_in
@@ -45,10 +44,11 @@ def finding_of(error: Exception, folder: str) -> Finding:
     return replace(obstacle.finding, severity="error", path=folder)
 
 
-def require_trust(folder: str, above: Sequence[str]) -> None:
+def require_trust(folder: str, above: Sequence[str], own_cache: Fix) -> None:
     """A build.ninja is a list of commands, and its objects become code that we would run.
 
-    `above` are the folders of the cache that hold this entry.
+    `above` are the folders of the cache that hold this entry, and `own_cache` says how to stop
+    using another user's.
     """
     if not hasattr(os, "geteuid"):
         return
@@ -58,8 +58,7 @@ def require_trust(folder: str, above: Sequence[str]) -> None:
         status = os.stat(path)
         is_above = path in above
         if status.st_uid != os.geteuid() and not (is_above and status.st_uid == 0):
-            own = set_variable("TORCH_EXTENSIONS_DIR", os.path.expanduser("~/torch_extensions"))
-            raise _untrusted(f"another user owns {path}", Fix("use a cache of your own", (own,)))
+            raise _untrusted(f"another user owns {path}", own_cache)
         if status.st_mode & stat.S_IWOTH and not (is_above and status.st_mode & stat.S_ISVTX):
             raise _untrusted(f"anyone may write to {path}", _close(path))
 

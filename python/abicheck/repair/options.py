@@ -17,10 +17,11 @@ class Options:
     dry_run: bool = False
     break_locks: bool = False
     in_job: bool = False  # called by the hook, so this is the machine that will run it
-    holds_torch_lock: bool = False
+    holds_owners_lock: bool = False
     # The library that a job is about to load. Its other ranks may be loading the entry's other
     # files, or waiting on its lock, so nothing else is touched.
     only: str | None = None
+    command: tuple[str, ...] = ()  # How the job builds that library, where the cache does not say.
     jobs: int = 1
     say: Callable[[str], None] = lambda _: None
 

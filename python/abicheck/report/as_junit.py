@@ -78,7 +78,11 @@ def _step(name: str, result: str, detail: str, commands: Sequence[str], status: 
 
 
 def _summary(report: Report) -> _Case:
-    lines = list(filter(None, (outline.tally(report), outline.runtime_line(report))))
+    lines = list(
+        filter(
+            None, (outline.tally(report), outline.runtime_line(report), outline.caches_line(report))
+        )
+    )
     for title, columns, rows in report.tables:
         lines += ["", title, *(" | ".join(row) for row in (columns, *rows))]
     if report.exit_status() == 2:

@@ -25,6 +25,8 @@ def _blocks(report: Report, verbose: bool) -> Iterator[str]:
     yield f"## abicheck {__version__}: {_escaped(outline.tally(report))}"
     if runtime := outline.runtime_line(report):
         yield _escaped(runtime)
+    if caches := outline.caches_line(report):
+        yield _escaped(caches)
     sections = outline.sections(report, verbose)
     for section in sections:
         yield from _section(section, verbose)

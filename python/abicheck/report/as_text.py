@@ -83,6 +83,8 @@ def _lines(report: Report, verbose: bool, seconds: float | None) -> Iterator[Lin
         yield []
     if hint := outline.hint(sections):
         yield [(hint, "dim")]
+    if caches := outline.caches_line(report):
+        yield [(caches.replace(f" in {os.path.expanduser('~')}{os.sep}", f" in ~{os.sep}"), "dim")]
     for what in outline.not_checked(report, verbose):
         yield [(f"Not checked: {what}", "yellow" if what == outline.NO_TORCH else "dim")]
     rest = [outline.runtime_line(report), None if seconds is None else f"{seconds:.1f} s"]

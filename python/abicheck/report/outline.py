@@ -21,13 +21,21 @@ NO_TORCH = (
 
 
 def sections(report: Report, verbose: bool) -> list[Section]:
-    found = [_of_finding(f) for f in report.findings if verbose or not _of_package(f)]
+    same_fault: dict[object, list[Finding]] = {}
+    for number, f in enumerate(report.findings):
+        if verbose or not _of_package(f):
+            is_an_entrys = not verbose and subjects.sufferer(f)
+            same_fault.setdefault(
+                (f.code, f.message, f.fix) if is_an_entrys else number, []
+            ).append(f)
+    found = [_of_findings(group) for group in same_fault.values()]
     if not verbose:
         found += by_package.sections(report)
     alike: dict[object, list[BinaryReport]] = {}
     for binary in report.binaries:
         if verbose or _needs_attention(binary, report):
-            key = (binary.owner, binary.status, binary.reason, _grouping_key(binary, verbose))
+            owner = None if _shares_its_fix(binary) and not verbose else binary.owner
+            key = (owner, binary.status, binary.reason, _grouping_key(binary, verbose))
             alike.setdefault(key, []).append(binary)
     found += [_section(group, verbose) for group in alike.values()]
     return sorted(found, key=lambda section: SEVERITIES.index(section.severity))
@@ -38,10 +46,21 @@ def _of_package(finding: Finding) -> bool:
     return owner is not None and owner.kind == "distribution"
 
 
-def _of_finding(finding: Finding) -> Section:
-    owner, paths = subjects.sufferer(finding), (finding.path,) if finding.path else ()
-    title = title_of(owner) if owner else os.path.basename(finding.path or "")
-    return Section(title, paths, (finding,), of_packages=owner is not None)
+def _of_findings(group: list[Finding]) -> Section:
+    """Several findings are one section only where entries of a cache share a fault and its fix."""
+    first = group[0]
+    owner, paths = subjects.sufferer(first), tuple(f.path for f in group if f.path)
+    title = title_of(owner) if owner else os.path.basename(first.path or "")
+    if owner and owner.kind == "cache-entry":
+        return Section(count(len(group), "cache entry", "cache entries"), paths, (first,))
+    return Section(title, paths, (first,), of_packages=owner is not None)
+
+
+def _shares_its_fix(binary: BinaryReport) -> bool:
+    """One command repairs all the entries of a cache that fail alike, and there may be hundreds."""
+    is_entry = binary.owner is not None and binary.owner.kind == "cache-entry"
+    errors = [finding for finding in binary.findings if finding.severity == "error"]
+    return is_entry and bool(errors) and all(f.fix and f.fix.commands for f in errors)
 
 
 def _grouping_key(binary: BinaryReport, verbose: bool) -> object:
@@ -63,6 +82,8 @@ def _section(group: list[BinaryReport], verbose: bool) -> Section:
     first = group[0]
     owner = first.owner
     title = title_of(owner) if owner else os.path.basename(first.path)
+    if len(owners := {binary.owner for binary in group}) > 1:
+        title = count(len(owners), "cache entry", "cache entries")
     findings = first.findings
     if first.status == "foreign" and not verbose:
         findings = findings[:1]
@@ -112,7 +133,12 @@ def tally(report: Report) -> str:
 
 def is_all_clear(report: Report) -> bool:
     """Whether a report without errors has earned the colour of health."""
-    was_done = report.binaries or report.checks or report.repairs
+    was_done = (
+        report.binaries
+        or any(cache.unlisted_ok for cache in report.caches)
+        or report.checks
+        or report.repairs
+    )
     return bool(was_done) and NO_TORCH not in report.not_checked
 
 
@@ -128,6 +154,8 @@ def not_checked(report: Report, verbose: bool) -> list[str]:
     if foreign and not (verbose or report.nothing_judged):
         builds = count(len(foreign), "cached build")
         items.append(f"{builds} of another Python or torch (-v says which --python to pass)")
+    if report.nothing_judged and any(cache.unlisted_foreign for cache in report.caches):
+        items.append("the entries of another environment or GPU: name its Python with --python")
     return items
 
 
@@ -152,6 +180,19 @@ def _counts(report: Report) -> list[str]:
     )
     parts += [f"{count(number, 'repair')} {result}" for result, number in sorted(repairs.items())]
     return parts
+
+
+def caches_line(report: Report) -> str | None:
+    """Name the caches that were looked in, so that "ok" is never taken to cover another."""
+    there = [
+        f"{cache.kind} in {cache.path} ({count(cache.entries, 'entry', 'entries')})"
+        for cache in report.caches
+        if cache.exists
+    ]
+    present = {cache.kind for cache in report.caches if cache.exists}
+    absent = dict.fromkeys(cache.kind for cache in report.caches if cache.kind not in present)
+    parts = [*there, *([f"none yet for {', '.join(absent)}"] if absent else [])]
+    return f"Caches: {'; '.join(parts)}" if parts else None
 
 
 def runtime_line(report: Report) -> str | None:

@@ -41,9 +41,13 @@ def subjects(report: Report) -> list[Subject]:
     for binary in report.binaries:
         key = (binary.owner, _place(binary))
         found.setdefault(key, Subject(binary.owner, [], [])).binaries.append(binary)
+    places_of: dict[Owner | None, list[str]] = {}
+    for owner, place in found:
+        places_of.setdefault(owner, []).append(place)
     for finding in report.findings:
         if owner := sufferer(finding):
-            places = [place for other, place in found if other == owner] or [""]
+            is_entry = owner.kind == "cache-entry"
+            places = [finding.path or ""] if is_entry else places_of.get(owner, [""])
             place = next((p for p in places if (finding.path or "").startswith(p)), places[0])
             found.setdefault((owner, place), Subject(owner, [], [])).findings.append(finding)
     return list(found.values())
@@ -63,6 +67,10 @@ def counts(report: Report) -> list[str]:
     kinds: dict[str | None, Counter[str]] = {kind: Counter() for kind in _NOUNS}
     for subject in subjects(report):
         kinds[subject.owner.kind if subject.owner else None][subject.verdict] += 1
+    kinds["cache-entry"] += Counter(
+        ok=sum(cache.unlisted_ok for cache in report.caches),
+        foreign=sum(cache.unlisted_foreign for cache in report.caches),
+    )
     parts: list[str] = []
     for kind, verdicts in kinds.items():
         needs_noun = bool(kind or parts)

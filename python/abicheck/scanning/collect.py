@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from abicheck import caches
 from abicheck.binary.walk import is_binary_name
-from abicheck.caches import CacheEntry
+from abicheck.caches import CacheEntry, CacheKind
 from abicheck.diagnose.target import Target
 from abicheck.machine.scene import Scene
 from abicheck.scanning import declarations
@@ -23,6 +23,8 @@ class Collection(NamedTuple):
     entries: list[CacheEntry]
     unreadable: list[tuple[str, str]]
     is_everything: bool  # no path was given
+    by_kind: dict[CacheKind, list[CacheEntry]]
+    folders: list[str]  # those that were searched
 
 
 def collect(
@@ -45,14 +47,31 @@ def collect(
     if "torch" in runtime.assumed and runtime.torch:  # Its own files would be replaced.
         binaries = [path for path in binaries if not is_within(path, runtime.torch.root)]
     found = found._replace(binaries=binaries)
-    entries = [entry for kind in caches.kinds() for entry in kind.entries(folders, found, scene)]
+    by_kind = {kind: list(kind.entries(folders, found, scene)) for kind in caches.kinds()}
+    entries = [entry for of_kind in by_kind.values() for entry in of_kind]
     by_path = {path: entry for entry in entries for path in (entry.folder, *entry.binaries)}
+    if not paths:
+        binaries = _without_strays(binaries, by_path, scene)
     targets = []
     for path in binaries:
         entry = by_path.get(path if is_binary_name(path) else os.path.dirname(path))
         package = None if entry else scene.installed.package_of(path)
         targets.append(Target(path, bool(paths) and path in loose, entry, package))
-    return Collection(targets, entries, found.unreadable, not paths)
+    return Collection(targets, entries, found.unreadable, not paths, by_kind, list(folders))
+
+
+def _without_strays(binaries: list[str], in_entries: Container[str], scene: Scene) -> list[str]:
+    """Leave out what merely lies in a cache, such as a library that was built for export."""
+    kinds = [kind for kind in caches.kinds() if not kind.judges_every_binary]
+    roots = tuple(root + os.sep for kind in kinds for root in kind.roots(scene.runtime))
+    strays = {path for path in binaries if path.startswith(roots) and path not in in_entries}
+    if not strays:
+        return binaries
+    wanted = [
+        root for kind in caches.kinds() if kind not in kinds for root in kind.roots(scene.runtime)
+    ]
+    wanted += scene.installed.roots()
+    return [p for p in binaries if p not in strays or any(is_within(p, root) for root in wanted)]
 
 
 def _existing(path: str) -> str:

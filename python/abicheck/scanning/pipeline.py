@@ -13,6 +13,7 @@ from abicheck.diagnose.verdict import Judge
 from abicheck.findings import BinaryReport, Finding, Report, worst_first
 from abicheck.knowledge.packages import COMPILE_ON_FIRST_USE
 from abicheck.machine.scene import Scene
+from abicheck.scanning import cache_summary
 from abicheck.scanning.collect import Collection, collect
 from abicheck.system.progress import Progress
 from abicheck.system.second_core import SharedWork
@@ -56,10 +57,15 @@ def judge(
     check_toolchain &= not runtime.from_snapshot
     if check_toolchain and (builds or (found.is_everything and _compiles_on_use(scene))):
         findings += toolchain.diagnose(scene, builds)
-    if not binaries and not findings:
+    caches = tuple(cache_summary.summary(found, findings, scene))
+    if not (binaries or findings or any(c.unlisted_ok or c.unlisted_foreign for c in caches)):
         not_checked.append("anything: no binaries were found")
     return Report(
-        runtime.summary(), tuple(binaries), tuple(findings), not_checked=tuple(not_checked)
+        runtime.summary(),
+        tuple(binaries),
+        tuple(findings),
+        not_checked=tuple(not_checked),
+        caches=caches,
     )
 
 
@@ -120,6 +126,9 @@ def _general_findings(found: Collection, verdicts: Judge, scene: Scene) -> Itera
     for entry in found.entries:
         if not entry.foreign and listed.isdisjoint(entry.binaries):
             yield from entry.findings(scene)
+    for kind, entries in found.by_kind.items():
+        if own := [entry for entry in entries if not entry.foreign]:
+            yield from kind.findings(own, scene)
     for copies in dict.fromkeys(filter(None, map(scene.installed.shadowing, sorted(listed)))):
         yield environment.two_copies(copies, scene.runtime)
     for path, reason in found.unreadable:

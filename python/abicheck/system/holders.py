@@ -50,6 +50,25 @@ def holder_of(path: str) -> Holder:
     return "nobody"
 
 
+def is_flocked(path: str, *, if_unknown: bool) -> bool:
+    """Tell whether a process holds an advisory lock, which the kernel frees when it dies."""
+    if sys.platform == "win32":
+        holder = holder_of(path) if os.path.exists(path) else "nobody"
+        return if_unknown if holder == "unknown" else holder == "someone"
+    import fcntl
+
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    except OSError:
+        return if_unknown
+    return False
+
+
 def file_system_of(path: str) -> str | None:
     real = os.path.realpath(path)
     deepest, kind = "", None

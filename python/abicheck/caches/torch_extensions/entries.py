@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.caches import BuildFacts, CacheEntry
+from abicheck.caches.shared.build_file import FILE_NAME, BuildFile, read_build_file
 from abicheck.caches.torch_extensions import faults
-from abicheck.caches.torch_extensions.build_file import FILE_NAME, BuildFile, read_build_file
 from abicheck.caches.torch_extensions.kind import TAG, holds_entries, is_chosen_root
 from abicheck.diagnose import remedies
 from abicheck.findings import Finding, Fix, Report

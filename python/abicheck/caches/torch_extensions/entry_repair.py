@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
-from abicheck.caches.torch_extensions import recompile, relink, torch_lock
-from abicheck.caches.torch_extensions.build_file import BuildFile
+from abicheck.caches.shared import relink
+from abicheck.caches.shared.build_file import BuildFile
+from abicheck.caches.torch_extensions import recompile, torch_lock
 from abicheck.caches.torch_extensions.entries import Entry, read_entry
+from abicheck.caches.torch_extensions.faults import own_cache
 from abicheck.caches.torch_extensions.kind import holds_entries
 from abicheck.caches.torch_extensions.plan import Plan, plans_for
 from abicheck.diagnose import commands, cpu_isa
@@ -79,7 +81,7 @@ class EntryRepair(FolderRepair):
 
     def _require_trust(self) -> None:
         above = takewhile(lambda path: holds_entries(path, self._scene), ancestors(self._folder))
-        obstacles.require_trust(self._folder, list(above))
+        obstacles.require_trust(self._folder, list(above), own_cache())
 
     def _free_lock(self, entry: Entry) -> None:
         lock, options = entry.lock, self._options
@@ -94,7 +96,7 @@ class EntryRepair(FolderRepair):
 
     def _examine(self, entry: Entry) -> Report:
         report = pipeline.judge([self._folder], self._scene, check_toolchain=False)
-        if self._options.holds_torch_lock or self._options.dry_run or report.exit_status():
+        if self._options.holds_owners_lock or self._options.dry_run or report.exit_status():
             return report
         # No file says which CPU "native" was. Loading it is the one way to find out.
         if entry.output in entry.binaries and entry.output and entry.is_tuned_to_its_builder:
@@ -178,7 +180,7 @@ class EntryRepair(FolderRepair):
             self._options.say(f"repairing {name} ({self._action}): {plan.causes[0].message}")
 
     def _recheck(self) -> None:
-        is_free = self._options.holds_torch_lock or torch_lock.becomes_free(
+        is_free = self._options.holds_owners_lock or torch_lock.becomes_free(
             self._folder, self._runtime
         )
         if not is_free or self._fingerprint() != self._state:
@@ -228,7 +230,7 @@ class EntryRepair(FolderRepair):
                 os.makedirs(root, exist_ok=True)
                 os.rename(draft, copy)
             self._outcome.own_folder = copy
-            options = replace(self._options, holds_torch_lock=False)
+            options = replace(self._options, holds_owners_lock=False)
             own = EntryRepair(copy, self._runtime, options).run()
             self._outcome.repairs += own.repairs
             self._outcome.findings += own.findings

@@ -33,12 +33,11 @@ def diagnose_entry(entry: Entry, runtime: Runtime) -> Iterator[Finding]:
     if entry.lock:
         yield from _locked(entry, entry.lock, runtime)
     if not entry.writable:
-        elsewhere = os.path.expanduser("~/torch_extensions")
         yield Finding(
             "jit-cache/unwritable",
             "you cannot write to this folder, and torch takes a lock in it even to load",
             path=entry.folder,
-            fix=Fix("use a cache of your own", (set_variable("TORCH_EXTENSIONS_DIR", elsewhere),)),
+            fix=own_cache(),
         )
     building = entry.lock is not None and entry.lock.holder == "someone"
     if entry.half_built and entry.build and not building:
@@ -49,6 +48,11 @@ def diagnose_entry(entry: Entry, runtime: Runtime) -> Iterator[Finding]:
             path=entry.folder,
             fix=entry.rebuild_fix(runtime, "finish the build, or see why it fails"),
         )
+
+
+def own_cache() -> Fix:
+    elsewhere = os.path.expanduser("~/torch_extensions")
+    return Fix("use a cache of your own", (set_variable("TORCH_EXTENSIONS_DIR", elsewhere),))
 
 
 def _locked(entry: Entry, lock: Lock, runtime: Runtime) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from abicheck.binary.fatbin import Code
-from abicheck.caches.torch_extensions.build_file import BuildFile
+from abicheck.caches.shared.build_file import BuildFile
 from abicheck.diagnose.gpu_arch import lacks_code
 from abicheck.findings import Finding
 from abicheck.knowledge import gpus

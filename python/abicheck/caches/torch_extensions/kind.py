@@ -23,6 +23,9 @@ _DEEPEST = 5
 
 
 class TorchExtensions(CacheKind):
+    title = "torch extensions"
+    judges_every_binary = True
+
     def roots(self, runtime: Runtime) -> list[str]:
         """Return the folder that torch uses now, then the default if that is another."""
         variables = runtime.environment
@@ -44,9 +47,8 @@ class TorchExtensions(CacheKind):
                 yield from filter(None, [read_entry(folder, scene)])
 
     def owns(self, folder: str, record: Record | None, scene: Scene) -> bool:
-        from abicheck.caches.torch_extensions.build_file import read_build_file
+        from abicheck.caches.shared.build_file import read_build_file
         from abicheck.caches.torch_extensions.entries import other_owner
-        from abicheck.repair.journal import describe_torch
 
         # The build.ninja of an entry that was cleared is among the backups.
         build = read_build_file(folder) or (read_build_file(record.backup("")) if record else None)
@@ -54,8 +56,7 @@ class TorchExtensions(CacheKind):
             return False
         if record is None or (build and build.torch_root):
             return True
-        is_our_torch = record.runtime.get("torch") == describe_torch(scene.runtime)
-        return is_our_torch and record.action != "rebuild"
+        return record.is_for_torch_of(scene.runtime) and record.action != "rebuild"
 
     def becomes_idle(self, folder: str, runtime: Runtime) -> bool:
         from abicheck.caches.torch_extensions.torch_lock import becomes_free

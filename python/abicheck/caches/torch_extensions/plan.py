@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Literal, NamedTuple
 
-from abicheck.caches.torch_extensions.build_file import FILE_NAME, NINJA_DEPS
+from abicheck.caches.shared.build_file import FILE_NAME, NINJA_DEPS
 from abicheck.caches.torch_extensions.entries import Entry
 from abicheck.findings import Finding, Report
 from abicheck.findings.codes import CODES

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from abicheck.caches.shared.build_file import FILE_NAME, NINJA_DEPS, BuildFile, parse
 from abicheck.caches.torch_extensions import gencode
-from abicheck.caches.torch_extensions.build_file import FILE_NAME, NINJA_DEPS, BuildFile, parse
 from abicheck.diagnose import toolchain as checks
 from abicheck.findings import Finding
 from abicheck.knowledge import cpu

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-import sys
 import time
 
 from abicheck.caches.torch_extensions.entries import LOCK_NAME, Lock, read_lock
 from abicheck.machine.runtime import Runtime
 from abicheck.repair import journal
+from abicheck.system.holders import is_flocked
 
 _RELEASE_SECONDS = 0.25  # torch closes its lock a moment before it removes it
 _PATIENCE_SECONDS = 3  # another rank's "no work to do" takes a fraction of this
@@ -46,7 +46,9 @@ def free(folder: str, runtime: Runtime, break_locks: bool, *, is_torchs: bool = 
 def may_be_held(lock: Lock | None) -> bool:
     if lock is None or lock.holder == "nobody":
         return False
-    return lock.holder == "someone" or not lock.is_advisory or _is_flocked(lock.path)
+    return (
+        lock.holder == "someone" or not lock.is_advisory or is_flocked(lock.path, if_unknown=True)
+    )
 
 
 def becomes_free(folder: str, runtime: Runtime) -> bool:
@@ -56,18 +58,3 @@ def becomes_free(folder: str, runtime: Runtime) -> bool:
             return False
         time.sleep(0.1)
     return True
-
-
-def _is_flocked(path: str) -> bool:
-    if sys.platform == "win32":
-        return True
-    import fcntl
-
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return False
-    except OSError:
-        return True
-    return False

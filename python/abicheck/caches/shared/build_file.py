@@ -1,4 +1,7 @@
-"""Reading the build.ninja that torch writes. ninja itself would rewrite its logs to answer."""
+"""Reading the build.ninja that torch, FlashInfer or tvm-ffi writes.
+
+ninja itself would rewrite its logs to answer.
+"""
 
 from __future__ import annotations
 

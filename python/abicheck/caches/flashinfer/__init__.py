@@ -1,0 +1,1 @@
+"""The modules that FlashInfer builds on first use."""

@@ -1,0 +1,63 @@
+"""Where Inductor's cache is, and which folders may hold its entries."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from abicheck.caches import CacheEntry, CacheKind
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
+    from abicheck.binary.walk import Found
+    from abicheck.findings import Finding
+    from abicheck.machine.runtime import Runtime
+    from abicheck.machine.scene import Scene
+
+VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+_DIGITS = frozenset("abcdefghijklmnopqrstuvwxyz234567")
+
+
+class Inductor(CacheKind):
+    title = "Inductor"
+
+    def roots(self, runtime: Runtime) -> list[str]:
+        chosen = runtime.environment.get(VARIABLE)
+        return [os.path.abspath(chosen or os.path.join(_temporary_folder(), _default_name()))]
+
+    def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
+        """The files of a key lie in the folder that is named after two of its base-32 digits."""
+        for folder in dict.fromkeys([*found.folders, *map(os.path.dirname, found.binaries)]):
+            if folder[-3:-2] == os.sep and _DIGITS.issuperset(folder[-2:]):
+                from abicheck.caches.inductor.entries import read_entries
+
+                yield from read_entries(folder, scene)
+
+    def findings(self, entries: Sequence[CacheEntry], scene: Scene) -> Iterator[Finding]:
+        from abicheck.caches.shared.faults import unwritable
+
+        for root in dict.fromkeys(os.path.dirname(entry.folder) for entry in entries):
+            if root in self.roots(scene.runtime):
+                why = "Inductor writes to it even to load a kernel"
+                yield from unwritable([root, os.path.join(root, "locks")], why, VARIABLE, scene)
+
+
+def _default_name() -> str:
+    import getpass
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, ImportError, OSError):  # A container's user often has no name.
+        user = f"uid_{os.getuid()}" if hasattr(os, "getuid") else "unknown_user"
+    return "torchinductor_" + re.sub(r'[\\/:*?"<>|]', "_", user)
+
+
+def _temporary_folder() -> str:
+    """`tempfile.gettempdir` writes a file to find this out, and a scan writes nothing."""
+    folders = [*map(os.environ.get, ("TMPDIR", "TEMP", "TMP")), "/tmp", "/var/tmp", "/usr/tmp"]
+    return next((f for f in folders if f and os.access(f, os.W_OK | os.X_OK)), os.curdir)
+
+
+KIND = Inductor()

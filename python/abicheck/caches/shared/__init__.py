@@ -1,0 +1,1 @@
+"""What several kinds of cache have in common."""

@@ -1,0 +1,123 @@
+"""Repairing the entries of one folder together, so that one undo brings them all back."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+from abicheck.caches.shared.entry import Mending, OwnedEntry
+from abicheck.caches.shared.faults import own_cache
+from abicheck.findings import Finding, Fix
+from abicheck.machine.runtime import Runtime
+from abicheck.repair import journal, obstacles, verify
+from abicheck.repair.folder_repair import FolderRepair
+from abicheck.repair.options import Options
+from abicheck.repair.workspace import work_folder
+from abicheck.system.paths import names_in
+from abicheck.system.text import listed
+
+
+class OwnedRepair(FolderRepair):
+    def __init__(self, entry: OwnedEntry, runtime: Runtime, options: Options) -> None:
+        super().__init__(entry.folder, runtime, options)
+        self._entry = entry
+        self._files: dict[str, str | None] = {}
+        self._notes: list[tuple[str, str, tuple[str, ...]]] = []
+
+    def _repair(self) -> None:
+        self._before = self._fingerprints()
+        # Read under the lock: whoever held it before us has probably done the work.
+        only = self._options.only
+        entries = [e for e in self._entry.read_folder(self._scene) if not e.foreign]
+        entries = [e for e in entries if not only or len(entries) == 1 or only.startswith(e.name)]
+        self._broken = {entry: causes for entry in entries if (causes := self._causes_of(entry))}
+        if not self._broken:
+            return
+        if not os.access(self._folder, os.W_OK | os.X_OK):
+            fix = own_cache(self._entry.variable)
+            raise obstacles.failed("you cannot write to this folder", fix=fix)
+        if self._options.dry_run:
+            self._prepare(None)
+        else:
+            with work_folder(self._folder) as work:
+                self._prepare(work)
+                self._install(self._files)
+        for action, detail, commands in self._notes:
+            self._action = action
+            self._note(detail, commands)
+
+    def _causes_of(self, entry: OwnedEntry) -> list[Finding]:
+        if self._options.holds_owners_lock:
+            entry.lock = (
+                None  # The build that this lock would suggest is the job that waits for us.
+            )
+        return entry.causes(self._scene)
+
+    def _prepare(self, work: str | None) -> None:
+        for entry, causes in self._broken.items():
+            mending = entry.mending(causes, self._scene, self._options)
+            self._action = mending.action
+            if work:
+                self._options.say(f"repairing {entry.name} ({self._action}): {_gist(causes[0])}")
+            if mending.library is None:
+                self._set_aside(entry, mending.set_aside)
+            else:
+                self._rebuild(entry, mending.library, mending, causes, work)
+
+    def _set_aside(self, entry: OwnedEntry, names: Sequence[str]) -> None:
+        self._action = "clear"
+        self._files.update(dict.fromkeys(names))
+        self._notes.append(
+            ("clear", f"{listed(names)}; {entry.owner} makes it again on next use", ())
+        )
+
+    def _rebuild(
+        self,
+        entry: OwnedEntry,
+        library: str,
+        mending: Mending,
+        causes: Sequence[Finding],
+        work: str | None,
+    ) -> None:
+        obstacles.require_trust(self._folder, [entry.root], own_cache(entry.variable))
+        commands: tuple[str, ...] | None = ()
+        if work:
+            own = tempfile.mkdtemp(dir=work)
+            commands = entry.build(own, self._scene, self._options)
+            if commands is not None:
+                self._files[library] = built = os.path.join(own, library)
+                verify.require_sound(built, self._scene, entry)
+        if commands is None:
+            self._set_aside(entry, [library, *mending.set_aside])
+            self._outcome.findings.append(_may_come_back(entry))
+        else:
+            self._notes.append((mending.action, causes[0].message, commands))
+
+    def _describe_runtime(self) -> dict[str, Any]:
+        """A repair here suits the oldest machine that needed it, so the machine is not noted."""
+        return {"torch": journal.describe_torch(self._runtime)}
+
+    def _recheck(self) -> None:
+        now = self._fingerprints()
+        has_changed = any(now.get(name) != self._before.get(name) for name in self._files)
+        if has_changed or any(entry.is_being_built() for entry in self._broken):
+            raise obstacles.busy()
+
+    def _fingerprints(self) -> dict[str, object]:
+        paths = {name: os.path.join(self._folder, name) for name in names_in(self._folder)}
+        return {name: self._scene.files.status(path) for name, path in paths.items()}
+
+
+def _gist(cause: Finding) -> str:
+    return cause.evidence[0].text if cause.code == "jit-cache/damaged" else cause.message
+
+
+def _may_come_back(entry: OwnedEntry) -> Finding:
+    message = (
+        "it was only set aside, because no compiler and settings in reach give its key. "
+        "A job that still uses those would build the same broken file"
+    )
+    fix = Fix("if one does, start that job with `abicheck run --`, which repairs it as it is built")
+    return Finding("jit-cache/set-aside", message, "warning", fix=fix, path=entry.folder)

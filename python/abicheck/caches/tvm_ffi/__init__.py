@@ -1,0 +1,1 @@
+"""The modules that tvm-ffi builds on first use."""

@@ -1,0 +1,51 @@
+"""Where tvm-ffi's cache is, and which folders may be its entries."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from abicheck.caches import CacheEntry, CacheKind
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
+    from abicheck.binary.walk import Found
+    from abicheck.findings import Finding
+    from abicheck.machine.runtime import Runtime
+    from abicheck.machine.scene import Scene
+
+VARIABLE = "TVM_FFI_CACHE_DIR"
+BRIDGE = "libtorch_c_dlpack_addon_torch"
+
+
+class TvmFfi(CacheKind):
+    title = "tvm-ffi"
+
+    def roots(self, runtime: Runtime) -> list[str]:
+        chosen = runtime.environment.get(VARIABLE) or os.path.join("~", ".cache", "tvm-ffi")
+        return [os.path.abspath(os.path.expanduser(chosen))]
+
+    def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
+        """A module may be built in any folder, so it is known by the flags in its build.ninja."""
+        for folder in dict.fromkeys([*found.build_folders, *map(os.path.dirname, found.binaries)]):
+            # Most folders of a scan are a package's, and are not worth a question to the disk.
+            may_be_built = folder in found.build_folders or not found.folders
+            if may_be_built and "tvm_ffi" in scene.files.text(os.path.join(folder, "build.ninja")):
+                from abicheck.caches.tvm_ffi.entries import read_entry
+
+                yield from filter(None, [read_entry(folder, scene)])
+        for path in found.binaries:
+            if BRIDGE in path and os.path.dirname(path) in self.roots(scene.runtime):
+                from abicheck.caches.tvm_ffi.entries import Bridge
+
+                yield Bridge(path, scene)
+
+    def findings(self, entries: Sequence[CacheEntry], scene: Scene) -> Iterator[Finding]:
+        from abicheck.caches.shared.faults import unwritable
+
+        folders = [entry.folder for entry in entries if not entry.name.startswith(BRIDGE)]
+        yield from unwritable(folders, "tvm-ffi takes a lock in it even to load", VARIABLE, scene)
+
+
+KIND = TvmFfi()

@@ -1,0 +1,1 @@
+"""vLLM's compile cache, which also holds Inductor's and Triton's."""
