@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from abicheck.caches.torch_extensions import build_file
+from abicheck.caches.shared import build_file
 from abicheck.system.errors import AbicheckError
 from support import scan
 from support.caches import entry

@@ -58,7 +58,8 @@ class Entry(OwnedEntry):
         path = self._path(ending)
         if ending == _TIMINGS:
             found = damage.json_object(path, scene.files)
-            return found if isinstance(found, str) else None
+            is_garbled = isinstance(found, str) and found != damage.EMPTY
+            return str(found) if is_garbled and not _ignores_garbled_timings(scene) else None
         if ending == ".py":
             return _damage_of_module(path, self.name, scene)
         if self.binaries:  # What it was built from is not read again.
@@ -140,6 +141,11 @@ def _damage_of_module(path: str, key: str, scene: Scene) -> str | None:
     data = text.strip().replace("\r\n", "\n").encode("utf-8", "surrogateescape")
     hashed = base64.b32encode(hashlib.sha256(data).digest()).decode().lower()
     return None if hashed.startswith(key[1:]) else damage.CUT_SHORT
+
+
+def _ignores_garbled_timings(scene: Scene) -> bool:
+    root = scene.runtime.torch.root if scene.runtime.torch else ""
+    return "JSONDecodeError" in scene.files.text(os.path.join(root, "_inductor", "remote_cache.py"))
 
 
 def _other_owner(library: str, errors: Sequence[Finding], scene: Scene) -> str | None:
