@@ -7,9 +7,11 @@ endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
-pybind11_add_module(_core MODULE NO_EXTRAS
-  csrc/core/headers.cpp csrc/core/module.cpp csrc/core/symbols.cpp)
+file(GLOB sources CONFIGURE_DEPENDS csrc/core/*.cpp)
+pybind11_add_module(_core MODULE NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE Threads::Threads)
 target_compile_features(_core PRIVATE cxx_std_17)
 target_compile_options(_core PRIVATE
   -Wall -Wextra -Wconversion -Wshadow -ffunction-sections -fdata-sections)

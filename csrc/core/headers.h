@@ -5,7 +5,7 @@
 
 #include <map>
 #include <optional>
-#include <string_view>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -14,34 +14,37 @@
 namespace abicheck {
 
 struct Version {
-  std::string_view name;
-  std::optional<std::string_view> library;  // set for a required version
+  std::string name;
+  std::optional<std::string> library;  // set for a required version
 };
 
-// All views point into `file`, which must outlive this.
+// Declines a file that is not 64-bit little-endian ELF.
+Elf64_Ehdr read_file_header(Bytes file);
+
 struct Headers {
-  explicit Headers(Bytes bytes);
+  explicit Headers(Reader& reader);
 
   // The value of a dynamic tag, or 0.
   uint64_t value(int64_t tag) const;
-  // The bytes from the address that a dynamic tag holds.
-  std::optional<Bytes> table(int64_t tag) const;
+  // The file offset of the address that a dynamic tag holds.
+  std::optional<uint64_t> table(int64_t tag) const;
+  // The offset of the symbols' version numbers, unless there are no versions to refer to.
+  std::optional<uint64_t> version_numbers() const;
 
-  Bytes file;
   Elf64_Ehdr header;
   std::vector<Elf64_Phdr> segments;
-  std::optional<std::string_view> interpreter;
-  std::vector<std::string_view> notes;
-  std::vector<std::pair<int64_t, std::string_view>> string_tags;
-  std::vector<std::pair<std::string_view, std::string_view>> version_needs;
-  std::vector<std::string_view> version_definitions;
+  std::optional<std::string> interpreter;
+  std::vector<std::string> notes;
+  std::vector<std::pair<int64_t, std::string>> string_tags;
+  std::vector<std::pair<std::string, std::string>> version_needs;
+  std::vector<std::string> version_definitions;
   std::map<unsigned, Version> versions;  // by index
 
  private:
-  Bytes at_address(uint64_t address) const;
-  void read_segments();
-  void read_dynamic();
-  void read_versions(Strings& strings);
+  uint64_t offset_of(uint64_t address) const;
+  void read_segments(Bytes file);
+  void read_dynamic(Bytes file);
+  void read_versions(Bytes file, Strings& strings);
 
   std::vector<Elf64_Dyn> dynamic_;
 };

@@ -16,5 +16,9 @@ constexpr uint64_t kNameBytes = 1 << 19;
 constexpr uint64_t kStringBytes = 1 << 25;
 constexpr uint64_t kTableBytes = 1 << 29;
 constexpr uint64_t kNoteBytes = 4096;
+constexpr uint64_t kSections = 1 << 18;
+constexpr uint64_t kSectionNamesBytes = 1 << 25;
+constexpr uint64_t kSearchBytes = 1 << 28;
+constexpr uint64_t kFatbinHeaders = 1 << 19;
 
 }  // namespace abicheck::limits

@@ -6,30 +6,31 @@
 #include <cstdlib>
 #include <memory>
 
-#include "mapping.h"
+#include "inspector.h"
 #include "needles.h"
-#include "symbols.h"
+#include "sections.h"
 
 namespace py = pybind11;
 
 namespace abicheck {
 namespace {
 
-struct Elf {
-  explicit Elf(int descriptor) : mapping(descriptor), headers(mapping.bytes()), symbols(headers) {}
-
-  Mapping mapping;
-  Headers headers;
-  Symbols symbols;
-};
-
-template <typename Answer>
-py::object or_none(Answer answer) {
+// Runs `work` without the GIL, and hands its result to `convert`. A refusal becomes None.
+template <typename Work, typename Convert>
+py::object answer(Work work, Convert convert) {
+  std::optional<decltype(work())> result;
   try {
-    return answer();
+    const py::gil_scoped_release released;
+    result = work();
   } catch (const Declined&) {
     return py::none();
   }
+  return convert(*result);
+}
+
+template <typename Work>
+py::object answer(Work work) {
+  return answer(work, [](const auto& result) { return py::cast(result); });
 }
 
 py::object text(std::optional<std::string_view> bytes) {
@@ -40,6 +41,13 @@ py::object text(std::optional<std::string_view> bytes) {
   return py::reinterpret_steal<py::object>(decoded);
 }
 
+// The names of libraries and versions recur in every file, and are looked up again and again.
+py::object shared_text(std::string_view bytes) {
+  PyObject* decoded = text(bytes).release().ptr();
+  PyUnicode_InternInPlace(&decoded);
+  return py::reinterpret_steal<py::object>(decoded);
+}
+
 template <typename Items, typename Convert>
 py::list listed(const Items& items, Convert convert) {
   py::list list;
@@ -47,10 +55,14 @@ py::list listed(const Items& items, Convert convert) {
   return list;
 }
 
-py::tuple import_tuple(const Import& symbol) {
-  if (!symbol.version) return py::make_tuple(text(symbol.name), py::none(), py::none());
-  return py::make_tuple(text(symbol.name), text(symbol.version->name),
-                        text(symbol.version->library));
+py::tuple import_tuple(const Symbol* symbol) {
+  if (!symbol->version) return py::make_tuple(text(symbol->name), py::none(), py::none());
+  return py::make_tuple(text(symbol->name), text(symbol->version->name),
+                        text(symbol->version->library));
+}
+
+py::object import_list(const std::optional<std::vector<Symbol*>>& symbols) {
+  return symbols ? py::object(listed(*symbols, import_tuple)) : py::none();
 }
 
 py::tuple segment_tuple(const Elf64_Phdr& s) {
@@ -59,46 +71,81 @@ py::tuple segment_tuple(const Elf64_Phdr& s) {
 }
 
 // The fields of elf_facts.Facts, in order.
-py::tuple facts(const Elf& elf) {
-  const Headers& h = elf.headers;
+py::tuple facts(const Library& library) {
+  const Headers& h = library.headers;
   return py::make_tuple(
       64, true, h.header.e_ident[EI_OSABI], h.header.e_type, h.header.e_machine,
       listed(h.segments, segment_tuple), text(h.interpreter),
-      listed(h.notes, [](auto note) { return py::bytes(note); }),
-      listed(h.string_tags, [](auto tag) { return py::make_tuple(tag.first, text(tag.second)); }),
+      listed(h.notes, [](const auto& note) { return py::bytes(note); }),
+      listed(h.string_tags,
+             [](const auto& tag) { return py::make_tuple(tag.first, shared_text(tag.second)); }),
       h.value(DT_FLAGS_1),
       listed(h.version_needs,
-             [](auto need) { return py::make_tuple(text(need.first), text(need.second)); }),
-      listed(h.version_definitions, text));
+             [](const auto& need) {
+               return py::make_tuple(shared_text(need.first), shared_text(need.second));
+             }),
+      listed(h.version_definitions, shared_text));
 }
 
-py::object open_elf(int descriptor) {
-  return or_none([&] { return py::cast(std::make_unique<Elf>(descriptor)); });
+py::object defines(Library& library, std::string_view name, std::optional<std::string> version) {
+  const Version wanted{version.value_or(""), std::nullopt};
+  return answer(
+      [&] { return library.binder->defines(library, name, version ? &wanted : nullptr); });
 }
 
-py::object imports(const Elf& elf) {
-  return or_none([&] { return listed(elf.symbols.imports(), import_tuple); });
+Range string_table(const Library& library) {
+  const Range table{library.headers.table(DT_STRTAB).value_or(kOutside),
+                    library.headers.value(DT_STRSZ)};
+  require(table.size != 0 && table.size <= limits::kTableBytes &&
+          library.file.holds(table.offset, table.size));
+  return table;
 }
 
-py::object unresolved(const Elf& elf, const py::sequence& scope) {
-  const py::tuple alive(scope);
-  std::vector<const Symbols*> tables;
-  for (const auto provider : alive) tables.push_back(&provider.cast<const Elf&>().symbols);
-  return or_none([&] { return listed(elf.symbols.unresolved(tables), import_tuple); });
+// The table can have 80 MB, so it is read straight into the object that is returned.
+py::object names(const Library& library) try {
+  const Range table = string_table(library);
+  const py::bytes bytes(nullptr, table.size);
+  char* const out = PyBytes_AS_STRING(bytes.ptr());
+  {
+    const py::gil_scoped_release released;
+    library.binder->with_reader(library.file, [&](Reader& reader) { reader.copy(table, out); });
+  }
+  return bytes;
+} catch (const Declined&) {
+  return py::none();
 }
 
-py::object defines(const Elf& elf, std::string_view name, std::optional<std::string_view> version) {
-  Import wanted(name, std::nullopt);
-  if (version) wanted.version = Version{*version, std::nullopt};
-  return or_none([&] { return py::bool_(elf.symbols.defines(wanted)); });
+py::object mentions(const Library& library, const std::string& part) {
+  return answer([&] {
+    return library.binder->with_reader(library.file, [&](Reader& reader) -> bool {
+      return search(reader, string_table(library), {part})[0];
+    });
+  });
 }
 
-py::object names(const Elf& elf) {
-  return or_none([&] { return py::bytes(elf.symbols.names()); });
+// Names the places in `users` of those that lack something or were declined, which few are.
+py::dict unresolved(const py::sequence& users, const py::sequence& scope) {
+  const py::tuple alive[] = {users, scope};  // Another thread may change a list meanwhile.
+  std::vector<Library*> libraries[2];
+  for (const int side : {0, 1}) {
+    for (const auto item : alive[side]) libraries[side].push_back(&item.cast<Library&>());
+  }
+  const auto convert = [](const std::vector<Binder::Unresolved>& answers) {
+    py::dict lacking;
+    for (size_t place = 0; place < answers.size(); ++place) {
+      const auto& missing = answers[place];
+      if (!missing || !missing->empty()) lacking[py::int_(place)] = import_list(missing);
+    }
+    return lacking;
+  };
+  return answer([&] { return Binder::shared()->unresolved(libraries[0], libraries[1]); }, convert);
 }
 
-py::object uses_static_tls(const Elf& elf) {
-  return or_none([&] { return py::bool_(elf.symbols.uses_static_tls()); });
+py::object find_strings(const std::string& path, const std::vector<std::string>& needles) {
+  return answer([&] {
+    return Binder::shared()->with_reader(
+        File(path), [&](Reader& reader) { return search_data(reader, needles); });
+  });
 }
 
 py::object demangle(const std::string& name) {
@@ -112,15 +159,26 @@ py::object demangle(const std::string& name) {
 
 PYBIND11_MODULE(_core, module) {
   using namespace abicheck;
-  py::class_<Elf>(module, "Elf", py::module_local())
+  py::class_<Library, std::shared_ptr<Library>>(module, "Library", py::module_local())
       .def("facts", facts)
-      .def("imports", imports)
-      .def("unresolved", unresolved)
+      .def("size", [](const Library& library) { return library.file.size; })
+      .def("imports", [](const Library& library) { return import_list(library.imports); })
+      .def("uses_static_tls", [](const Library& library) { return library.uses_static_tls; })
       .def("defines", defines)
       .def("names", names)
-      .def("uses_static_tls", uses_static_tls)
-      .def("release", [](const Elf& elf) { elf.mapping.release(); });
-  module.def("open", open_elf);
+      .def("mentions", mentions);
+  py::class_<Inspector>(module, "Inspector", py::module_local())
+      .def(py::init([] { return std::make_unique<Inspector>(Binder::shared()); }))
+      .def("read_ahead", &Inspector::read_ahead)
+      .def("library",
+           [](Inspector& inspector, const std::string& path) {
+             return answer([&] { return inspector.library(path); });
+           })
+      .def("containers", [](Inspector& inspector, const std::string& path) {
+        return answer([&] { return inspector.containers(path); });
+      });
+  module.def("unresolved", unresolved);
+  module.def("find_strings", find_strings);
   module.def("demangle", demangle);
   module.def("occurring", occurring);
 }

@@ -55,6 +55,13 @@ def attempt(function, *arguments):
         return error.defect, error.detail
 
 
+def lacking(binary, scope):
+    left = unresolved([binary], scope).get(binary, [])
+    if isinstance(left, BadBinary):
+        raise left
+    return left
+
+
 def everything(read, path):
     """All the answers of one reader about a file, refusals included."""
     binary = attempt(read, str(path))
@@ -67,5 +74,6 @@ def everything(read, path):
         "names": attempt(table.names),
         "static_tls": attempt(table.uses_static_tls),
         "defines": [attempt(table.defines, *question) for question in QUESTIONS],
-        "unresolved": attempt(unresolved, binary, [binary]),
+        "unresolved": attempt(lacking, binary, [binary]),
+        "mentions": [attempt(binary.mentions, part) for part in (b"ldes", b"\0puts\0", b"zz")],
     }

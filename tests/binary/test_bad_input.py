@@ -8,7 +8,7 @@ from abicheck.binary import limits
 from abicheck.binary.model import BadBinary
 from abicheck.system.files import read_text
 from binary import synthetic
-from binary.specimens import everything
+from binary.specimens import everything, lacking
 
 pytestmark = pytest.mark.slow
 
@@ -60,13 +60,16 @@ def test_not_a_regular_file(read, tmp_path, make, expected):
 
 
 def test_no_permission(read, tmp_path, monkeypatch):
-    def refuse(*arguments):
-        raise PermissionError(13, "Permission denied")
-
-    path = synthetic.write(tmp_path / "a.so")
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "open", refuse)  # a mode of 000 does not stop root
-        assert defect(read, path) == "unreadable"
+    read(synthetic.write(tmp_path / "sound.so"))  # Whatever it imports is imported now.
+    synthetic.write(tmp_path / "a.so").chmod(0)
+    tmp_path.chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # A mode of 000 does not stop root.
+    try:
+        assert defect(read, "a.so") == "unreadable"
+    finally:
+        os.seteuid(user)
 
 
 def test_read_text_keeps_odd_bytes_and_its_limit(tmp_path):
@@ -176,6 +179,17 @@ def test_tables_that_claim_billions_of_entries(read, tmp_path):
 def test_hash_chains_end(read, tmp_path, tables):
     table = read(synthetic.write(tmp_path / "a.so", **tables)).symbols
     assert defect(table.defines, "absent") == "corrupt"
+
+
+@pytest.mark.parametrize("size", [0, 100, 1 << 16])
+def test_a_file_that_shrinks_after_its_headers_were_read(read, tmp_path, size):
+    # The table to be searched lies far from the headers, so it has not been read yet.
+    hashes = struct.pack("<6I", 1, 3, 2, 0, 0, 1) + bytes(1 << 18)
+    path = synthetic.write(tmp_path / "a.so", DEBUG=bytes(1 << 18), GNU_HASH=hashes)
+    binary, user = read(path), read(synthetic.write(tmp_path / "user.so"))
+    os.truncate(path, size)
+    assert defect(binary.symbols.defines, "offered") == "truncated"
+    assert [symbol.name for symbol in lacking(user, [binary])] == ["wanted"]
 
 
 def test_reading_changes_nothing(read, pair):

@@ -1,14 +1,19 @@
 """`_core` must be invisible: the same answers as the Python reader, and no trace in the process."""
 
+import random
+import struct
 import subprocess
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from abicheck.binary import native
-from abicheck.binary.sections import section_ranges
-from binary.specimens import everything, read_in_python
+from abicheck.binary.fatbin import read_gpu_code
+from abicheck.binary.sections import find_strings, section_ranges
+from binary.specimens import build, everything, read_in_python
+from support.gpu_code import container
 
 pytestmark = pytest.mark.slow
 
@@ -49,3 +54,39 @@ def test_it_brings_in_no_cxx_runtime_and_exports_only_its_entry_point(read_in_co
     assert not [name for name in read_in_core(path).needed if "stdc++" in name or "gcc" in name]
     exports = subprocess.check_output(["nm", "-D", "--defined-only", path], text=True)
     assert exports.split()[2::3] == ["PyInit__core"]
+
+
+def test_readers_agree_on_gpu_code_and_data(read_in_core, tmp_path):
+    kernels = container("sm_80 sm_90a compute_90") * 2 + bytes(24) + container("sm_100f")
+    source = f"""
+        const char text[] = "a needle";
+        const char code[] __attribute__((section(".nv_fatbin"))) = {{{str(list(kernels))[1:-1]}}};
+    """
+    sound = build(tmp_path / "sound.so", source).read_bytes()
+    places = [section_ranges(str(tmp_path / "sound.so"))[n] for n in (".nv_fatbin", ".shstrtab")]
+    (sections_at,) = struct.unpack_from("<Q", sound, 0x28)
+    places += [(0x28, 0x18), (sections_at, len(sound) - sections_at)]
+
+    def answers(path):
+        code = read_gpu_code(path)
+        return list(code.containers.items()), code.damage, find_strings(path, [b"needle", b"nail"])
+
+    chance, answered = random.Random(1), 0
+    for number in range(600):
+        content, path = bytearray(sound), tmp_path / f"{number}.so"
+        for start, size in chance.choices(places, k=number % 4):
+            content[start + chance.randrange(size)] = chance.choice([0, 255, chance.randrange(256)])
+        path.write_bytes(content)
+        with mock.patch.object(native, "core", None):
+            in_python = answers(str(path))
+        assert answers(str(path)) == in_python
+        answered += bool(native.Inspector().containers(str(path)))
+    assert 300 < answered < 600
+
+
+@pytest.mark.parametrize("at", [0, 63, (1 << 18) - 3, (1 << 19) - 6])
+def test_a_string_is_found_wherever_it_lies(read_in_core, tmp_path, at):
+    rest = (1 << 19) - 6 - at
+    data = f'.section .rodata; .fill {at}, 1, 110; .ascii \\"needle\\"; .fill {rest}, 1, 101'
+    path = str(build(tmp_path / "a.so", f'__asm__("{data}");'))
+    assert native.find_strings(path, [b"needle", b"neddle", b"d"]) == {b"needle", b"d"}

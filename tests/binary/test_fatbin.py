@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.binary import fatbin
+from abicheck.binary import fatbin, limits
 from support.gpu_code import compile_kernel, container
 
 SOUND = container("sm_80 sm_90a compute_90") + bytes(24) + container("sm_100f")
@@ -75,7 +75,7 @@ def test_damage_is_named(read, data, size, said):
 
 
 def test_the_work_is_bounded(read, monkeypatch):
-    monkeypatch.setattr(fatbin, "MOST_HEADERS", 100)
+    monkeypatch.setattr(limits, "FATBIN_HEADERS", 100)
     assert "more than 100 headers" in read(container("") * 101).damage
 
 

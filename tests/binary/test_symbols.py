@@ -3,10 +3,9 @@ import struct
 
 import pytest
 
-from abicheck.binary.lookup import unresolved
 from abicheck.binary.model import Import
 from binary import synthetic
-from binary.specimens import build, read_in_python
+from binary.specimens import build, lacking, read_in_python
 
 
 @pytest.mark.parametrize(
@@ -76,14 +75,14 @@ def test_imports_leave_out_weak_and_unused_symbols(read, pair):
 def test_unresolved_over_either_kind_of_table(read, pair):
     provider, user = pair
     for read_user, read_provider in [(read, read), (read, read_in_python), (read_in_python, read)]:
-        left = unresolved(read_user(user), [read_provider(provider)])
+        left = lacking(read_user(user), [read_provider(provider)])
         assert sorted(symbol.name for symbol in left) == ["nowhere", "puts"]
 
 
 def test_a_damaged_provider_defines_nothing(read, tmp_path):
     looping = synthetic.write(tmp_path / "loop.so", HASH=struct.pack("<6I", 1, 3, 2, 0, 2, 1))
     user = read(synthetic.write(tmp_path / "user.so"))
-    assert unresolved(user, [read(looping)]) == [Import("wanted")]
+    assert lacking(user, [read(looping)]) == [Import("wanted")]
 
 
 def test_a_released_table_stays_usable(read, pair):

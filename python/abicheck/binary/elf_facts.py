@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from abicheck.binary import elf_spec as spec
-from abicheck.binary.model import Binary, SymbolTable, VersionNeed
+from abicheck.binary.model import Binary, SymbolTable, VersionNeed, as_records
 
+_NEEDING_TAGS = (spec.DT_NEEDED, spec.DT_FILTER)
 _SMALLEST_PAGE = 1 << 12
 _LARGEST_PAGE = 1 << 30
 
@@ -26,7 +28,7 @@ class Segment(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """What the headers say, uninterpreted. `_core.Elf.facts` returns the fields in this order."""
+    """What the headers say, uninterpreted. `_core.Library.facts` returns these in order."""
 
     bits: int
     little_endian: bool
@@ -47,6 +49,7 @@ def describe(path: str, facts: Facts, symbols: SymbolTable) -> Binary:
     strings = dict(facts.strings)
     segments = {segment.type: segment for segment in facts.segments}
     rpath, runpath = strings.get(spec.DT_RPATH), strings.get(spec.DT_RUNPATH)
+    is_x86_64 = (facts.machine, facts.bits) == (spec.EM_X86_64, 64)
     return Binary(
         path=path,
         symbols=symbols,
@@ -55,15 +58,15 @@ def describe(path: str, facts: Facts, symbols: SymbolTable) -> Binary:
         os_abi=spec.OS_ABIS.get(facts.os_abi, f"OS ABI {facts.os_abi}"),
         interpreter=facts.interpreter,
         soname=strings.get(spec.DT_SONAME),
-        needed=tuple(s for tag, s in facts.strings if tag in (spec.DT_NEEDED, spec.DT_FILTER)),
+        needed=tuple([text for tag, text in facts.strings if tag in _NEEDING_TAGS]),
         rpath=_search_path(rpath) if rpath is not None and runpath is None else (),
         runpath=None if runpath is None else _search_path(runpath),
-        version_needs=tuple(map(VersionNeed._make, facts.version_needs)),
+        version_needs=tuple(as_records(VersionNeed, facts.version_needs)),
         versions=frozenset(facts.versions),
         flags=frozenset(_flags(facts, segments.get(spec.PT_GNU_STACK))),
         tls_size=segments[spec.PT_TLS].memory_size if spec.PT_TLS in segments else 0,
         max_page_size=_max_page_size(facts.segments),
-        isa_level=_isa_level(facts),
+        isa_level=_isa_level(tuple(facts.notes)) if is_x86_64 else 0,
     )
 
 
@@ -107,10 +110,9 @@ def _max_page_size(segments: Sequence[Segment]) -> int:
     return size
 
 
-def _isa_level(facts: Facts) -> int:
-    if (facts.machine, facts.bits) != (spec.EM_X86_64, 64):
-        return 0
-    for notes in facts.notes:
+@functools.lru_cache(maxsize=64)  # The files of one compiler all have the same notes.
+def _isa_level(segments: tuple[bytes, ...]) -> int:
+    for notes in segments:
         for kind, value in _properties(notes):
             if kind == spec.GNU_PROPERTY_X86_ISA_1_NEEDED:
                 level = (value & 0xF).bit_length()

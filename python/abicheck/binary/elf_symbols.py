@@ -1,4 +1,4 @@
-"""Dynamic symbols, looked up as glibc does it. csrc/core/symbols.cpp is the same in C++.
+"""Dynamic symbols, looked up as glibc does it. csrc/core/ has the same in C++.
 
 These tables are read with `struct`: pyelftools takes 2 s to walk the symbols of
 libtorch_cpu.so, and six times as long as this for a hash look-up.

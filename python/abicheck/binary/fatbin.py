@@ -12,13 +12,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from abicheck.binary import limits
+from abicheck.binary.native import Inspector
 from abicheck.binary.sections import section_ranges
 from abicheck.system.files import open_regular
 
 # These are the section's names in ELF and in PE. The relocatable section is not read, because it
 # only serves as input to a later device link.
 SECTIONS = (".nv_fatbin", ".nv_fatb")
-MOST_HEADERS = 1 << 19
 
 _MAGIC = 0xBA55ED50
 _CONTAINER = struct.Struct("<I2xHQ")  # magic, header size, size of the entries
@@ -59,7 +60,14 @@ def names_of(codes: Iterable[Code]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, ordered)))
 
 
-def read_gpu_code(path: str) -> GpuCode:
+def read_gpu_code(path: str, inspector: Inspector | None = None) -> GpuCode:
+    containers = (inspector or Inspector()).containers(path)
+    if containers is not None:
+        found: dict[frozenset[Code], int] = {}
+        for forms, count in containers:
+            codes = frozenset(_code(*form) for form in forms)
+            found[codes] = found.get(codes, 0) + count
+        return GpuCode(found)
     sections = section_ranges(path)
     return read_ranges(path, [sections[name] for name in SECTIONS if name in sections])
 
@@ -76,6 +84,11 @@ def read_ranges(path: str, ranges: Iterable[tuple[int, int]]) -> GpuCode:
     except (OSError, OverflowError) as error:
         return GpuCode(found, f"it cannot be read ({error})")
     return GpuCode(found)
+
+
+def _code(kind: int, minor: int, major: int, number: int, flags: int) -> Code:
+    suffix = next((suffix for bit, suffix in _SUFFIXES.items() if flags & bit), "")
+    return Code(_KINDS[kind], number, suffix, (major, minor) if kind == 1 else (0, 0))
 
 
 def _reader(descriptor: int) -> Callable[[int, int], bytes]:
@@ -97,7 +110,7 @@ class _HeaderReader:
     def __init__(self, read: Callable[[int, int], bytes], found: Counter[frozenset[Code]]) -> None:
         self._read = read
         self._found = found
-        self._reads_left = MOST_HEADERS
+        self._reads_left = limits.FATBIN_HEADERS
         self._codes: dict[tuple[int, ...], Code] = {}
 
     def section(self, at: int, end: int) -> None:
@@ -128,9 +141,7 @@ class _HeaderReader:
                 if key not in self._codes:
                     if not 10 <= number < 1000:
                         raise _Damaged(f"the entry at offset {at:#x} names no architecture")
-                    suffix = next((s for bit, s in _SUFFIXES.items() if flags & bit), "")
-                    isa = (major, minor) if kind == 1 else (0, 0)
-                    self._codes[key] = Code(_KINDS[kind], number, suffix, isa)
+                    self._codes[key] = _code(*key)
                 forms.add(self._codes[key])
             at += header + size
         return frozenset(forms)
@@ -138,7 +149,7 @@ class _HeaderReader:
     def _bytes(self, at: int, size: int) -> bytes:
         self._reads_left -= 1
         if self._reads_left < 0:
-            raise _Damaged(f"it has more than {MOST_HEADERS:,} headers")
+            raise _Damaged(f"it has more than {limits.FATBIN_HEADERS:,} headers")
         data = self._read(size, at)
         if len(data) < size:
             raise _Damaged(f"the file ends inside it, at offset {at + len(data):#x}")

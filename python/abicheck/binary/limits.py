@@ -22,6 +22,10 @@ PE_SECTIONS = 96
 PE_DLLS = 4096
 PE_EXPORTS = 1 << 18
 NOTE_BYTES = 4096  # larger note segments are passed over
+SECTIONS = 1 << 18  # a file with more is taken to have none
+SECTION_NAMES_BYTES = 1 << 25
+SEARCH_BYTES = 1 << 28  # how much of a file's data is searched for strings
+FATBIN_HEADERS = 1 << 19
 
 
 def check(count: int, limit: int, what: str) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
+_Record = TypeVar("_Record", bound=tuple[Any, ...])
 Defect = Literal[
     "absent",  # no such file, or a link that leads nowhere
     "unreadable",  # permissions, or an I/O error
@@ -49,6 +51,11 @@ class VersionNeed(NamedTuple):
 
     library: str
     version: str
+
+
+def as_records(kind: type[_Record], rows: Iterable[Iterable[object]]) -> Iterator[_Record]:
+    """Turn plain tuples into named ones, several times as fast as `_make` does."""
+    return map(tuple.__new__, itertools.repeat(kind), rows)
 
 
 class SymbolTable(Protocol):
@@ -96,6 +103,11 @@ class Binary:
     isa_level: int = 0  # 2 to 4 where a note asks for x86-64-v2 to v4
     delay_loaded: tuple[str, ...] = ()  # DLLs that it loads at the first call into them
     linker: tuple[int, int] | None = None  # of a PE file: (14, 40) for MSVC 14.40
+
+    def mentions(self, part: bytes) -> bool:
+        """Whether `part` occurs in `symbols.names()`, which can be too large to hold for this."""
+        search = getattr(self.symbols, "mentions", None)
+        return bool(search(part)) if search else part in self.symbols.names()
 
     def exports_containing(self, fragment: str) -> Iterator[str]:
         """Exported names that hold `fragment`, found without walking the symbol table."""

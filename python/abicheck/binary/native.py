@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from abicheck.binary.elf_facts import Facts, Segment
-from abicheck.binary.model import Import, SymbolTable
+from abicheck.binary.model import Binary, Import, SymbolTable, as_records
 
 if TYPE_CHECKING:
     from abicheck import _core
@@ -25,30 +26,35 @@ def _load() -> ModuleType | None:
 
 
 core = _load()
+_SEGMENTS = Facts._fields.index("segments")
 
 
 class NativeSymbols:
-    """A `SymbolTable` over a file that `_core` has mapped."""
+    """A `SymbolTable` over a file that `_core` has read."""
 
-    def __init__(self, path: str, size: int, elf: _core.Elf) -> None:
-        self.elf = elf
+    def __init__(self, path: str, library: _core.Library) -> None:
+        self.library = library
         self._path = path
-        self._size = size
 
     def imports(self) -> Sequence[Import]:
         """The undefined symbols that a relocation refers to, in table order."""
-        found = self.elf.imports()
-        return self._in_python().imports() if found is None else list(map(Import._make, found))
+        found = self.library.imports()
+        return self._in_python().imports() if found is None else list(as_records(Import, found))
 
     def defines(self, name: str, version: str | None = None) -> bool:
         """Whether the loader would bind a reference to `name` here."""
-        found = self.elf.defines(_encode(name), None if version is None else _encode(version))
+        found = self.library.defines(_encode(name), None if version is None else _encode(version))
         return self._in_python().defines(name, version) if found is None else found
 
     def names(self) -> bytes:
         """The dynamic string table."""
-        found = self.elf.names()
+        found = self.library.names()
         return self._in_python().names() if found is None else found
+
+    def mentions(self, part: bytes) -> bool:
+        """Whether `part` occurs in the dynamic string table, which is searched piece by piece."""
+        found = self.library.mentions(part)
+        return part in self.names() if found is None else found
 
     def exports(self) -> list[str]:
         """Every exported name."""
@@ -56,30 +62,78 @@ class NativeSymbols:
 
     def uses_static_tls(self) -> bool:
         """Whether it addresses its own thread-local data by a fixed offset (initial-exec)."""
-        found = self.elf.uses_static_tls()
+        found = self.library.uses_static_tls()
         return self._in_python().uses_static_tls() if found is None else found
 
     def release(self) -> None:
-        """Give back memory. The table stays usable."""
-        self.elf.release()
+        """There is nothing to give back, because `_core` reads through a cache of a fixed size."""
 
     def _in_python(self) -> SymbolTable:
         from abicheck.binary.elf import inspect
         from abicheck.binary.image import Image
 
-        return inspect(Image(self._path, self._size))[1]
+        return inspect(Image(self._path, self.library.size()))[1]
 
 
-def inspect(path: str, descriptor: int, size: int) -> tuple[Facts, NativeSymbols] | None:
-    """Read an open file with `_core`. Return None if `_core` is absent or finds anything odd."""
-    elf = core.open(descriptor) if core else None
-    if elf is None:
-        return None
-    fields = list(elf.facts())
-    at = Facts._fields.index("segments")
-    fields[at] = list(map(Segment._make, fields[at]))
-    return Facts._make(fields), NativeSymbols(path, size, elf)
+class Inspector:
+    """Has `_core` read files, each once. An answer of None leaves a file to the Python reader."""
+
+    def __init__(self) -> None:
+        self._native: _core.Inspector | None = core.Inspector() if core else None
+
+    def read_ahead(self, paths: Iterable[str]) -> None:
+        """Start to read files that will be asked for, on other threads. No answer depends on it."""
+        if self._native:
+            self._native.read_ahead(list(map(_encode_path, paths)))
+
+    def inspect(self, path: str) -> tuple[Facts, NativeSymbols] | None:
+        library = self._native.library(_encode_path(path)) if self._native else None
+        if library is None:
+            return None
+        fields = list(library.facts())
+        fields[_SEGMENTS] = list(as_records(Segment, fields[_SEGMENTS]))
+        return Facts._make(fields), NativeSymbols(path, library)
+
+    def containers(self, path: str) -> list[tuple[list[_core._Form], int]] | None:
+        """Return each set of forms of GPU code, with the number of containers that hold it."""
+        return self._native.containers(_encode_path(path)) if self._native else None
+
+
+def unresolved(
+    users: Sequence[Binary], scope: Sequence[SymbolTable]
+) -> dict[Binary, list[Import] | None]:
+    """Return each user's imports that the native tables in `scope` do not define.
+
+    A user that lacks nothing is left out, and one that `_core` cannot answer for has None.
+    """
+    left: dict[Binary, list[Import] | None] = {}
+    asked, libraries = [], []
+    for user in users:
+        if isinstance(user.symbols, NativeSymbols):
+            asked.append(user)
+            libraries.append(user.symbols.library)
+        else:
+            left[user] = None
+    if asked:
+        assert core is not None
+        providers = [table.library for table in scope if isinstance(table, NativeSymbols)]
+        for place, found in core.unresolved(libraries, providers).items():
+            left[asked[place]] = None if found is None else list(as_records(Import, found))
+    return left
+
+
+def find_strings(path: str, needles: Sequence[bytes]) -> set[bytes] | None:
+    """Return the needles that occur in a file's `.rodata`."""
+    found = core.find_strings(_encode_path(path), needles) if core else None
+    return None if found is None else set(itertools.compress(needles, found))
 
 
 def _encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
+
+
+def _encode_path(path: str) -> bytes:
+    try:
+        return os.fsencode(path)
+    except ValueError:
+        return b""  # No file has this name either, so `_core` declines it.

@@ -5,21 +5,21 @@ from __future__ import annotations
 import errno
 import os
 
-from abicheck.binary import native
 from abicheck.binary.classify import HEAD_BYTES, classify
 from abicheck.binary.elf_facts import describe
 from abicheck.binary.elf_spec import MAGIC
 from abicheck.binary.model import BadBinary, Binary
+from abicheck.binary.native import Inspector
 from abicheck.system.files import NotRegularError, open_regular
 
 
-def read_binary(path: str) -> Binary:
+def read_binary(path: str, inspector: Inspector | None = None) -> Binary:
     """Read a file's headers. Whatever is wrong with it raises `BadBinary`."""
+    if fast := (inspector or Inspector()).inspect(path):
+        return describe(path, *fast)
     try:
         with open_regular(path) as file:
             size = os.fstat(file.fileno()).st_size
-            if fast := native.inspect(path, file.fileno(), size):
-                return describe(path, *fast)
             head = file.read(HEAD_BYTES)
     except OSError as error:
         raise _defect_of(path, error) from error

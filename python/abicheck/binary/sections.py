@@ -12,14 +12,12 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from abicheck.binary import elf_spec as spec
+from abicheck.binary import limits, native
 from abicheck.binary.model import BadBinary
 from abicheck.system.files import open_regular
 
-_MAX_SECTIONS = 1 << 18
 _MAX_NAME = 256
-_MAX_NAMES_BYTES = 1 << 25
 _MAX_COMMENT_BYTES = 1 << 20
-_MAX_SEARCH_BYTES = 1 << 28
 _CHUNK = 1 << 18
 
 _ORDERS = {b"\x01": "<", b"\x02": ">"}
@@ -50,6 +48,8 @@ def compilers(path: str) -> tuple[str, ...]:
 
 def find_strings(path: str, needles: Sequence[bytes]) -> set[bytes]:
     """Return the needles found in `.rodata` or `.rdata`, or anywhere if there are no sections."""
+    if (found := native.find_strings(path, needles)) is not None:
+        return found
     missing = set(needles)
     overlap = max(map(len, needles), default=0)
     try:
@@ -58,9 +58,9 @@ def find_strings(path: str, needles: Sequence[bytes]) -> set[bytes]:
             start, size = (
                 ranges.get(".rodata")
                 or ranges.get(".rdata")
-                or (0, 0 if ranges else _MAX_SEARCH_BYTES)
+                or (0, 0 if ranges else limits.SEARCH_BYTES)
             )
-            end = start + min(size, _MAX_SEARCH_BYTES)
+            end = start + min(size, limits.SEARCH_BYTES)
             for offset in range(start, end, _CHUNK):
                 file.seek(offset)
                 chunk = file.read(min(_CHUNK + overlap, end - offset))
@@ -101,13 +101,13 @@ def _ranges(file: BinaryIO) -> dict[str, tuple[int, int]]:
         # Numbers too large for the file header are kept in the first section header.
         *_, large_count, large_index = layout.unpack(read(start, layout.size))
         count = count or large_count
-        if start == 0 or count > _MAX_SECTIONS:
+        if start == 0 or count > limits.SECTIONS:
             return {}
         sections = list(layout.iter_unpack(read(start, count * layout.size)))
         _, _, at, size, _ = sections[large_index if names_index == spec.SHN_XINDEX else names_index]
     except (LookupError, struct.error):
         return {}
-    names = read(at, min(size, _MAX_NAMES_BYTES))
+    names = read(at, min(size, limits.SECTION_NAMES_BYTES))
     return {
         names[name : name + _MAX_NAME].partition(b"\0")[0].decode("utf-8", "replace"): (at, size)
         for name, kind, at, size, _ in sections[1:]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Literal, NamedTuple, TypeVar
 
 from abicheck.binary.model import Binary, Defect, Import
@@ -24,7 +24,8 @@ Refusal = Literal[
 ]
 
 
-@dataclass(frozen=True, eq=False)
+# It is never changed. It is not frozen only because that triples the cost of making one.
+@dataclass(eq=False, slots=True)
 class Loaded:
     """A binary in a process, and how it got there."""
 
@@ -75,6 +76,14 @@ class Rejected(NamedTuple):
 
 
 Problem = MissingLibrary | MissingVersion | MissingSymbol | Rejected
+Links = tuple[list[Loaded], list[Problem]]  # the libraries that one library needs, and its problems
+
+
+def sorted_out(found: Sequence[Loaded | Problem]) -> Links:
+    return (
+        [item for item in found if isinstance(item, Loaded)],
+        [item for item in found if not isinstance(item, Loaded)],
+    )
 
 
 @dataclass(frozen=True)
@@ -121,33 +130,31 @@ class Process(ABC):
 
     def fork(self: _Process, opening: Sequence[str] = ()) -> _Process:
         """Return a copy of this process, in which the files in `opening` have been opened too."""
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin._loaded, twin._by_name = dict(self._loaded), dict(self._by_name)
         twin._needs, twin._faults = dict(self._needs), dict(self._faults)
         for path in opening:
             twin.open(path)
         return twin
 
-    def _walk(
-        self, roots: Sequence[Loaded], link: Callable[[Loaded], Sequence[Loaded | Problem]]
-    ) -> list[Loaded]:
+    def _walk(self, roots: Sequence[Loaded], link: Callable[[Loaded], Links]) -> list[Loaded]:
         """Return `roots` and all that they need, breadth first.
 
-        `link` is called once for each library that is new to the process. It returns the libraries
-        which that one needs, and its problems.
+        `link` is called once for each library that is new to the process.
         """
-        closure, seen = list(dict.fromkeys(roots)), set(roots)
-        for loaded in closure:
-            if loaded not in self._needs:
-                found = link(loaded)
-                self._needs[loaded] = [item for item in found if isinstance(item, Loaded)]
-                self._faults[loaded] = [item for item in found if not isinstance(item, Loaded)]
-            for needed in self._needs[loaded]:
-                if needed not in seen:
-                    seen.add(needed)
-                    closure.append(needed)
-        return closure
+        closure, level = dict.fromkeys(roots), list(dict.fromkeys(roots))
+        while level:
+            needed: list[Loaded] = []
+            for loaded in level:
+                if loaded not in self._needs:
+                    self._needs[loaded], self._faults[loaded] = link(loaded)
+                needed += self._needs[loaded]
+            known = len(closure)
+            closure.update(dict.fromkeys(needed))
+            level = list(islice(closure, known, None))
+        return list(closure)
 
     def _resolution(self, path: str, closure: Sequence[Loaded]) -> Resolution:
-        problems = tuple(problem for loaded in closure for problem in self._faults[loaded])
+        problems = tuple(chain.from_iterable(map(self._faults.__getitem__, closure)))
         return Resolution(path, tuple(closure), problems)

@@ -13,6 +13,7 @@ from abicheck.platforms.glibc import rules
 from abicheck.platforms.glibc.search import SearchOrder
 from abicheck.platforms.loader import (
     Attempt,
+    Links,
     Loaded,
     MissingLibrary,
     MissingSymbol,
@@ -36,6 +37,7 @@ class GlibcProcess(Process):
         self._program = Loaded(image, runtime.python.image, "the interpreter")
         self._search = SearchOrder(runtime, files, self._program)
         self._global: Sequence[Binary] = ()
+        self._rules = rules.Rules(runtime, image)
         self._static_tls = 0
         self._start()
 
@@ -45,12 +47,12 @@ class GlibcProcess(Process):
             return Resolution(path, problems=(root,))
         known = set(self._needs)
         closure = self._walk([root], self._find_needed)
-        scope = list(dict.fromkeys([*self._global, *(loaded.binary for loaded in closure)]))
-        for loaded in (loaded for loaded in closure if loaded not in known):
-            self._faults[loaded] += self._refusals(loaded)
-            self._faults[loaded] += self._version_problems(loaded)
-            if not lazily:
-                self._faults[loaded] += self._symbol_problems(loaded, scope)
+        scope = list(dict.fromkeys([*self._global, *[loaded.binary for loaded in closure]]))
+        new = [loaded for loaded in closure if loaded not in known]
+        for loaded in new:
+            self._check(loaded)
+        if new and not lazily:
+            self._bind(new, scope)
         if globally:
             self._global = scope
         return self._resolution(path, closure)
@@ -66,19 +68,27 @@ class GlibcProcess(Process):
         preload = self._runtime.environment.get("LD_PRELOAD", "").replace(":", " ").split()
         roots = [program]
         for name in (*preload, *self._runtime.search.preload):
-            found = self._find(name, program, route="LD_PRELOAD")
+            found = self._by_name.get(name) or self._find(name, program, route="LD_PRELOAD")
             if isinstance(found, Loaded):
                 roots.append(found)
         closure = self._walk(roots, self._find_needed)
         self._faults = {loaded: [] for loaded in closure}
         self._global = [loaded.binary for loaded in closure]
 
-    def _find_needed(self, user: Loaded) -> list[Loaded | Problem]:
-        return [self._find(name, user) for name in user.binary.needed]
+    def _find_needed(self, user: Loaded) -> Links:
+        needs: list[Loaded] = []
+        faults: list[Problem] = []
+        for name in user.binary.needed:
+            # Nine names in ten are in the process already, so that case is spared the search.
+            if loaded := self._by_name.get(name):
+                needs.append(loaded)
+            elif isinstance(found := self._find(name, user), Loaded):
+                needs.append(found)
+            else:
+                faults.append(found)
+        return needs, faults
 
     def _find(self, name: str, user: Loaded, route: str | None = None) -> Loaded | Problem:
-        if loaded := self._by_name.get(name):
-            return loaded
         tried, abandoned = [], None
         for path, rule in self._search.candidates(name, user):
             if rule == abandoned:
@@ -87,6 +97,7 @@ class GlibcProcess(Process):
             if isinstance(found, Loaded):
                 if "$" not in name:  # with a token in it, a name means another file elsewhere
                     self._by_name[name] = found
+                self._search.note_success(name, user, path, rule)
                 return found
             if found.detail == LINK_LOOP and self._files.is_folder(os.path.dirname(path)):
                 abandoned = rule  # glibc gives up on this list of folders, and tries the next
@@ -106,10 +117,10 @@ class GlibcProcess(Process):
 
     def _admit(self, path: str, route: str, user: Loaded | None) -> Loaded | Rejected:
         binary = self._files.read(path)
-        if isinstance(binary, BadPe) or (isinstance(binary, Binary) and binary.format == "pe"):
-            return Rejected(user, path, "pe", "is a Windows binary (PE)")
-        if isinstance(binary, BadBinary):
+        if isinstance(binary, BadBinary) and not isinstance(binary, BadPe):
             return Rejected(user, path, binary.defect, binary.detail)
+        if isinstance(binary, BadBinary) or binary.format == "pe":
+            return Rejected(user, path, "pe", "is a Windows binary (PE)")
         if binary in self._loaded:
             return self._loaded[binary]
         machine = self._program.binary.machine
@@ -124,21 +135,22 @@ class GlibcProcess(Process):
             self._by_name.setdefault(loaded.binary.soname, loaded)
         return loaded
 
-    def _refusals(self, loaded: Loaded) -> Iterator[Rejected]:
-        binary = loaded.binary
-        stack_is_executable = "execstack" in self._program.binary.flags
-        for reason, detail in rules.refusals(binary, self._runtime, stack_is_executable):
-            yield Rejected(loaded.parent, loaded.path, reason, detail)
-        try:
-            size = binary.tls_size if binary.tls_size and binary.symbols.uses_static_tls() else 0
-        except BadBinary:
-            return  # reported with the symbols
-        room = rules.static_tls_room(self._runtime) - self._static_tls
-        if size > room:
-            detail = f"needs {size} bytes of static thread-local storage; at most {room} are left"
-            yield Rejected(loaded.parent, loaded.path, "static-tls", detail)
+    def _check(self, loaded: Loaded) -> None:
+        """Apply every rule but that of the symbols to a library that is new to the process."""
+        refusals, static_tls, versions = self._rules.judge(loaded.binary)
+        room = self._rules.static_tls_room - self._static_tls
+        if static_tls > room:
+            detail = f"needs {static_tls} bytes of static thread-local storage"
+            refusals = (*refusals, ("static-tls", f"{detail}; at most {room} are left"))
         else:
-            self._static_tls += size
+            self._static_tls += static_tls
+        for reason, detail in refusals:
+            self._faults[loaded].append(Rejected(loaded.parent, loaded.path, reason, detail))
+        for library, wanted in versions.items():
+            provider = self._by_name.get(library)
+            if provider and not wanted <= provider.binary.versions:
+                self._faults[loaded] += self._version_problems(loaded)
+                break
 
     def _version_problems(self, loaded: Loaded) -> Iterator[MissingVersion]:
         for library, version in loaded.binary.version_needs:
@@ -147,9 +159,12 @@ class GlibcProcess(Process):
             if provider and provider.binary.versions and version not in provider.binary.versions:
                 yield MissingVersion(loaded, library, version, provider)
 
-    @staticmethod
-    def _symbol_problems(loaded: Loaded, scope: Sequence[Binary]) -> list[Problem]:
-        try:
-            return [MissingSymbol(loaded, symbol) for symbol in unresolved(loaded.binary, scope)]
-        except BadBinary as bad:
-            return [Rejected(loaded.parent, loaded.path, bad.defect, bad.detail)]
+    def _bind(self, new: Sequence[Loaded], scope: Sequence[Binary]) -> None:
+        for binary, left in unresolved([loaded.binary for loaded in new], scope).items():
+            user = self._loaded[binary]
+            if isinstance(left, BadBinary):
+                self._faults[user].append(
+                    Rejected(user.parent, user.path, left.defect, left.detail)
+                )
+            else:
+                self._faults[user] += [MissingSymbol(user, symbol) for symbol in left]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Runtime, Search
@@ -12,6 +12,7 @@ from abicheck.platforms.loader import Loaded
 from abicheck.system.paths import is_within
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
+_RPATH = "the RPATH of {}"
 _TOKEN = r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)"
 
 
@@ -21,19 +22,35 @@ class SearchOrder:
         self._files = files
         self._program = program
         value = runtime.environment.get(LIBRARY_PATH, "")
-        self._library_path = value.replace(";", ":").split(":") if value else []
+        self._library_path = tuple(value.replace(";", ":").split(":")) if value else ()
+        self._top_folders = {_top(sub) for sub in self._search.subfolders if sub}
         self._variants: dict[str, list[str]] = {}
+        self._successes: dict[tuple[str, str], list[tuple[str, str]]] = {}
+        self._lists: dict[tuple[Sequence[str], str], list[str]] = {}
 
-    def candidates(self, name: str, user: Loaded) -> Iterator[tuple[str, str]]:
+    def candidates(self, name: str, user: Loaded) -> Iterable[tuple[str, str]]:
         """Each path at which `user`'s need for `name` is tried, with the rule that gave it."""
+        return self._successes.get((name, user.path)) or self._all_candidates(name, user)
+
+    def note_success(self, name: str, user: Loaded, path: str, route: str) -> None:
+        """Remember where a search ended, if it would end there whoever had brought `user` in.
+
+        A library lies beneath up to hundreds of modules. All that it inherits from them is their
+        RPATH, which comes after its own, and which it ignores if it has a RUNPATH.
+        """
+        key, binary = (name, user.path), user.binary
+        if key not in self._successes and (
+            binary.runpath is not None
+            or (path, route) in self._inside(binary.rpath, name, user, _RPATH)
+        ):
+            self._successes[key] = [(path, route)]
+
+    def _all_candidates(self, name: str, user: Loaded) -> Iterator[tuple[str, str]]:
         if "/" in name:
             yield os.path.join(os.getcwd(), self._expand(name, user)), "its path"
             return
-        if user.binary.runpath is None:
-            for owner in dict.fromkeys([*reversed(user.chain()), self._program]):
-                yield from self._inside(owner.binary.rpath, name, owner, "the RPATH of {}")
-        yield from self._inside(self._library_path, name, self._program, LIBRARY_PATH)
-        yield from self._inside(user.binary.runpath or (), name, user, "the RUNPATH of {}")
+        for owner, entries, route in self._search_paths(user):
+            yield from self._inside(entries, name, owner, route)
         defaults = self._search.default_folders
         use_defaults = "nodeflib" not in user.binary.flags
         for path in self._search.cache.get(name, ()):
@@ -42,23 +59,51 @@ class SearchOrder:
         if use_defaults:
             yield from self._inside(defaults, name, user, "the default folders")
 
+    def _search_paths(self, user: Loaded) -> Iterator[tuple[Loaded, tuple[str, ...], str]]:
+        """Yield the lists of folders that come before ld.so.cache, each with its owner."""
+        if user.binary.runpath is None:
+            owner: Loaded | None = user
+            while owner and owner is not self._program:
+                if owner.binary.rpath:
+                    yield owner, owner.binary.rpath, _RPATH
+                owner = owner.parent
+            yield self._program, self._program.binary.rpath, _RPATH
+        yield self._program, self._library_path, LIBRARY_PATH
+        yield user, user.binary.runpath or (), "the RUNPATH of {}"
+
     def _inside(
-        self, folders: Iterable[str], name: str, owner: Loaded, route: str
-    ) -> Iterator[tuple[str, str]]:
-        for entry in folders:
-            for folder in self._with_subfolders(self._expand(entry, owner)):
-                yield os.path.join(folder, name), route.format(os.path.basename(owner.path))
+        self, entries: tuple[str, ...], name: str, owner: Loaded, route: str
+    ) -> list[tuple[str, str]]:
+        if not entries:
+            return []
+        # The modules of a folder mostly have one search path, so it is expanded once for them all.
+        origin, slash, file_name = owner.path.rpartition("/")
+        key = (entries, origin + slash)
+        if key not in self._lists:
+            expanded = (self._expand(entry, owner) for entry in entries)
+            self._lists[key] = [p for folder in expanded for p in self._with_subfolders(folder)]
+        route = route.format(file_name)
+        return [(prefix + name, route) for prefix in self._lists[key]]
 
     def _with_subfolders(self, folder: str) -> list[str]:
+        """Return the folder behind those of its subfolders that exist, each with a final slash."""
         if folder not in self._variants:
             full = folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder)
-            subfolders = self._search.subfolders if self._files.is_folder(full) else ()
-            inner = (os.path.join(full, sub) for sub in subfolders if sub)
-            self._variants[folder] = [*filter(self._files.is_folder, inner), full]
+            prefix, is_folder = os.path.join(full, ""), self._files.is_folder
+            # The twenty or so subfolders lie within four, which seldom exist.
+            tops = (
+                [t for t in self._top_folders if is_folder(prefix + t)] if is_folder(full) else []
+            )
+            inner = (prefix + s for s in self._search.subfolders if tops and _top(s) in tops)
+            self._variants[folder] = [*(f"{path}/" for path in inner if is_folder(path)), prefix]
         return self._variants[folder]
 
     def _expand(self, entry: str, owner: Loaded) -> str:
         return expand(entry, owner.path, self._search)
+
+
+def _top(subfolder: str) -> str:
+    return subfolder.partition("/")[0]
 
 
 def expand(entry: str, owner: str, search: Search) -> str:

@@ -14,6 +14,7 @@ from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Runtime
 from abicheck.platforms.loader import (
     Attempt,
+    Links,
     Loaded,
     MissingLibrary,
     MissingSymbol,
@@ -21,6 +22,7 @@ from abicheck.platforms.loader import (
     Process,
     Rejected,
     Resolution,
+    sorted_out,
 )
 from abicheck.platforms.windows import rules, search
 from abicheck.platforms.windows.search import Folder
@@ -77,7 +79,7 @@ class WindowsProcess(Process):
         on_path = search.on_path(self._runtime)
         return [*self._application, *self._system, *above, *first_on_path, *on_path]
 
-    def _link(self, order: Sequence[Folder], user: Loaded) -> list[Loaded | Problem]:
+    def _link(self, order: Sequence[Folder], user: Loaded) -> Links:
         found = {name.lower(): self._find(name, user, order) for name in user.binary.needed}
         faults: list[Problem] = []
         try:
@@ -86,7 +88,7 @@ class WindowsProcess(Process):
             faults += self._old_cxx_library(user, found.get(windows.CXX_LIBRARY))
         except BadBinary as bad:
             faults.append(Rejected(user.parent, user.path, bad.defect, bad.detail))
-        return [*(item for item in found.values() if item is not None), *faults]
+        return sorted_out([*(item for item in found.values() if item is not None), *faults])
 
     def _bind(
         self, symbol: Import, user: Loaded, found: dict[str, Found], order: Sequence[Folder]

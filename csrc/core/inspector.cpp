@@ -1,0 +1,80 @@
+#include "inspector.h"
+
+#include <algorithm>
+#include <system_error>
+
+namespace abicheck {
+namespace {
+
+// They mostly wait where it matters, so their number does not follow that of the cores.
+constexpr size_t kThreads = 4;
+// Each has a cache of 16 blocks of 16 KiB, since it goes through a file once.
+constexpr unsigned kThreadBlockBits = 14;
+constexpr size_t kThreadCacheSets = 4;
+
+}  // namespace
+
+Inspector::~Inspector() {
+  is_closing_ = true;
+  for (auto& thread : threads_) thread.join();
+}
+
+void Inspector::read_ahead(std::vector<std::string> paths) {
+  const auto queue = std::make_shared<Queue>();
+  queue->paths = std::move(paths);
+  const std::lock_guard lock(mutex_);
+  try {
+    for (size_t count = std::min(kThreads, queue->paths.size()); count > 0; --count) {
+      threads_.emplace_back([this, queue] { work(*queue); });
+    }
+  } catch (const std::system_error&) {
+    // Where no more threads are allowed, each file is read when it is asked for.
+  }
+}
+
+void Inspector::work(Queue& queue) try {
+  Cache cache(kThreadBlockBits, kThreadCacheSets);
+  for (size_t place; !is_closing_ && (place = queue.next++) < queue.paths.size();) {
+    try {
+      Record& record = record_of(queue.paths[place]);
+      Reader reader(record.file, cache);
+      record.library.get([&] { return std::make_shared<Library>(reader, binder_); });
+      record.containers.get([&] { return read_containers(reader); });
+    } catch (const Declined&) {
+      // Whoever asks for this path will meet the same refusal.
+    }
+  }
+} catch (const std::bad_alloc&) {
+  // The caller's thread reads what is left, and can report a lack of memory.
+}
+
+Inspector::Record& Inspector::record_of(const std::string& path) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = by_path_.find(path); known != by_path_.end()) return *known->second;
+  lock.unlock();  // Looking a path up can mean a wait for a server.
+  const File file(path);
+  lock.lock();
+  Record& record = records_.try_emplace(file.identity, file).first->second;
+  by_path_.emplace(path, &record);
+  return record;
+}
+
+std::shared_ptr<Library> Inspector::library(const std::string& path) {
+  Record& record = record_of(path);
+  const auto& found = record.library.get([&] {
+    return binder_->with_reader(
+        record.file, [&](Reader& reader) { return std::make_shared<Library>(reader, binder_); });
+  });
+  require(found.has_value());
+  return *found;
+}
+
+Containers Inspector::containers(const std::string& path) {
+  Record& record = record_of(path);
+  const auto& found =
+      record.containers.get([&] { return binder_->with_reader(record.file, read_containers); });
+  require(found.has_value());
+  return *found;
+}
+
+}  // namespace abicheck
