@@ -10,15 +10,16 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import NoReturn
 
 from abicheck import __version__
-from abicheck.cli import doctor, explain, probe, repair, run, scan, snapshot, streams, wheel
+from abicheck.cli import streams
 from abicheck.system.errors import AbicheckError
 from abicheck.system.lifetime import expect_short_life
 from abicheck.system.text import printable
 
-_COMMANDS = (scan, explain, repair, run, probe, doctor, snapshot, wheel)
+_COMMANDS = ("scan", "explain", "repair", "run", "probe", "doctor", "snapshot", "wheel")
 _EPILOG = """\
 examples:
   abicheck scan ~/.cache/torch_extensions     why does my DeepSpeed op not load?
@@ -58,7 +59,7 @@ def program() -> int:
 def _parsers(
     words: Sequence[str],
 ) -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
-    """Return the program's parser and each command's. Only those that are named get options."""
+    """Return the program's parser and each command's, or only that of the command that is meant."""
     # argparse makes a formatter for each option, and one with no width imports shutil to find it.
     unsized = partial(argparse.RawDescriptionHelpFormatter, width=80)
     parser = _Parser(
@@ -69,8 +70,8 @@ def _parsers(
     )
     parser.add_argument("--version", action="version", version=f"abicheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in _COMMANDS:
-        name = command.__name__.rpartition(".")[2]
+    for name in [word for word in words[:1] if word in _COMMANDS] or _COMMANDS:
+        command = import_module(f"{__name__}.{name}")
         subparser = commands.add_parser(
             name,
             help=command.__doc__,
@@ -78,8 +79,7 @@ def _parsers(
             epilog=command.EXAMPLES,
             formatter_class=unsized,
         )
-        if name in words:
-            command.configure(subparser)
+        command.configure(subparser)
         subparser.set_defaults(execute=command.execute)
     for each in (parser, *commands.choices.values()):
         each.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = _parse(*_parsers(words), words)
         # `run` writes nothing there, and its job gets the streams as they are.
-        if sys.stdout is None and options.execute is not run.execute:
+        if sys.stdout is None and options.execute.__module__ != f"{__name__}.run":
             raise AbicheckError(f"standard output is closed; send it to {os.devnull} instead")
         status: int = options.execute(options)
     except BrokenPipeError:  # as after `| head`

@@ -5,18 +5,8 @@ judging it. So `from abicheck.diagnose import remedies`, and the same for the ot
 named below, gives a stand-in that imports the module when it is first used.
 """
 
-from typing import TYPE_CHECKING
+from abicheck.system.lazy import on_first_use
 
-from abicheck.system.lazy import LazyModule
-
-_ONLY_FOR_FAULTS = (
-    "commands",
-    "from_source",
-    "local_plan",
-    "missing_library",
-    "overwritten",
-    "remedies",
+on_first_use(
+    __name__, "commands", "from_source", "local_plan", "missing_library", "overwritten", "remedies"
 )
-
-if not TYPE_CHECKING:
-    globals().update({name: LazyModule(f"{__name__}.{name}") for name in _ONLY_FOR_FAULTS})

@@ -13,9 +13,8 @@ from abicheck.diagnose.choosers import Choosers
 from abicheck.diagnose.target import Target
 from abicheck.findings import BinaryReport, Finding, Status
 from abicheck.machine.scene import Scene
-from abicheck.packages import gpu_variants, modules
+from abicheck.packages import gpu_variants, modules, usage
 from abicheck.packages.installed import Package
-from abicheck.packages.usage import PackageUsage, Part
 from abicheck.platforms.loader import Rejected, Resolution
 
 
@@ -27,7 +26,7 @@ class Judge:
     def __init__(self, scene: Scene) -> None:
         self.choosers = Choosers(scene)
         self._scene = scene
-        self._usage: dict[Package, PackageUsage] = {}
+        self._usage: dict[Package, usage.PackageUsage] = {}
         self._warned: set[object] = set()
         self._resident = {loaded.binary for loaded in scene.process.libraries}
 
@@ -88,7 +87,7 @@ class Judge:
             # A library that is missing can be the reason for any of the other errors.
             errors = [finding for finding in findings if finding.severity == "error"]
             cause = min(errors, key=lambda f: not (f.tried or f.family == "torch-abi"))
-            is_news = isinstance(reason, Part) and self._is_first_warning(target, cause)
+            is_news = isinstance(reason, usage.Part) and self._is_first_warning(target, cause)
             warning = replace(cause, severity="warning" if is_news else "note")
             findings = [warning if finding is cause else finding.as_note() for finding in findings]
             reason = reason and str(reason)
@@ -138,14 +137,14 @@ class Judge:
         if package is None:
             return "broken", None
         if package not in self._usage:
-            self._usage[package] = PackageUsage(
+            self._usage[package] = usage.PackageUsage(
                 package, scene.runtime, scene.process, scene.loading, scene.has_driver
             )
-        usage = self._usage[package]
+        rules = self._usage[package]
         if _lacks_only_gpu_code(findings):
-            reason = usage.why_unused_though_loadable(target.path) or gpu_variants.why_unused(
+            reason = rules.why_unused_though_loadable(target.path) or gpu_variants.why_unused(
                 target.path, package, scene, lambda path: not gpu_arch.gaps_in(path, scene)
             )
         else:
-            reason = usage.why_unused(target.path)
+            reason = rules.why_unused(target.path)
         return ("unused" if reason else "broken"), reason

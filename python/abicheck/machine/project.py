@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 import stat
@@ -54,6 +53,8 @@ def why_unsafe(environment: str, executable: str) -> str | None:
     if sys.platform == "win32":  # Modes say nothing there, but a profile is private by default.
         home = os.path.realpath(os.path.expanduser("~"))
         return None if is_within(os.path.realpath(environment), home) else "it is not in your home"
+    import glob  # Every scan imports this module, and few come here.
+
     root = glob.escape(environment)
     inside = [path for name in _READ_AT_START for path in glob.glob(os.path.join(root, name))]
     try:

@@ -10,8 +10,13 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from abicheck.system.lazy import on_first_use
+
 if TYPE_CHECKING:
     from abicheck.machine.scene import Scene
+
+# Only a binary that fails needs these.
+on_first_use(__name__, "gpu_variants", "source_hints", "usage")
 
 WITH_OWN_RULES = ("bitsandbytes",)
 BUILT_FROM_CHECKOUT = "bitsandbytes"  # `repair --source` runs this package's `rebuild.py`.

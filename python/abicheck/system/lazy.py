@@ -14,3 +14,9 @@ class LazyModule:
 
     def __getattr__(self, attribute: str) -> Any:
         return getattr(import_module(self.__name), attribute)
+
+
+def on_first_use(package: str, *modules: str) -> None:
+    """Make `from package import module` give a stand-in, for each of these modules."""
+    for module in modules:
+        setattr(import_module(package), module, LazyModule(f"{package}.{module}"))
