@@ -153,6 +153,7 @@ CURES = {
         "'ctranslate2>=4.5'",
     ),
     "a cuDNN that would overwrite torch's": (absent("libcudnn.so.8"), '--target "${HOME}/cuda12"'),
+    "a CUDA from before NVIDIA's wheels": (absent("libcusparse.so.10.0"), "cudatoolkit=10.0"),
     "a library of NVIDIA's": (absent("libcublas.so.11"), "'nvidia-cublas-cu11==11.*'"),
     "torch's own NVIDIA library": (
         traceback("torch/__init__.py") + absent("libcusparseLt.so.0") + "torch==2.6.0",
@@ -210,6 +211,6 @@ CURES = {
         + "ImportError: DLL load failed while importing _C: The specified procedure"
         + " could not be found."
         + torch("2.7.1+cu128"),
-        f"xformers==0.0.31.post1 torch==2.7.1 --only-binary xformers {INDEX}cu128",
+        f'"xformers<=0.0.31.post1" torch==2.7.1 --only-binary xformers {INDEX}cu128',
     ),
 }

@@ -47,7 +47,7 @@ class LoggedFile:
     def rebuild(self, summary: str = "rebuild it for this runtime") -> Fix:
         if CACHE_NAME in self._path:
             return remedies.repair(self._where, Rebuild(os.path.dirname(self._path)), summary)
-        return remedies.rebuild_by_hand(self._where, self._path)
+        return Fix("reinstall its package, or compile it again, with the Python that runs it")
 
     def build_for_its_torch(self) -> Fix:
         if CACHE_NAME in self._path:

@@ -16,6 +16,8 @@ _ENVIRONMENT = (
     r"(?<![^\s\"'])[^\s\"']{0,300}(?:[/\\](?:site|dist)-packages|/lib/python3\.\d+|/envs/[\w.-]+)"
     r"|(?<![\w.-])[\w.-]{1,60}(?=[/\\]+\.?venv)|^\([\w.-]+\)"
 )
+# Source files that a project has copied from another keep their old names.
+_VENDORED = r"(?:third_party|/aten/src|\.deps)[/\\]\S*"
 # Every package's calls pass through these, so their frames point at no package.
 _PASSED_THROUGH = (
     r"-packages[/\\]+(?:torch|triton|setuptools|pip)[/\\]|importlib|ctypes|subprocess\.py|"
@@ -104,7 +106,7 @@ class Incident:
 
 def _last_named(text: str) -> Recipe | None:
     # A package that bundles another, as vLLM does FlashAttention, is the one to reinstall.
-    for word in reversed(re.sub(_ENVIRONMENT, " ", text, flags=re.MULTILINE).split()):
+    for word in reversed(re.sub(f"(?m){_ENVIRONMENT}|{_VENDORED}", " ", text).split()):
         names = re.findall(r"\w+", word)
         if recipe := next(filter(None, map(recipe_for, names)), None):
             return recipe

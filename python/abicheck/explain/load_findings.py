@@ -165,6 +165,7 @@ def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) 
         return replace(mismatch, confidence="likely")
     if installed in releases or len(releases) == len(index.releases):
         message = "torch has this symbol, so the extension is imported before torch, or not linked"
+        message += "" if ours else "; or the torch that loads is older than 2.0"
         fix = Fix("import torch first; if that does not help, rebuild it")
         return Finding("torch-abi/missing-symbol", message, fix=fix, confidence="possible")
     message = torch_abi.headline(ours, releases, index)

@@ -23,6 +23,8 @@ _FILE = (
 _LABEL_OF_MAJOR = {11: "cu118", 12: "cu129", 13: "cu130"}
 _TORCH_LABEL_OF_MAJOR = {11: "cu118", 12: "cu128", 13: "cu130"}
 _OLD_CUDNN = 8
+# These number their files apart from CUDA's own releases.
+_LAST_BEFORE_CUDA_11 = {"cudnn": 7, "cusparse": 10, "cusolver": 9, "cufft": 9}
 
 
 def missing(incident: Incident) -> Fix | Finding | None:
@@ -32,6 +34,8 @@ def missing(incident: Incident) -> Fix | Finding | None:
     library, theirs, ours = known.cuda_library(name), known.cuda_major_of(name), facts.cuda_major
     if library is None:
         return None
+    if (known.file_version(name) or 99) <= _LAST_BEFORE_CUDA_11.get(library.stem, 0):
+        theirs = 10
     if incident.is_in_torch:
         return _torchs_own(facts, library, name)
     if facts.is_on("rocm") or facts.system == "darwin":
@@ -81,9 +85,13 @@ def _nvidias_wheel(
 ) -> Fix | None:
     """`apart` is for a wheel that would overwrite the files of the one that torch needs."""
     if cuda < known.OLDEST_WITH_WHEELS:
-        summary = f"install CUDA {cuda}'s libraries from conda-forge"
         release = re.search(r"\.so\.(\d+\.\d)", name)
-        return fix(summary, steps.conda(facts, f"cudatoolkit={release[1] if release else cuda}"))
+        wanted = f"cudatoolkit={release[1] if release else '10.2'}"
+        return fix(
+            f"install {name}, which is older than NVIDIA's wheels, with conda",
+            steps.conda(facts, "cudnn=7" if library.stem == "cudnn" else wanted),
+            prepend("LD_LIBRARY_PATH", "${CONDA_PREFIX}/lib"),
+        )
     home = f"${{HOME}}/cuda{cuda}" if apart and facts.system != "win32" else "${SITE}"
     wanted = library.requirement(cuda, known.file_version(name))
     folder = f"{home}/{library.folder_for(cuda)}"

@@ -36,13 +36,20 @@ def built_for_another_torch(incident: Incident) -> Fix | None:
     package = incident.package
     if package and package.links_torch:
         return either(matching_build(incident, package), _its_own_torch(incident))
-    return either(rebuild_unknown(incident), _its_own_torch(incident)) if incident.file else None
+    if not incident.file or incident.finding.family == "python-abi":
+        return None
+    may_be_import_order = "import torch first" in str(incident.finding.fix)
+    own = incident.finding.fix if may_be_import_order else None
+    return either(own, rebuild_unknown(incident), _its_own_torch(incident))
 
 
 def not_built(incident: Incident) -> Fix | Finding | None:
     """A package's compiled module is absent, or has no code for a GPU."""
     package, facts = incident.package, incident.facts
     if package is None or not package.links_torch:
+        return None
+    absent = re.search(r"No module named '?(\w+)", incident.line)
+    if absent and absent[1] not in package.modules:  # It is some other package's, or optional.
         return None
     if package.pinned_by and package.on_windows and facts.system == "win32":
         message = f"{package.name} has no Windows build, so it was installed without its binaries"
@@ -64,9 +71,11 @@ def matching_build(incident: Incident, package: Recipe) -> Fix | None:
     elif package.pinned_by:
         cure = _with_its_torch(incident, package)
     elif package.on_windows and facts.system == "win32":
-        cure = _windows_wheel(facts, package)
+        cure = _named_wheel(facts, package, package.on_windows)
     elif package.has_sdist or package.repository or package.page:
         cure = either(_prebuilt(incident, package), from_source(incident, package))
+    elif package.downloads:
+        cure = _named_wheel(facts, package, f"take it from {package.downloads}")
     else:
         cure = fix(f"reinstall {package.name}", install("--upgrade", *AGAIN, package.name))
     is_for_nvidia_only = facts.is_on("rocm") or facts.system == "darwin"
@@ -107,6 +116,8 @@ def _paired(facts: Facts, package: Recipe) -> Fix | None:
         return fix(summary, install("torch==2.3.0", "torchtext==0.18.0"))
     # torchaudio has torch's numbers. The others pin their torch, so the installer finds the pair.
     release = release or ("<=${TORCH}" if name == "torchaudio" else "")
+    # One exact release may pin a later patch of this torch, so let the installer take an earlier.
+    release = release if "*" in release else release.replace("==", "<=")
     wanted = (name + release, "torch==${TORCH}", "--only-binary", name)
     return fix(summary, uninstall(name), install(*wanted, *index))
 
@@ -131,12 +142,12 @@ def _with_its_torch(incident: Incident, package: Recipe) -> Fix:
     return rebuilt._replace(alternatives=(released,))
 
 
-def _windows_wheel(facts: Facts, package: Recipe) -> Fix:
+def _named_wheel(facts: Facts, package: Recipe, where: str) -> Fix:
     tags = [f"torch{minor_release(facts.torch)}"] if facts.torch else []
     tags += [build_label(facts.cuda)] if facts.cuda else []
     tags += [f"cp{facts.python.replace('.', '')}"] if facts.python else []
     wanted = listed(tags) if facts.torch else "your torch, CUDA and Python"
-    summary = f"replace {package.name} with the wheel whose name has {wanted}: {package.on_windows}"
+    summary = f"replace {package.name} with the wheel whose name has {wanted}: {where}"
     shown = () if facts.torch else ("python -c 'import torch; print(torch.__version__)'",)
     return fix(summary, *shown, uninstall(package.name))
 
@@ -220,13 +231,15 @@ def from_source(incident: Incident, package: Recipe, is_installed: bool = True) 
 def rebuild_unknown(incident: Incident, *first: str) -> Fix:
     """A module's name need not be its distribution's, so it is never sent to an index."""
     found = re.search(r"-packages[/\\]+([A-Za-z_]\w*)", incident.file)
-    what = found[1] if found else "the extension"
-    built = fix(
-        f"compile {what} again against {your_torch(incident.facts)}: in its source folder, delete "
-        "`build` and any compiled modules, and run this",
-        *first,
-        install(*_FROM_SOURCE, "."),
-    )
+    family, is_torchs = incident.finding.family, "torch" in incident.finding.message
+    against = your_torch(incident.facts) if is_torchs else "what is installed"
+    summary = f"compile the extension again against {against}"
+    if found:
+        summary = f"install the makers' wheel of {found[1]} for {against}, or compile it again"
+    summary += ": in its source folder, delete `build` and any compiled modules"
+    if family == "cxx11-abi":
+        summary += ", make any -D_GLIBCXX_USE_CXX11_ABI of its own the same as the library's"
+    built = fix(f"{summary}, and run this", *first, install(*_FROM_SOURCE, "."))
     return built._replace(alternatives=(_PLANNED,) if found else ())
 
 

@@ -22,7 +22,7 @@ _SYSTEMS_BY_GLIBC = (
     ((2, 39), "Ubuntu 24.04 or Debian 13"),
 )
 _CONDAS_LIBRARIES = fix(
-    "put the conda environment's own libraries on the search path",
+    "in a conda environment, put its own libraries on the search path",
     prepend("LD_LIBRARY_PATH", "${CONDA_PREFIX}/lib"),
 )
 
@@ -54,7 +54,8 @@ def cxx_runtime(incident: Incident) -> Fix | None:
     wanted = "libstdcxx-ng" + (f">={release[1]}" if release else "")
     loaded = re.search(r"(\S*)libstdc\+\+\.so\.6: version", incident.line)
     is_the_systems = bool(loaded and re.search(r"(?<!\w)/(?:usr/)?lib(?:64)?/", loaded[1][:12]))
-    if any(command.startswith("conda") for command in finding.fix.commands):
+    ways = (finding.fix, *finding.fix.alternatives)
+    if any(command.startswith("conda") for way in ways for command in way.commands):
         return None
     if facts.is_conda:
         preload = [prepend("LD_PRELOAD", "${CONDA_PREFIX}/lib/libstdc++.so.6")]
@@ -66,7 +67,7 @@ def cxx_runtime(incident: Incident) -> Fix | None:
         )
         is_cached = "torch_extensions" in incident.file
         return either(finding.fix, updated) if is_cached else either(updated, finding.fix)
-    if "torch_extensions" in incident.file or not is_the_systems:
+    if "torch_extensions" in incident.file:
         return None
     from_ubuntu = fix(
         "install a newer libstdc++; on Ubuntu the toolchain archive has one",
@@ -78,8 +79,13 @@ def cxx_runtime(incident: Incident) -> Fix | None:
         f"conda create -y -p \"${{HOME}}/libstdcxx\" -c conda-forge '{wanted}'",
         prepend("LD_PRELOAD", "${HOME}/libstdcxx/lib/libstdc++.so.6"),
     )
-    ways = (from_conda,) if facts.is_on("redhat") else (from_ubuntu, from_conda)
-    return either(*ways, Fix("compile its package on this machine, or move to a newer system"))
+    in_conda = fix("in a conda environment, update its libstdc++", conda(facts, wanted))
+    return either(
+        None if is_the_systems or facts.site else in_conda,
+        from_ubuntu if is_the_systems and not facts.is_on("redhat") else None,
+        from_conda,
+        Fix("compile its package on this machine, with the GCC whose libstdc++ Python loads"),
+    )
 
 
 def libpython(incident: Incident) -> Fix | None:
@@ -88,7 +94,9 @@ def libpython(incident: Incident) -> Fix | None:
     if wanted is None or incident.facts.python not in (None, wanted[1]):
         return None
     systems = fix(f"install Python {wanted[1]}'s shared library", apt(f"libpython{wanted[1]}"))
-    return either(_CONDAS_LIBRARIES, systems if not incident.facts.is_conda else None)
+    if incident.facts.is_conda:
+        return _CONDAS_LIBRARIES
+    return systems if incident.facts.site else either(_CONDAS_LIBRARIES, systems)
 
 
 def not_found(incident: Incident) -> Fix | None:

@@ -91,7 +91,14 @@ def for_an_unknown_gpu(facts: Facts) -> Fix | None:
         facts, "on a GTX 10, a P100, a V100 or an older GPU, install torch's cu126 build", "cu126"
     )
     is_new_build = numbers(facts.cuda or "") >= (12, 8)
-    return older if is_new_build else newer if facts.cuda else either(newer, older)
+    if facts.cuda is None:
+        summary = f"{newer.summary}; on a GTX 10, a V100 or an older one, write cu126 for cu128"
+        newer = newer._replace(summary=summary)
+    extension = Fix(
+        "if torch's own operations work on the GPU, compile the extension in the traceback again "
+        "on this machine, with TORCH_CUDA_ARCH_LIST unset or naming this GPU"
+    )
+    return either(older if is_new_build else newer, extension)
 
 
 def has_code_for_the_gpu(facts: Facts) -> bool | None:

@@ -166,6 +166,13 @@ RECIPES = (
         build_requirements=("ninja", "setuptools<81", "wheel"),
     ),
     _from_git("nvdiffrast", "NVlabs/nvdiffrast", "nvdiffrast", "_nvdiffrast_c"),
+    _from_git(
+        "flash-attn-3",
+        "Dao-AILab/flash-attention",
+        "flash_attn_3",
+        "flash_attn_3_cuda",
+        folder="hopper",
+    )._replace(is_heavy=True, architecture_variable=None, without=_OWN_ATTENTION),
     _from_git("groundingdino", "IDEA-Research/GroundingDINO"),
     _from_git("sam-2", "facebookresearch/sam2", "sam2")._replace(
         cuda_variables={"SAM2_BUILD_ALLOW_ERRORS": "0"}

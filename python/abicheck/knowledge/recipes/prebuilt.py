@@ -51,6 +51,9 @@ RECIPES = (
         spell_architectures=_as_flashinfer_spells,
         has_sdist=False,
     ),
+    _wheels("nunchaku", "its installation guide")._replace(
+        downloads="https://github.com/nunchaku-tech/nunchaku/releases"
+    ),
     _wheels("flashinfer-python", "its README", "flashinfer"),
     Recipe(
         "vllm",
