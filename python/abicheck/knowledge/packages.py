@@ -58,6 +58,12 @@ PAIRED_WITH_TORCH = {
 SYSTEM_PACKAGES = {
     "libEGL": ("libegl1", "libegl"),
     "libGL": ("libgl1", "libgl"),
+    "libGLU": ("libglu1-mesa", "libglu"),
+    "libOpenGL": ("libopengl0", "libopengl"),
+    "libSM": ("libsm6", "xorg-libsm"),
+    "libX11": ("libx11-6", "xorg-libx11"),
+    "libXext": ("libxext6", "xorg-libxext"),
+    "libXrender": ("libxrender1", "xorg-libxrender"),
     "libaio": ("libaio-dev", "libaio"),
     "libavcodec": ("ffmpeg", "ffmpeg"),
     "libavdevice": ("ffmpeg", "ffmpeg"),
@@ -73,6 +79,7 @@ SYSTEM_PACKAGES = {
     "libmpi": ("libopenmpi-dev", "openmpi"),
     "libnuma": ("libnuma1", "libnuma"),
     "libodbc": ("libodbc2", "unixodbc"),
+    "libopenblas": ("libopenblas-dev", "libopenblas"),
     "libportaudio": ("libportaudio2", "portaudio"),
     "libpulse-mainloop-glib": ("libpulse-mainloop-glib0", "pulseaudio-client"),
     "librdmacm": ("librdmacm1", "rdma-core"),
@@ -82,6 +89,7 @@ SYSTEM_PACKAGES = {
     "libswscale": ("ffmpeg", "ffmpeg"),
     "libtbb": ("libtbb12", "tbb"),
     "libusb-1": ("libusb-1.0-0", "libusb"),
+    "libvulkan": ("libvulkan1", "libvulkan-loader"),
     "libxcb": ("libxcb1", "libxcb"),
 }
 

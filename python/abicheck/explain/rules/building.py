@@ -30,6 +30,7 @@ _WINDOWS_TOOLKIT = (
     "Studio's C++ Build Tools, set CUDA_HOME and CUDA_PATH to the toolkit's folder, and run from "
     "the x64 Native Tools Command Prompt"
 )
+_REFUSED = ("architecture 'compute_", "architecture 'sm_", "Value 'sm_")
 _THIS_GPU_ONLY = (
     'export TORCH_CUDA_ARCH_LIST="$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader -i 0)"'
 )
@@ -49,7 +50,7 @@ def _with_gcc(major: int, signs: str) -> Case:
 
 def _newer_toolkit(architectures: str, cuda: str, fallback: str) -> Case:
     return when(
-        "\n".join(f"'{kind}_{a}" for a in architectures.split() for kind in ("compute", "sm")),
+        "\n".join(form + number for number in architectures.split() for form in _REFUSED),
         f"this nvcc is older than the GPU. Install CUDA {cuda} or later, of torch's CUDA major, "
         "and put it first in CUDA_HOME and PATH",
         *MATCHING_TOOLKIT.commands,
@@ -189,6 +190,7 @@ RULES = (
          CUDA Toolkit not found
          No CUDA toolkit found
          Failed to find nvcc
+         Failed to detect a default CUDA architecture
          name 'bare_metal_version' is not defined
          """, MATCHING_TOOLKIT, is_warning=True,
          otherwise=[fix("a CPU-only torch ignores every toolkit, so torch.version.cuda must not be "
@@ -234,7 +236,6 @@ RULES = (
          Unsupported gpu architecture
          is not defined for option 'gpu-name'
          is not defined for option 'gpu-architecture'
-         Unsupported CUDA architecture
          Unsupported .version {any} current version is
          is not a recognized processor for this target
          """, "build only for this machine's GPU, and take any other -gencode or -arch flag out "
@@ -242,6 +243,17 @@ RULES = (
          _THIS_GPU_ONLY, otherwise=[MATCHING_TOOLKIT],
          cases=[_newer_toolkit("103 121", "12.9", "9.0"), _newer_toolkit("100 120", "12.8", "9.0"),
                 _newer_toolkit("89 90", "11.8", "8.6"), _newer_toolkit("86", "11.1", "7.5")]),
+    rule("toolchain/unsupported-architecture", Weight.ROOT,
+         "tiny-cuda-nn was not built for this GPU, or sees none to build for", """
+         Could not find compatible tinycudann extension for compute capability
+         Unknown compute capability. Specify the target compute capabilities
+         """, "name the GPU's compute capability, without its dot, and install its bindings again",
+         'export TCNN_CUDA_ARCHITECTURES="$(nvidia-smi --query-gpu=compute_cap '
+         '--format=csv,noheader -i 0 | tr -d .)"'),
+    rule("toolchain/missing-dependency", Weight.ROOT, "CMake does not know where torch is", """
+         Could not find a package configuration file provided by "Torch"
+         """, "tell it, and configure again", "export CMAKE_PREFIX_PATH=\"$(python -c "
+         "'import torch; print(torch.utils.cmake_prefix_path)')\""),
     rule("toolchain/build-failed", Weight.ROOT,
          "conda's own linker is used with the system's libraries, and cannot read them", """
          compiler_compat/ld: cannot find /

@@ -1,6 +1,6 @@
 """Caches of compiled code. Sources: torch's cpp_extension and Inductor, Triton, TensorRT."""
 
-from abicheck.explain.rules.common import IN_VLLM, ON_WINDOWS
+from abicheck.explain.rules.common import ALLOW_LONG_PATHS, IN_VLLM, ON_WINDOWS
 from abicheck.explain.rules.model import Weight, fix, rule, when
 
 _OF_YOUR_OWN = (
@@ -20,8 +20,7 @@ _EXTENSIONS_APART = fix(
 _LONG_PATHS = fix(
     "the path is probably over Windows' 260 characters. Allow long paths as administrator and "
     "reboot, or set TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR to a short folder",
-    r"reg add HKLM\SYSTEM\CurrentControlSet\Control\FileSystem /v LongPathsEnabled /t REG_DWORD "
-    "/d 1 /f",
+    ALLOW_LONG_PATHS,
 )
 _FREE_THE_LOCK = fix(
     "remove the file named lock from the extension's folder under ~/.cache/torch_extensions, if "

@@ -77,6 +77,10 @@ VC_RUNTIME = fix(
     "(aka.ms/vs/17/release/vc_redist.x64.exe)",
     "winget install Microsoft.VCRedist.2015+.x64",
 )
+ALLOW_LONG_PATHS = (
+    r"reg add HKLM\SYSTEM\CurrentControlSet\Control\FileSystem /v LongPathsEnabled /t REG_DWORD "
+    "/d 1 /f"
+)
 WITHOUT_COMPILE = fix("or run without torch.compile", "export TORCHDYNAMO_DISABLE=1")
 WITHOUT_XFORMERS = fix(
     "or remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"

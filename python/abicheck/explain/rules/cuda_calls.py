@@ -50,6 +50,18 @@ _FIXES = {
     98: _REBUILD,
     209: _REBUILD,
     218: _REBUILD,
+    222: fix(
+        "update the NVIDIA driver to one for the CUDA that built the binary, or install the "
+        "package's build for at most the CUDA that this shows",
+        "nvidia-smi",
+        otherwise=[
+            fix(
+                "on a data-centre GPU, install NVIDIA's cuda-compat package for that CUDA instead",
+                'export LD_LIBRARY_PATH="/usr/local/cuda/compat'
+                '${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',
+            )
+        ],
+    ),
     803: fix(
         "in a container, put the host's driver before the image's cuda-compat copy",
         _HOSTS_DRIVER_FIRST,
@@ -135,6 +147,10 @@ RULES = (
          cublasLt ran into an error
          """, "upgrade bitsandbytes", f"{PIP} --upgrade bitsandbytes", confidence="likely",
          otherwise=[fix("or load the model in 4 bits, or in 16")]),
+    rule("cuda-runtime/library-call", Weight.SYMPTOM, "cuDNN does not take this tensor", """
+         CUDNN_STATUS_NOT_SUPPORTED. This error may appear
+         """, "pass it .contiguous(), or in smaller batches. If that does not help, set "
+         "torch.backends.cudnn.enabled = False"),
     rule("cuda-runtime/attention", Weight.CAUSE, "cuDNN's attention has no plan for this input", """
          cuDNN Frontend error
          """, "call torch.backends.cuda.enable_cudnn_sdp(False) first, or upgrade torch (2.5.0 "

@@ -74,7 +74,7 @@ RULES = (
          """, "lift the limit on locked memory (in Docker: --ulimit memlock=-1)",
          "ulimit -l unlimited", is_warning=True,
          otherwise=[fix("or run without InfiniBand", "export NCCL_IB_DISABLE=1")]),
-    rule("not-abi/network", Weight.CAUSE,
+    rule("not-abi/network", Weight.SYMPTOM,
          "the ranks chose a network interface on which they cannot reach each other", """
          Bootstrap : no socket interface found
          socketStartConnect: Connect to {any} failed
@@ -125,5 +125,12 @@ RULES = (
          "die for want of memory or of /dev/shm",
          cases=[when(f"{ON_WINDOWS}\n{IN_A_NOTEBOOK}", "run with num_workers=0, or define the "
                      "dataset in a module and keep the work under `if __name__ == '__main__':`")]),
+    rule("not-abi/shared-memory", Weight.AFTERMATH,
+         "a process touched mapped memory that has no room behind it, most often in /dev/shm", """
+         Bus error (core dumped)
+         Fatal Python error: Bus error
+         Signal 7 (SIGBUS)
+         """, "start the container with --shm-size=8g, or --ipc=host. Outside a container, see "
+         "whether /dev/shm or the disk of a mapped file is full", "df -h /dev/shm"),
 )
 # fmt: on

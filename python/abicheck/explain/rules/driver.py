@@ -53,6 +53,18 @@ RULES = (
          "Error 500: named symbol not found",
          "update Docker Desktop (4.31 or later), or NVIDIA's container toolkit",
          confidence="likely", is_warning=True),
+    rule("driver/container", Weight.ROOT,
+         "the image holds empty placeholders for the driver's libraries", """
+         libcuda.so.1: file too short
+         libnvidia-ml.so.1: file too short
+         """, "start the container with --gpus all. An image that was committed from a GPU "
+         "container keeps such files, so build it from its Dockerfile", confidence="likely"),
+    rule("driver/no-device", Weight.SYMPTOM, "vLLM finds no accelerator that it was built for", """
+         Failed to infer device type
+         """, "see that the process has an NVIDIA GPU (--gpus all; num_gpus in Ray), as PyPI's "
+         "vLLM is only for those. This has it say why it found none",
+         "export VLLM_LOGGING_LEVEL=DEBUG",
+         otherwise=[fix("without one, install vLLM's CPU or ROCm build")]),
     rule("driver/not-installed", Weight.CAUSE,
          "there is no NVIDIA driver here, or the container was not given it", """
          Found no NVIDIA driver on your system

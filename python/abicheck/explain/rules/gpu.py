@@ -64,7 +64,6 @@ RULES = (
          CUBLAS_STATUS_ARCH_MISMATCH
          CUDNN_STATUS_ARCH_MISMATCH
          Arch conditional MMA instruction used without targeting
-         kernel is not available. Make sure you GPUs with compute capability
          """, "install its build for this GPU, or rebuild it with the GPU in TORCH_CUDA_ARCH_LIST. "
          "This says which binary it is, and gives the command", SCAN),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
@@ -86,5 +85,15 @@ RULES = (
          No available kernel. Aborting execution
          """, "allow the others: remove its sdp_kernel or sdpa_kernel block, or add "
          "SDPBackend.MATH and EFFICIENT_ATTENTION to it. Flash attention needs 16-bit inputs"),
+    rule("gpu-arch/unsupported-feature", Weight.CAUSE,
+         "this release of a package, most often SageAttention, has no kernel for this GPU", """
+         Unsupported CUDA architecture
+         """, "choose torch's own attention (sdpa; in ComfyUI, drop --use-sage-attention), or "
+         "install a release that lists this GPU", confidence="likely"),
+    rule("not-abi/unsupported-operation", Weight.AFTERMATH,
+         "no xFormers kernel takes these inputs; the message gives each one's reason", """
+         No operator found for `memory_efficient_attention
+         """, "run it on the GPU, in float16, or turn xFormers off", confidence="likely",
+         otherwise=[WITHOUT_XFORMERS]),
 )
 # fmt: on

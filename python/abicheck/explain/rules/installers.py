@@ -1,6 +1,7 @@
 """Installs that fail before anything is compiled. Sources: pip, uv, setuptools, each setup.py."""
 
 from abicheck.explain.rules.common import (
+    ALLOW_LONG_PATHS,
     IN_A_NOTEBOOK,
     ON_MACOS,
     ON_WINDOWS,
@@ -134,8 +135,8 @@ RULES = (
          Invalid cross-device link: '{any}.whl
          """, "repeat the failed install with pip's cache off", "export PIP_NO_CACHE_DIR=1"),
     rule("wrong-platform/no-build", Weight.ROOT, "Triton's own wheels are only for Linux", """
-         No matching distribution found for triton
-         satisfies the requirement triton
+         No matching distribution found for triton'
+         satisfies the requirement triton'
          Distribution `triton=={any}can't be installed
          """, "on Windows install the port, in the release for your torch: 3.2 for torch 2.6, 3.3 "
          "for 2.7, and so on. On macOS, leave Triton out", f"{PIP} triton-windows",
@@ -212,8 +213,18 @@ RULES = (
          "packages were replaced under a running kernel", """
          You must restart the runtime in order to use newly installed versions
          were previously imported in this runtime
-         you may need to restart the kernel to use updated packages
          """, "restart the kernel, and run the cell again without repeating the install",
          confidence="likely"),
+    rule("not-abi/unsupported-operation", Weight.CAUSE,
+         "pip does not install into a Python that the system manages", """
+         error: externally-managed-environment
+         """, "make an environment, and install there", "python -m venv .venv",
+         otherwise=[fix("or use one of conda's or uv's")]),
+    rule("not-abi/system-limit", Weight.ROOT, "a path is over Windows' 260 characters", """
+         does not have Windows Long Path support enabled
+         The filename or extension is too long
+         Filename longer than 260 characters
+         """, "allow long paths, as administrator, and reboot; or work in a shorter folder",
+         ALLOW_LONG_PATHS),
 )
 # fmt: on

@@ -90,7 +90,14 @@ RULES = (
          "library, and on any other that is then named; this lists them all", SCAN,
          otherwise=[fix("or allow such stacks for this program, which makes it less safe",
                         "export GLIBC_TUNABLES=glibc.rtld.execstack=2")],
-         cases=[when("libctranslate2", "upgrade CTranslate2", f'{PIP} "ctranslate2>=4.6"'),
+         cases=[when("libamdhip64.so: cannot\n libhiprtc.so: cannot", "clear that request in "
+                     "ROCm's two libraries, with patchelf 0.18 or later; or upgrade torch",
+                     'patchelf --clear-execstack "${SITE}/torch/lib/libamdhip64.so" '
+                     '"${SITE}/torch/lib/libhiprtc.so"'),
+                when("libtorch_cpu.so: cannot", "clear that request, with patchelf 0.18 or later; "
+                     "or upgrade torch",
+                     'patchelf --clear-execstack "${SITE}/torch/lib/libtorch_cpu.so"'),
+                when("libctranslate2", "upgrade CTranslate2", f'{PIP} "ctranslate2>=4.6"'),
                 when("onnxruntime_pybind11", "upgrade ONNX Runtime (or onnxruntime-gpu)",
                      f"{PIP} --upgrade onnxruntime")]),
     rule("glibc/static-tls", Weight.CAUSE,
@@ -98,7 +105,9 @@ RULES = (
          cannot allocate memory in static TLS block
          cannot load any more object with static TLS
          """, "import its package before all others, or set LD_PRELOAD to the whole path of the "
-         "library that the message names"),
+         "library that the message names",
+         cases=[when("/libgomp.so.1: cannot", "load it first, or import its package before all "
+                     "others", "export LD_PRELOAD=libgomp.so.1")]),
     rule("cxx-runtime/not-linked", Weight.ROOT,
          "a library uses C++ but was linked by gcc instead of g++", """
          undefined symbol: __gxx_personality_v0

@@ -40,6 +40,8 @@ NOT_ABOUT = {
     "cpu-isa/illegal-instruction": (b"wasencountered", b"cudaerror", b"cuda_error"),
     "not-abi/killed": (b"sigkill_handler",),
     "cuda-runtime/library-call": (b"_success",),
+    # torch-scatter and triton-windows are other projects than torch and triton.
+    "wrong-platform/no-build": (b"fortorch-", b"menttorch-", b"fortriton-", b"menttriton-"),
 }
 
 # An unknown exception whose message has one of these words is not called an ordinary one.

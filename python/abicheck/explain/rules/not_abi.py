@@ -79,6 +79,7 @@ RULES = (
          CUBLAS_STATUS_ALLOC_FAILED
          CUDNN_STATUS_ALLOC_FAILED
          Allocation on device
+         NVML_SUCCESS == r INTERNAL ASSERT FAILED
          ResourceExhaustedError
          """, "use a smaller batch, sequence or model, gradient checkpointing, or 16-bit or "
          "quantised weights; and see that nothing else is on the GPU",
@@ -179,6 +180,11 @@ RULES = (
     rule("not-abi/unsupported-operation", Weight.CAUSE, "cuBLAS is not set to be deterministic", """
          you must set an environment variable before running your PyTorch application
          """, "make it so", "export CUBLAS_WORKSPACE_CONFIG=:4096:8"),
+    rule("not-abi/unsupported-operation", Weight.SYMPTOM,
+         "oneDNN cannot generate code for this CPU, or may not run code that it generates", """
+         could not create a primitive
+         """, "set torch.backends.mkldnn.enabled = False, or upgrade torch. Under systemd, turn "
+         "MemoryDenyWriteExecute off"),
     rule("not-abi/dtype", Weight.CAUSE, "an operator has no 16-bit form on this device", """
          not implemented for 'Half'
          not implemented for 'BFloat16'

@@ -68,6 +68,34 @@ RULES = (
          was compiled against PyTorch {any} but
          was built for PyTorch {any} but
          """, MATCH_THE_PACKAGES),
+    rule("torch-abi/pin-mismatch", Weight.SYMPTOM,
+         "xFormers has no kernels, because it was built for another torch", """
+         No operator found for `memory_efficient_attention
+         """, MATCH_THE_PACKAGES, otherwise=[WITHOUT_XFORMERS],
+         only_with="wasn't build with CUDA support\n xFormers can't load C++/CUDA extensions"),
+    rule("torch-abi/pin-mismatch", Weight.CAUSE, "this DGL has no library for this torch", """
+         Cannot find DGL C++ {word} library at
+         """, "install it from DGL's page for your torch, which must be one that has a page: 2.4 "
+         "or older", f"{UNINSTALL} dgl",
+         f'{PIP} dgl -f "https://data.dgl.ai/wheels/torch-${{TORCH_MINOR}}/${{BUILD}}/repo.html"'),
+    rule("torch-abi/hidden-failure", Weight.SYMPTOM,
+         "SageAttention's kernels did not load, and it hid the error: they were built for another "
+         "torch or GPU", """
+         kernel is not available. Make sure you GPUs with compute capability
+         """, "install the SageAttention wheel for your torch and CUDA, or build it again from a "
+         "clean checkout", otherwise=[fix("or choose torch's own attention (sdpa)")]),
+    rule("toolchain/not-built", Weight.REMARK,
+         "a quantisation package runs without its CUDA kernels", """
+         CUDA extension not installed
+         exllama_kernels not installed
+         AWQ kernels could not be loaded
+         """, "install its wheel for your torch and CUDA, or build it with --no-build-isolation. "
+         "AutoGPTQ and AutoAWQ have none for a current torch; GPTQModel replaces them",
+         confidence="likely"),
+    rule("torch-abi/hidden-failure", Weight.AFTERMATH, "SGLang's kernels did not load", """
+         Could not load any common_ops library
+         """, "install the sgl-kernel for your torch and CUDA. The loader's own error follows this "
+         "line, and this shows it too", SCAN, confidence="likely"),
     rule("torch-abi/pin-mismatch", Weight.REMARK,
          "xFormers was built for another torch, and runs without its kernels", """
          xFormers can't load C++/CUDA extensions
@@ -118,15 +146,23 @@ RULES = (
          cases=[when(f"{IN_VLLM}", "run from outside vLLM's source folder, whose vllm/ hides the "
                      "installed package. To use the checkout, install it with prebuilt kernels",
                      "export VLLM_USE_PRECOMPILED=1", f"{PIP} -e .")]),
-    rule("not-abi/missing-module", Weight.SYMPTOM, "flash-attn is asked for, and not installed", """
+    rule("not-abi/missing-module", Weight.EXCEPTION, "flash-attn is not installed", """
          No module named 'flash_attn'
          the package flash_attn seems to be not installed
          not found in your environment: flash_attn
          """, "install it, after torch", f"{PIP} ninja packaging psutil wheel",
          f"{PIP} --no-build-isolation flash-attn",
+         confidence="likely",
          otherwise=[fix("or do without: pass attn_implementation='sdpa' to from_pretrained")],
          cases=[when(ON_WINDOWS, "do without, as it has no official wheel for Windows: pass "
                      "attn_implementation='sdpa' to from_pretrained")]),
+    rule("not-abi/missing-module", Weight.EXCEPTION,
+         "SageAttention is asked for, and not installed", """
+         No module named 'sageattention'
+         the `sageattention` package must be installed first
+         """, "install it, with Triton (triton-windows on Windows). PyPI has release 1; release 2 "
+         "is built from its source", f"{PIP} sageattention", confidence="likely",
+         otherwise=[fix("or choose torch's own attention (sdpa)")]),
 )
 # fmt: on
 

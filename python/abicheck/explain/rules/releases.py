@@ -115,7 +115,9 @@ RULES = (
              module 'torch' has no attribute 'float8_e
              module 'torch' has no attribute 'float4_e
              module 'torch' has no attribute 'int1'
-             module 'torch' has no attribute 'uint1
+             module 'torch' has no attribute 'uint1'
+             module 'torch' has no attribute 'uint16'
+             module 'torch' has no attribute 'uint32'
              module 'torch' has no attribute 'uint64'
              module 'torch' has no attribute 'xpu'
              module 'torch' has no attribute 'accelerator'

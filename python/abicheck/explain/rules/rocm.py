@@ -29,14 +29,14 @@ _BY_TARGET = (
         "github.com/ROCm/TheRock lists it",
     ),
     _runs_code_of(
-        "10.3.0", "gfx1031,gfx1032,gfx1034,gfx1035,RX 67,RX 66,RX 65,6700 XT,6700XT,Radeon 680M"
+        "10.3.0", "gfx1031,gfx1032,gfx1034,gfx1035,RX 6750,RX 6700,RX 6650,RX 6600,Radeon 680M"
     ),
     _runs_code_of("11.0.0", "gfx1103,Radeon 780M"),
-    when("arch : gfx120\n RX 90\n 9070 XT", _NEWER_BUILD),
+    when("arch : gfx1200\n arch : gfx1201\n RX 9060\n RX 9070", _NEWER_BUILD),
     _runs_code_of(
-        "11.0.0", "gfx115,Radeon 890M,8060S,Strix Halo,gfx1102,gfx1101,RX 76,RX 77,RX 78"
+        "11.0.0", "gfx1150,gfx1151,Radeon 890M,8060S,gfx1102,gfx1101,RX 7600,RX 7700,RX 7800"
     ),
-    when("gfx120", _NEWER_BUILD),
+    when("gfx1200\n gfx1201", _NEWER_BUILD),
 )
 
 # fmt: off
@@ -66,7 +66,7 @@ RULES = (
          otherwise=[fix("under WSL, torch must use /opt/rocm/lib's libhsa-runtime64.so, so move "
                         "the copy in torch/lib aside")]),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "hipBLASLt does not serve this GPU", """
-         Attempting to use hipBLASLt on a unsupported architecture
+         Attempting to use hipBLASLt on a{word} unsupported architecture
          HIPBLAS_STATUS_NOT_SUPPORTED
          """, "have torch use hipBLAS", "export TORCH_BLAS_PREFER_HIPBLASLT=0",
          confidence="likely"),

@@ -33,13 +33,9 @@ _FFMPEG_CASES = (
 )
 _ONE_OPENMP = fix(
     "keep one runtime: install torch, NumPy and the other package (often Faiss, scikit-learn or "
-    "LightGBM) all with pip, or all from conda-forge, in a new environment",
-    otherwise=[
-        fix(
-            "or let both run. That usually works, but can crash or give wrong results",
-            "export KMP_DUPLICATE_LIB_OK=TRUE",
-        )
-    ],
+    "LightGBM) all with pip, or all from conda-forge. Until then, this lets both run, which "
+    "usually works but can crash or give wrong results",
+    "export KMP_DUPLICATE_LIB_OK=TRUE",
 )
 
 
@@ -132,5 +128,25 @@ RULES = (
          Unable to find {any} shared library
          """, "install the system's package of the library that it names. This shows where it was "
          "sought", SCAN),
+    rule("missing-symbol/version", Weight.CAUSE,
+         "conda's libffi.so.7 is really libffi 8, and the system's libraries load it", """
+         undefined symbol: ffi_type_{word}, version LIBFFI_BASE_7.0
+         """, "load the system's first", "export LD_PRELOAD=/usr/lib/x86_64-linux-gnu/libffi.so.7",
+         confidence="likely"),
+    rule("cxx-runtime/version-too-old", Weight.SYMPTOM,
+         "Mesa's driver does not load, as when conda's libstdc++ is older than the system's", """
+         MESA-LOADER: failed to open
+         libGL error: failed to load driver: swrast
+         """, "update conda's libstdc++", f"{CONDA} libstdcxx-ng",
+         otherwise=[fix("outside conda, install the drivers", f"{APT} libgl1-mesa-dri")]),
+    rule("missing-library/system-package", Weight.CAUSE,
+         "this Python was compiled without one of the system's libraries", """
+         No module named '_lzma'
+         No module named '_bz2'
+         No module named '_ctypes'
+         No module named '_sqlite3'
+         No module named '_ssl'
+         """, "install their development files, then compile Python again (pyenv install --force)",
+         f"{APT} liblzma-dev libbz2-dev libffi-dev libsqlite3-dev libssl-dev"),
 )
 # fmt: on

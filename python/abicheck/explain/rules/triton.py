@@ -43,6 +43,23 @@ def _dropped(phrases: str, release: str, torch: str) -> Rule:
     )
 
 
+def _not_installed(weight: Weight, phrases: str) -> Rule:
+    return rule(
+        "wrong-platform/no-build",
+        weight,
+        "Triton is not installed. torch brings it only on Linux",
+        phrases,
+        f"install triton, or triton-windows on Windows, in the release for your torch ({_PAIRS})",
+        f"{PIP} triton",
+        otherwise=[WITHOUT_COMPILE],
+        confidence="likely",
+        cases=[
+            when(ON_WINDOWS, _THE_PORT, otherwise=[WITHOUT_COMPILE]),
+            when(ON_MACOS, "there is none for macOS, so turn off the feature that needs it"),
+        ],
+    )
+
+
 # fmt: off
 RULES = (
     rule("toolchain/triton-ptxas", Weight.ROOT,
@@ -93,16 +110,18 @@ RULES = (
          otherwise=[fix("if it has that one, upgrade the package whose frame is last in the "
                         "traceback, or use the torch that it was released for")],
          cases=[when(ON_WINDOWS, _THE_PORT.summary, f"{UNINSTALL} triton", *_THE_PORT.commands)]),
-    rule("wrong-platform/no-build", Weight.CAUSE,
-         "Triton is not installed. torch brings it only on Linux", """
-         No module named 'triton'
-         Cannot find a working triton installation
-         No package metadata was found for triton
-         """, "install it: triton on Linux, triton-windows on Windows, in the release for your "
-         f"torch ({_PAIRS})", f"{PIP} triton", otherwise=[WITHOUT_COMPILE],
-         cases=[when(ON_WINDOWS, _THE_PORT, otherwise=[WITHOUT_COMPILE]),
-                when(ON_MACOS, "there is none for macOS, so turn off the feature that needs it",
-                     *WITHOUT_COMPILE.commands)]),
+    # xFormers prints this exception at each import on Windows, so any other failure outranks it.
+    _not_installed(Weight.EXCEPTION, "No module named 'triton'"),
+    _not_installed(Weight.CAUSE, """
+                   Cannot find a working triton installation
+                   No package metadata was found for triton
+                   """),
+    rule("driver/ptx-too-new", Weight.ROOT,
+         "the ptxas that Triton brings with it is of a newer CUDA than the driver", """
+         Triton Error [CUDA]: device kernel image is invalid
+         """, "give Triton the ptxas of a toolkit no newer than the CUDA that nvidia-smi shows, "
+         "and a new cache", *_TOOLKITS_PTXAS, 'export TRITON_CACHE_DIR="$HOME/triton_cache"',
+         otherwise=[fix("or update the driver")], confidence="likely"),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this GPU is too old for Triton", """
          too old to be supported by the triton GPU compiler
          Triton only supports devices of CUDA Capability

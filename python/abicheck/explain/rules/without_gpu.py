@@ -48,21 +48,21 @@ RULES = (
                      "this torch and CUDA", f"{PIP} --force-reinstall --no-deps --no-cache-dir "
                      "torch-scatter torch-sparse torch-cluster -f "
                      f'"https://data.pyg.org/whl/torch-${{TORCH_MINOR}}.0+${{BUILD}}.html"')]),
-    rule("toolchain/built-without-gpu", Weight.CAUSE,
+    rule("toolchain/built-without-gpu", Weight.REMARK,
          "the ONNX Runtime that loads is the CPU one; the two packages share one folder", """
          Specified provider 'CUDAExecutionProvider' is not in available provider names
          """, "remove both, and install only the GPU one",
-         f"{UNINSTALL} onnxruntime onnxruntime-gpu", f"{PIP} onnxruntime-gpu", is_warning=True,
+         f"{UNINSTALL} onnxruntime onnxruntime-gpu", f"{PIP} onnxruntime-gpu", confidence="likely",
          cases=[when(ON_MACOS + "\n CoreMLExecutionProvider",
                      "a Mac has no CUDA: ask for CoreMLExecutionProvider")]),
-    rule("toolchain/built-without-gpu", Weight.CAUSE, "llama.cpp was built without a GPU back end",
+    rule("toolchain/built-without-gpu", Weight.REMARK, "llama.cpp was built without a GPU back end",
          """
          not compiled with GPU offload support
          llama.cpp was compiled without support for GPU offload
          llama.cpp was compiled without CUDA
          """, "build it again with CUDA, which needs the toolkit (for llama.cpp itself, give cmake "
          "the same flag)", 'export CMAKE_ARGS="-DGGML_CUDA=on"',
-         f"{PIP} --force-reinstall --no-deps --no-cache-dir llama-cpp-python", is_warning=True),
+         f"{PIP} --force-reinstall --no-deps --no-cache-dir llama-cpp-python", confidence="likely"),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this CTranslate2 has no CUDA", """
          This CTranslate2 package was not compiled with CUDA support
          """, "pass device='cpu'. Only its x86-64 wheels have CUDA, so on Arm build it from source "

@@ -1,0 +1,118 @@
+"""Each kind of failure gets its own cure. The logs are written here, in the programs' words."""
+
+import pytest
+
+from abicheck.explain.rules import RULES
+from abicheck.explain.rules.model import Weight, rule, when
+
+SITE = "/opt/env/lib/python3.11/site-packages"
+WINDOWS = 'File "C:\\app\\venv\\Lib\\site-packages\\torch\\a.py", line 1, in f\n'
+NVCC = "nvcc -gencode=arch=compute_35,code=sm_35 -gencode=arch=compute_90,code=sm_90 -c a.cu\n"
+BUILD_FAILED = "\nninja: build stopped: subcommand failed.\nRuntimeError: Error compiling objects\n"
+NO_TRITON = "ModuleNotFoundError: No module named 'triton'\n"
+CODEC = (
+    "RuntimeError: Could not load libtorchcodec. Likely causes:\n"
+    "2. The PyTorch version (2.9.0) is not compatible with this version of TorchCodec.\n"
+)
+NO_FFMPEG_8 = "OSError: libavutil.so.60: cannot open shared object file: No such file\n"
+
+# fmt: off
+KINDS = {
+    "isolation": ("Getting requirements to build wheel ... error\n"
+                  "ModuleNotFoundError: No module named 'torch'", "--no-build-isolation"),
+    "no isolation": ("ModuleNotFoundError: No module named 'torch'", "install it"),
+    "old setuptools": ("ImportError: cannot import name 'packaging' from 'pkg_resources'",
+                       "setuptools<70"),
+    "header": ("a.h:3:10: fatal error: EGL/egl.h: No such file or directory" + BUILD_FAILED,
+               "libegl1-mesa-dev"),
+    "header for conda's compiler": ("x86_64-conda-linux-gnu-cc -c a.c\n"
+                                    "fatal error: crypt.h: No such file or directory", "libxcrypt"),
+    "header of the toolkit": ("fatal error: cusparse.h: No such file or directory", "cuda-toolkit"),
+    "Python.h": (f"{SITE}/torch/a.h:12:10: fatal error: Python.h: No such file or directory",
+                 "python3.11-dev"),
+    "THC": ("fatal error: THC/THC.h: No such file or directory" + BUILD_FAILED, "AT_CUDA_CHECK"),
+    "GCC too new": ("#error -- unsupported GNU version! gcc versions later than 12 are not "
+                    "supported!", "g++-12"),
+    "dropped GPU": (NVCC + "nvcc fatal : Unsupported gpu architecture 'compute_35'",
+                    "only for this machine's GPU"),
+    "new GPU": (NVCC + "nvcc fatal : Unsupported gpu architecture 'compute_90'", "CUDA 11.8"),
+    "build out of memory": ("c++: fatal error: Killed signal terminated program cc1plus"
+                            + BUILD_FAILED, "MAX_JOBS"),
+    "MSVC": (WINDOWS + "RuntimeError: Compiler: cl is not found.", "BuildTools"),
+    "ptxas": ("PTXASError: `ptxas` stderr:\nptxas fatal : Value 'sm_103a' is not defined for "
+              "option 'gpu-name'", "TRITON_PTXAS_PATH"),
+    "Triton too new": (WINDOWS + "ImportError: cannot import name 'AttrsDescriptor' from "
+                       "'triton.compiler.compiler'", "triton-windows<3.3"),
+    "no Triton": (WINDOWS + NO_TRITON, "triton-windows"),
+    "no Triton, harmlessly": (WINDOWS + NO_TRITON + "RuntimeError: No CUDA GPUs are available",
+                              "CUDA_VISIBLE_DEVICES"),
+    "Triton's cache": ("OSError: /h/.triton/cache/A/a.so: cannot stat shared object: Stale file "
+                       "handle", "TRITON_CACHE_DIR"),
+    "fork": ("RuntimeError: Cannot re-initialize CUDA in forked subprocess", "set_start_method"),
+    "fork in vLLM": (f"{SITE}/vllm/worker.py\nRuntimeError: Cannot re-initialize CUDA in forked "
+                     "subprocess", "VLLM_WORKER_MULTIPROC_METHOD=spawn"),
+    "gfx target": ("rocBLAS error: Cannot read TensileLibrary.dat: Illegal seek for GPU arch : "
+                   "gfx1032\nTensileLibrary_lazy_gfx1101.dat", "HSA_OVERRIDE_GFX_VERSION=10.3.0"),
+    "HIP": ("RuntimeError: HIP error: an illegal memory access was encountered",
+            "AMD_SERIALIZE_KERNEL"),
+    "driver's name": ("CUDA_ERROR_OUT_OF_MEMORY: out of memory", "smaller batch"),
+    "notebook": ("Cell In[3], line 1\nImportError: cannot import name '_center' from "
+                 "'numpy._core.umath'", "restart the kernel"),
+    "CPU build": ("AttributeError: module 'faiss' has no attribute 'StandardGpuResources'",
+                  "faiss-gpu"),
+    "boilerplate": (WINDOWS + CODEC, "Gyan.FFmpeg.Shared"),
+    "boilerplate and an error": (CODEC + NO_FFMPEG_8 + f"OSError: {SITE}/torchcodec/libtorchcodec_"
+                                 "core7.so: undefined symbol: _ZN3c1013MessageLogger6streamB5cxx11Ev",
+                                 "torchcodec"),
+    "old GPU": ("RuntimeError: FlashAttention only supports Ampere GPUs or newer.", "sdpa"),
+    "bfloat16": ("ValueError: Bfloat16 is only supported on GPUs with compute capability of at "
+                 "least 8.0. Use --dtype=half.", "--dtype half"),
+    "engine": ("[TRT] [E] The engine plan file is generated on an incompatible device",
+               "build the engine again"),
+    "pybind11": ("TypeError: fwd(): incompatible function arguments.", "release"),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize(("log", "words"), KINDS.values(), ids=KINDS)
+def test_the_first_fix(explain, log, words):
+    finding = explain(log + "\n")[0]
+    assert words in " ".join([finding.fix.summary, *finding.fix.commands])
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "ERROR: No matching distribution found for torch-scatter",
+        "ERROR: No matching distribution found for tritonclient",
+        "Note: you may need to restart the kernel to use updated packages.",
+        "fsync: operation not supported",
+    ],
+)
+def test_a_message_that_only_resembles_a_known_one(explain, log):
+    assert explain(log + "\n") == ()
+
+
+def test_a_signature_mismatch_does_not_clear_the_binaries(explain):
+    (finding,) = explain("TypeError: fwd(): incompatible function arguments.")
+    assert finding.family != "not-abi"
+
+
+def test_signs_choose_a_rules_fix_and_can_be_required():
+    made = rule(
+        "not-abi/device",
+        Weight.CAUSE,
+        "message",
+        "phrase",
+        "usual",
+        only_with="needed",
+        cases=[when("a\nb", "first"), when("b\nc", "second")],
+    )
+    assert made.finding_given({"a"}) is None
+    chosen = [made.finding_given({"needed", sign}).fix.summary for sign in "abcd"]
+    assert chosen == ["first", "first", "second", "usual"]
+
+
+def test_a_phrase_has_the_gaps_that_matching_allows():
+    for phrase in (p for each in RULES for p in (*each.phrases, *each.signs)):
+        assert "{word}" not in phrase or phrase.count("{word}") + phrase.count("{any}") == 1, phrase

@@ -1,0 +1,138 @@
+"""Failures made for real, whose printed fix is then run, and cures them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from abicheck.knowledge import cuda_errors
+from support.changing import made_for
+from support.index import build_wheel
+
+pytestmark = pytest.mark.slow
+
+
+def shell(script, folder, python=sys.executable, **variables):
+    path = f"{os.path.dirname(python)}:{os.environ['PATH']}"
+    return subprocess.run(
+        ["bash", "-ec", script],
+        cwd=folder,
+        env={**os.environ, "PATH": path, **variables},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+
+
+def cause_of(explain, done):
+    assert done.returncode != 0, done.stdout
+    return explain(done.stdout)[0]
+
+
+def assert_cures(fix, script, *where, **variables):
+    done = shell("\n".join([*fix.commands, script]), *where, **variables)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(("tool", "installer"), [("pip", "python -m pip"), ("uv", "uv pip")])
+def test_a_build_under_isolation(explain, tmp_path, tool, installer):
+    made_for(tool, tmp_path / "env")
+    (tmp_path / "wheels").mkdir()
+    for name in ("torch", "setuptools", "wheel", "ninja", "packaging", "psutil"):
+        build_wheel(tmp_path / "wheels", name, "1.0", {f"{name}/__init__.py": ""})
+    built = build_wheel(tmp_path, "ops", "1.0", {"ops/__init__.py": ""})
+    (tmp_path / "ops").mkdir()
+    (tmp_path / "ops/pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    (tmp_path / "ops/backend.py").write_text(
+        "import shutil, torch\n"
+        "def build_wheel(folder, *_, **__):\n"
+        f"    shutil.copy({str(built)!r}, folder)\n"
+        f"    return {built.name!r}\n"
+    )
+    where = (tmp_path, tmp_path / "env/bin/python")
+    variables = {
+        "VIRTUAL_ENV": str(tmp_path / "env"),
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_NO_INDEX": "1",
+        **dict.fromkeys(("PIP_FIND_LINKS", "UV_FIND_LINKS"), str(tmp_path / "wheels")),
+        "UV_OFFLINE": "1",
+    }
+    finding = cause_of(explain, shell(f"{installer} install ./ops", *where, **variables))
+    assert finding.code == "toolchain/build-isolation"
+    assert "--no-build-isolation" in finding.fix.summary
+    again = f"{installer} install --no-build-isolation ./ops && python -c 'import ops'"
+    assert_cures(finding.fix, again, *where, **variables)
+
+
+@pytest.mark.parametrize("header", ["numpy/arrayobject.h", "cudnn.h", "nccl.h"])
+def test_a_header_that_a_wheel_holds(explain, tmp_path, cuda_python, header):
+    (tmp_path / "a.c").write_text(f"#include <{header}>\n")
+    compile_it = "gcc -nostdinc -I. -E a.c -o /dev/null"
+    fix = cause_of(explain, shell(compile_it, tmp_path)).fix
+    if header.startswith("numpy"):
+        cuda_python = os.environ["ABICHECK_TEST_CPU_PYTHON"]
+    # -MG lets the headers that this one includes be missing, and -H lists those that are found.
+    found = f"gcc -nostdinc -M -MG -H a.c 2>&1 | grep 'site-packages/.*/{header}'"
+    assert_cures(fix, found, tmp_path, cuda_python, PIP_NO_INDEX="1")
+
+
+def test_a_library_of_the_toolkit_that_is_off_the_link_path(explain, tmp_path):
+    (tmp_path / "toolkit/lib").mkdir(parents=True)
+    (tmp_path / "a.c").write_text("int f(void) { return 1; }\n")
+    shell("gcc -shared a.c -o toolkit/lib/libcurand.so", tmp_path)
+    link = "gcc -shared a.c -Wl,-nostdlib -lcurand -o a.so"
+    home = {"CUDA_HOME": str(tmp_path / "toolkit"), "LIBRARY_PATH": ""}
+    if (failed := shell(link, tmp_path, **home)).returncode == 0:
+        pytest.skip("the system has a libcurand of its own")
+    assert_cures(cause_of(explain, failed).fix, link, tmp_path, **home)
+
+
+def test_cudnn_that_is_installed_but_off_the_path(explain, tmp_path, cuda_python):
+    load = """python -c 'import ctypes; ctypes.CDLL("libcudnn_graph.so.9")'"""
+    assert shell(load, tmp_path, cuda_python).returncode != 0
+    # cuDNN prints this only once it has a GPU to work on.
+    (finding,) = explain("Unable to load any of {libcudnn_graph.so.9.1, libcudnn_graph.so.9}")
+    assert_cures(finding.fix, load, tmp_path, cuda_python)
+
+
+def test_a_triton_cache_that_cannot_be_made(explain, tmp_path, cuda_python):
+    use = """python -c 'from triton.runtime.cache import FileCacheManager as M; M("key")'"""
+    log = "PermissionError: [Errno 13] Permission denied: '/home/other/.triton'"
+    home = {"TRITON_HOME": "/proc/none", "HOME": str(tmp_path)}
+    assert shell(use, tmp_path, cuda_python, **home).returncode != 0
+    assert_cures(explain(log)[0].fix, use, tmp_path, cuda_python, **home)
+
+
+@pytest.mark.exhaustive
+def test_two_openmp_runtimes(explain, tmp_path):
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba, for LLVM's OpenMP")
+    made = shell("micromamba create -qy -p ./omp -c conda-forge llvm-openmp", tmp_path)
+    assert made.returncode == 0, made.stdout
+    shutil.copy(tmp_path / "omp/lib/libomp.so", tmp_path / "libsecond.so")
+    (tmp_path / "both.py").write_text(
+        "import ctypes\n"
+        "for name in ('./omp/lib/libomp.so', './libsecond.so'):\n"
+        "    ctypes.CDLL(name).omp_get_max_threads()\n"
+    )
+    finding = cause_of(explain, shell("python both.py", tmp_path))
+    assert finding.code == "cxx-runtime/two-openmp"
+    assert_cures(finding.fix, "python both.py", tmp_path)
+
+
+def test_every_error_of_the_driver_is_known_by_its_name(explain, cuda_python):
+    header = next(cuda_python.parent.parent.glob("lib/*/*/nvidia/*/include/cuda.h")).read_text()
+    numbers = {name: int(n) for name, n in re.findall(r"(CUDA_ERROR_\w+) *= *(\d+)", header)}
+    ours = {cuda_errors.driver_name(error): error for error in cuda_errors.ERRORS}
+    del ours[None]
+    assert {name: numbers[name] for name in ours} == {n: e.number for n, e in ours.items()}
+    assert set(numbers) == {*ours, *cuda_errors.RARE_DRIVER_NAMES}
+    for name in numbers:
+        code = ours[name].code if name in ours else "cuda-runtime/check-failed"
+        assert explain(f"cuLaunchKernel failed: {name}\n")[0].code == code, name
