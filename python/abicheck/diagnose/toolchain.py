@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from abicheck.binary.model import Binary
 from abicheck.caches import BuildFacts
@@ -14,6 +16,7 @@ from abicheck.findings.actions import (
     set_variable,
 )
 from abicheck.knowledge import gcc
+from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.machine import toolchain
 from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
@@ -24,19 +27,26 @@ from abicheck.system.paths import is_embedded_python
 from abicheck.system.text import listed, minor_release, numbers
 
 
+class Builder(NamedTuple):
+    """Something that compiles C++ with $CXX."""
+
+    name: str
+    what: str  # that it builds
+    compiler: str = "c++"  # where $CXX is unset
+    with_torchs_headers: bool = False
+
+
+_TORCH = Builder("torch", "extensions", with_torchs_headers=True)
+
+
 def diagnose(scene: Scene, builds: Sequence[BuildFacts] = ()) -> Iterator[Finding]:
     runtime = scene.runtime
     if runtime.torch is None:
         return
-    if not scene.platform.uses_msvc:
-        compiler = toolchain.describe_compiler(toolchain.default_command(runtime), runtime)
-        yield from _compiler(scene, compiler)
-    elif not process.which("cl", toolchain.build_path(runtime)):
-        yield no_compiler(scene)
+    yield from cxx_compiler(scene)
     if not process.which("ninja", toolchain.build_path(runtime)):
         yield no_ninja(runtime)
-    if not toolchain.python_headers(runtime):
-        yield no_python_headers(runtime)
+    yield from python_files(runtime)
     cuda_flags = [build.cuda_flags for build in builds if build.cuda_flags is not None]
     if runtime.torch.cuda and (cuda_flags or scene.has_driver):
         flags = " ".join(word for words in cuda_flags for word in words)
@@ -47,10 +57,8 @@ def for_a_package(scene: Scene, with_cuda: bool) -> Iterator[Finding]:
     """Yield what would stop a package's own build, which may need neither torch nor CUDA."""
     runtime = scene.runtime
     if not scene.platform.uses_msvc:  # setuptools finds MSVC even where it is not on PATH.
-        compiler = toolchain.describe_compiler(toolchain.default_command(runtime), runtime)
-        yield from _compiler(scene, compiler)
-    if not toolchain.python_headers(runtime):
-        yield no_python_headers(runtime)
+        yield from cxx_compiler(scene)
+    yield from python_files(runtime)
     if with_cuda and runtime.torch and runtime.torch.cuda:
         yield from _cuda(runtime, runtime.torch.cuda, "")
 
@@ -84,11 +92,19 @@ def matching_compiler(scene: Scene, first: Sequence[str] = ()) -> Compiler | Non
     return next(fitting, None)
 
 
-def _compiler(scene: Scene, compiler: Compiler | None) -> Iterator[Finding]:
+def cxx_compiler(scene: Scene, builder: Builder = _TORCH) -> Iterator[Finding]:
     runtime = scene.runtime
+    if scene.platform.uses_msvc:
+        # On Windows, torch's extensions are always built with MSVC.
+        name = "cl" if builder is _TORCH else runtime.environment.get("CXX") or "cl"
+        if not process.which(name, toolchain.build_path(runtime)):
+            yield no_compiler(scene, builder)
+        return
+    command = toolchain.default_command(runtime, builder.compiler)
+    compiler = toolchain.describe_compiler(command, runtime)
     if compiler is None:
-        yield no_compiler(scene)
-    elif runtime.torch and is_too_old(compiler, runtime):
+        yield no_compiler(scene, builder)
+    elif builder.with_torchs_headers and runtime.torch and is_too_old(compiler, runtime):
         oldest = toolchain.requirements(runtime.torch.root).oldest_gcc
         message = f"torch {runtime.torch.version} needs GCC {oldest} or newer, not {compiler}"
         yield Finding("toolchain/compiler-too-old", message, "warning", fix=_other_compiler(scene))
@@ -99,13 +115,14 @@ def _compiler(scene: Scene, compiler: Compiler | None) -> Iterator[Finding]:
         yield Finding("toolchain/compiler-too-new", message, "warning", fix=_other_compiler(scene))
 
 
-def no_compiler(scene: Scene) -> Finding:
+def no_compiler(scene: Scene, builder: Builder = _TORCH) -> Finding:
+    builds = f"{builder.name} builds {builder.what}"
     if scene.platform.uses_msvc:
         fix = Fix("install Visual Studio's C++ Build Tools, and use their x64 Native Tools prompt")
-        message = "torch builds extensions with MSVC's `cl`, which is not on PATH"
+        message = f"{builds} with MSVC's `cl`, which is not on PATH"
         return Finding("toolchain/no-compiler", message, "warning", fix=fix)
-    name = shell.command(*toolchain.default_command(scene.runtime))
-    message = f"torch builds extensions with `{name}`, and there is no such working compiler"
+    name = shell.command(*toolchain.default_command(scene.runtime, builder.compiler))
+    message = f"{builds} with `{name}`, and there is no such working compiler"
     return Finding("toolchain/no-compiler", message, "warning", fix=_other_compiler(scene))
 
 
@@ -123,11 +140,25 @@ def _other_compiler(scene: Scene) -> Fix:
     return Fix(f"install {f'GCC {major}' if major else 'a C++ compiler'}", install)
 
 
-def no_ninja(runtime: Runtime) -> Finding:
+def no_ninja(
+    runtime: Runtime, message: str = "torch needs ninja to load any JIT extension"
+) -> Finding:
     fix = Fix("install it", commands.install(runtime, Install(("ninja",))))
-    return Finding(
-        "toolchain/no-ninja", "torch needs ninja to load any JIT extension", "warning", fix=fix
-    )
+    return Finding("toolchain/no-ninja", message, "warning", fix=fix)
+
+
+def python_files(runtime: Runtime) -> Iterator[Finding]:
+    """Yield a finding if this Python lacks what an extension module is built against."""
+    if not toolchain.python_headers(runtime):
+        yield no_python_headers(runtime)
+    elif platform_of(runtime).uses_msvc and not toolchain.has_python_library(runtime):
+        python = runtime.python
+        yield Finding(
+            "toolchain/no-python-headers",
+            "this Python has no python3XY.lib in its libs folder, so no extension can be linked",
+            "warning",
+            fix=Fix(f"copy the libs folder of a full Python {python.version} into {python.prefix}"),
+        )
 
 
 def no_python_headers(runtime: Runtime) -> Finding:
@@ -144,14 +175,15 @@ def no_python_headers(runtime: Runtime) -> Finding:
     )
 
 
+def lack_of_nvcc(home: str | None) -> str:
+    return f"{home} has no working nvcc" if home else "CUDA_HOME is unset and there is no nvcc"
+
+
 def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
     home = toolchain.cuda_home(runtime)
     nvcc = toolchain.describe_nvcc(home) if home else None
     if nvcc is None:
-        message = (
-            f"{home} has no working nvcc" if home else "CUDA_HOME is unset and there is no nvcc"
-        )
-        message += ", so no CUDA extension can be built"
+        message = f"{lack_of_nvcc(home)}, so no CUDA extension can be built"
         yield Finding("toolchain/no-nvcc", message, "warning", fix=toolkit(runtime, cuda))
         return
     if numbers(nvcc.version)[0] != numbers(cuda)[0]:
@@ -163,7 +195,7 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
             fix=toolkit(runtime, cuda),
         )
     if not platform_of(runtime).uses_msvc:
-        yield from _host_compiler(runtime, nvcc)
+        yield from host_compiler(runtime, nvcc)
     listed_for_torch = re.findall(
         r"(?<!\d)(\d{1,2})\.(\d)", runtime.environment.get("TORCH_CUDA_ARCH_LIST", "")
     )
@@ -183,25 +215,51 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
         )
 
 
-def _host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
-    """torch hands nvcc $CC if that is set; otherwise nvcc takes `gcc`."""
+def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
+    """torch and FlashInfer hand nvcc $CC if that is set; otherwise nvcc takes `gcc`.
+
+    The fix names a C compiler. nvcc takes either kind, but Triton compiles C with $CC.
+    """
     host = toolchain.describe_compiler([runtime.environment.get("CC") or "gcc"], runtime)
     limit = nvcc.newest_gcc
     if not (host and limit and host.family == "GCC" and host.major > limit):
         return
     older = (c for c in toolchain.compilers(runtime) if c.family == "GCC" and c.major <= limit)
-    fix = Fix(
-        f"install GCC {limit}", commands.system_install(runtime, [f"g++-{limit}"], [f"gxx={limit}"])
+    for_c = (
+        toolchain.describe_compiler([toolchain.c_counterpart(c.command[-1])], runtime)
+        for c in older
     )
-    if other := next(older, None):
+    if other := next((c for c in for_c if c and c.major <= limit), None):
         fix = Fix(f"give nvcc {other}", (set_variable("CC", other.command[-1]),))
+    else:
+        install = commands.system_install(runtime, [f"g++-{limit}"], [f"gxx={limit}"])
+        program = f"{runtime.python.prefix}/bin/gcc" if runtime.python.is_conda else f"gcc-{limit}"
+        steps = (*install, set_variable("CC", program)) if install else ()
+        fix = Fix(f"install GCC {limit}, and set CC to its gcc", steps)
     message = f"nvcc {nvcc.version} takes GCC {limit} at most, but would be given {host}"
     yield Finding("toolchain/host-compiler-too-new", message, "warning", fix=fix)
 
 
-def toolkit(runtime: Runtime, cuda: str) -> Fix:
-    if home := toolchain.installed_toolkit(cuda):
-        return Fix("use the toolkit that matches torch", (set_variable("CUDA_HOME", home),))
+def link_to_driver(runtime: Runtime, name: str) -> tuple[str, tuple[str, ...]]:
+    """Return a folder of the user's, and the commands that make the driver's library `name` there.
+
+    The link goes to the soname where it can, since that outlasts an upgrade of the driver.
+    """
+    driver = runtime.libcuda or ""
+    soname = os.path.join(os.path.dirname(driver), DRIVER_SONAME)
+    target = soname if os.path.exists(soname) else driver
+    folder = os.path.expanduser("~/.local/lib/libcuda-link")
+    link = shell.command("ln", "-sf", target, os.path.join(folder, name))
+    return folder, (shell.command("mkdir", "-p", folder), link)
+
+
+def toolkit(runtime: Runtime, cuda: str, least: tuple[int, ...] = ()) -> Fix:
+    """`least` rules out the older toolkits of this CUDA's major release."""
+    if home := toolchain.installed_toolkit(cuda, least):
+        return Fix(
+            f"use the CUDA {numbers(cuda)[0]} toolkit on this machine",
+            (set_variable("CUDA_HOME", home),),
+        )
     install = commands.conda_install(runtime, f"cuda-toolkit={cuda}", channel="conda-forge")
     summary = f"install the CUDA {cuda} toolkit, and point CUDA_HOME at it"
     return Fix(summary, install if runtime.python.is_conda else ())

@@ -1,4 +1,4 @@
-"""The compilers and tools that torch would build an extension with."""
+"""The compilers and tools that torch, or another builder, would build a module with."""
 
 from __future__ import annotations
 
@@ -77,8 +77,37 @@ def describe_compiler(command: Sequence[str], runtime: Runtime) -> Compiler | No
     return Compiler((program, *command[1:]), family[found[1]], found[2]) if found else None
 
 
-def default_command(runtime: Runtime) -> list[str]:
-    chosen = runtime.environment.get("CXX") or "c++"
+def c_counterpart(program: str) -> str:
+    """Return the name of the C compiler that comes with this C++ one, as gcc-12 for g++-12."""
+    folder, name = os.path.split(program)
+    for cxx, c in (("clang++", "clang"), ("g++", "gcc"), ("c++", "cc")):
+        name = name.replace(cxx, c)
+    return os.path.join(folder, name)
+
+
+def compiles_c(program: str) -> bool:
+    """A slim image may have the compiler without the C library's headers."""
+    arguments = [program, "-fsyntax-only", "-include", "stdlib.h", "-x", "c", os.devnull]
+    return process.run(arguments, timeout=_TIME_LIMIT).ok
+
+
+def linker_finds(compiler: Sequence[str], name: str, folders: Sequence[str]) -> bool:
+    """Whether a link finds this library, given these folders with -L.
+
+    The linker itself is asked, because it searches folders that the compiler knows nothing of.
+    """
+    if any(os.path.exists(os.path.join(folder, name)) for folder in folders):
+        return True
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="abicheck-") as scratch:
+        arguments = [*compiler, "-shared", "-nostdlib", f"-l:{name}", "-o", f"{scratch}/empty.so"]
+        outcome = process.run(arguments, timeout=_TIME_LIMIT)
+    return outcome.ok or name not in outcome.stderr  # Any other failure says nothing of it.
+
+
+def default_command(runtime: Runtime, default: str = "c++") -> list[str]:
+    chosen = runtime.environment.get("CXX") or default
     try:
         return [chosen] if os.path.exists(chosen) else shlex.split(chosen)
     except ValueError:
@@ -129,6 +158,15 @@ def python_headers(runtime: Runtime) -> str | None:
     return next((f for f in folders if os.path.isfile(os.path.join(f, "Python.h"))), None)
 
 
+def has_python_library(runtime: Runtime) -> bool:
+    """Whether there is the python3XY.lib that every extension module is linked with on Windows."""
+    python = runtime.python
+    stem = "python" + minor_release(python.version).replace(".", "")
+    homes = (python.prefix, python.base_prefix, os.path.dirname(python.executable))
+    names = (name for home in homes for name in names_in(os.path.join(home, "libs")))
+    return any(name.lower() in (f"{stem}.lib", f"{stem}t.lib") for name in names)
+
+
 def cuda_home(runtime: Runtime) -> str | None:
     """Guess the CUDA toolkit's folder in the way that torch does."""
     named = runtime.environment.get("CUDA_HOME") or runtime.environment.get("CUDA_PATH")
@@ -141,8 +179,14 @@ def cuda_home(runtime: Runtime) -> str | None:
     return named or (os.path.dirname(os.path.dirname(nvcc)) if nvcc else usual)
 
 
-def describe_nvcc(home: str) -> Nvcc | None:
-    path = process.which("nvcc", os.path.join(home, "bin"))
+def library_folders(home: str) -> list[str]:
+    """Return where a toolkit may keep its libraries, and its stand-in for the driver's."""
+    targets = (f"{home}/targets/{name}/lib" for name in names_in(f"{home}/targets"))
+    return [path for lib in (*targets, f"{home}/lib") for path in (lib, f"{lib}/stubs")]
+
+
+def describe_nvcc(home: str, program: str | None = None) -> Nvcc | None:
+    path = program or process.which("nvcc", os.path.join(home, "bin"))
     found = re.search(r"release (\d+\.\d+)", _ask([path, "--version"])) if path else None
     if not (path and found):
         return None
@@ -164,8 +208,9 @@ def requirements(torch_root: str) -> Requirements:
     return Requirements(standard, max([first_with_the_flag, *stated]))
 
 
-def installed_toolkit(cuda: str) -> str | None:
+def installed_toolkit(cuda: str, least: tuple[int, ...] = ()) -> str | None:
     """Return the newest toolkit of this CUDA's major release that lies in the usual place."""
     names = (name for name in names_in("/usr/local") if name.startswith(f"cuda-{numbers(cuda)[0]}"))
-    homes = (f"/usr/local/{name}" for name in sorted(names, reverse=True))
+    recent = (name for name in names if numbers(name.removeprefix("cuda-")) >= least)
+    homes = (f"/usr/local/{name}" for name in sorted(recent, reverse=True))
     return next((home for home in homes if os.path.exists(f"{home}/bin/nvcc")), None)

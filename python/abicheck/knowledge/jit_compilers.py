@@ -1,0 +1,39 @@
+"""Who compiles with Inductor, Triton, FlashInfer and tvm-ffi. Source: each package's own code.
+
+The compilers go by the names of their cache kinds.
+"""
+
+# The distributions that provide each compiler.
+PROVIDERS = {
+    "inductor": ("torch",),
+    "triton": ("triton", "triton-windows", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm"),
+    "flashinfer": ("flashinfer-python",),
+    "tvm_ffi": ("apache-tvm-ffi",),
+}
+
+# Packages that compile in their ordinary use. One that merely can, as torch can, is not listed.
+ALWAYS_COMPILING = {
+    "fla-core": ("triton",),
+    "flash-linear-attention": ("triton",),
+    "flashinfer-python": ("flashinfer",),
+    "liger-kernel": ("triton",),
+    "liger-kernel-nightly": ("triton",),
+    "sageattention": ("triton",),
+    "sglang": ("triton",),
+    "unsloth": ("triton", "inductor"),
+    "vllm": ("triton", "inductor"),
+}
+
+# With this installed, FlashInfer loads prebuilt modules in place of building them.
+FLASHINFER_PREBUILT = "flashinfer-jit-cache"
+FLASHINFER_OLDEST_CUDA = (12, 0)
+
+# Variables by which these compilers pick their tools. A trailing * stands for any ending.
+VARIABLES_OF_COMPILERS = (
+    "FLASHINFER_DISABLE_JIT",
+    "FLASHINFER_EXTRA_LDFLAGS",
+    "FLASHINFER_NVCC",
+    "TRITON_CACHE_MANAGER",
+    "TRITON_LIBCUDA_PATH",
+    "TRITON_PTXAS*",
+)
