@@ -60,5 +60,4 @@ def _torch(target: Target, binary: Binary, beside: Sequence[Binary]) -> tuple[st
 
 
 def _string_abi(binary: Binary) -> bool | None:
-    names = binary.symbols.names()
-    return next((is_cxx11 for mark, is_cxx11 in _STRING_ABI_MARKS if mark in names), None)
+    return next((is_cxx11 for mark, is_cxx11 in _STRING_ABI_MARKS if binary.mentions(mark)), None)

@@ -43,6 +43,8 @@ def diagnose(case: Case) -> Iterator[Finding]:
             fix=remedies.fresh_copy(case),
         )
         return
+    if not (case.runtime.gpus or case.runtime.driver):
+        return
     # NVIDIA's libraries hold stubs and per-chip kernels, and compile others at run time.
     if cuda_library(path) or (owner and owner.name.startswith("nvidia-")):
         return

@@ -55,16 +55,16 @@ def search(
 
 def restore(case: Case, names: Sequence[str]) -> Fix | None:
     """Reinstall the distribution whose records list a library that is gone."""
-    wanted = set(map(name_key, names))
-    installed = case.scene.installed
-    others = installed.distributions if any(map(installed.named, names)) else ()
-    for owner in filter(None, (case.target.distribution, *others)):
-        for path in owner.binaries:
-            if name_key(os.path.basename(path)) in wanted and not case.scene.files.is_file(path):
-                fix = remedies.reinstall(case.scene, owner)
-                return fix._replace(
-                    summary=f"{fix.summary}, which has lost {os.path.basename(path)}"
-                )
+    scene, own = case.scene, case.target.distribution
+    recorded = {path for name in names for path in scene.installed.named(name)}
+    if own and own not in scene.installed.distributions:
+        keys = set(map(name_key, names))
+        recorded.update(p for p in own.binaries if name_key(os.path.basename(p)) in keys)
+    lost = {path for path in recorded if not scene.files.is_file(path)}
+    for owner in filter(None, (own, *scene.installed.distributions)) if lost else ():
+        if path := next(filter(lost.__contains__, owner.binaries), None):
+            fix = remedies.reinstall(scene, owner)
+            return fix._replace(summary=f"{fix.summary}, which has lost {os.path.basename(path)}")
     return None
 
 

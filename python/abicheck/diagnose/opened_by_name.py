@@ -21,7 +21,8 @@ from abicheck.packages.distribution import Distribution
 from abicheck.system.text import listed
 
 _CODE = "missing-library/opened-by-name"
-_LITERAL_LOAD = r"""(?:CDLL|LoadLibrary|dlopen)\(\s*["']lib"""
+_LOADING_CALLS = ("CDLL", "LoadLibrary", "dlopen")  # Searching for each alone is the faster way.
+_OF_A_LITERAL = r"""\(\s*["']lib"""
 
 
 def diagnose(targets: Sequence[Target], scene: Scene, everything: bool) -> Iterator[Finding]:
@@ -73,7 +74,7 @@ def _opened_by_its_first_file(owner: Distribution, scene: Scene) -> Iterator[str
     """Only this file is read, because reading every package's whole source would take seconds."""
     module = os.path.join(owner.site, owner.name.replace("-", "_"))
     text = scene.files.text(os.path.join(module, "__init__.py")) or scene.files.text(module + ".py")
-    if not re.search(_LITERAL_LOAD, text):
+    if not any(re.search(call + _OF_A_LITERAL, text) for call in _LOADING_CALLS):
         return
     from abicheck.packages import imports, python_source
 

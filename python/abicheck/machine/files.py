@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from abicheck.binary.fatbin import GpuCode, read_gpu_code
 from abicheck.binary.model import BadBinary, Binary
+from abicheck.binary.native import Inspector
 from abicheck.binary.read import read_binary
 from abicheck.binary.walk import Found, walk
 from abicheck.system.files import TEXT_LIMIT, open_regular, read_text
@@ -34,6 +35,7 @@ class FileSystem:
     """This machine's disk. Subclasses answer for a snapshot, or lay other files over it."""
 
     def __init__(self) -> None:
+        self._inspector = Inspector()
         self._by_path: dict[str, Binary | BadBinary] = {}
         self._by_identity: dict[tuple[int, int], Binary | BadBinary] = {}
         self._folders: dict[str, bool] = {}
@@ -45,6 +47,10 @@ class FileSystem:
             self._by_path[path] = self._read(path)
         return self._by_path[path]
 
+    def read_ahead(self, paths: Iterable[str]) -> None:
+        """Say which binaries will be asked for, so that the waits for a cold disk overlap."""
+        self._inspector.read_ahead(paths)
+
     def header(self, path: str) -> bytes:
         """Return the first 64 bytes, or nothing where there are fewer."""
         try:
@@ -55,7 +61,7 @@ class FileSystem:
         return head if len(head) == _HEADER_BYTES else b""
 
     def gpu_code(self, path: str) -> GpuCode:
-        return read_gpu_code(path)
+        return read_gpu_code(path, self._inspector)
 
     def text(self, path: str, limit: int = TEXT_LIMIT) -> str:
         """Return a file's text, which is empty if it cannot be read or is over the limit."""
@@ -124,7 +130,7 @@ class FileSystem:
         identity = (status.st_dev, status.st_ino)
         if identity not in self._by_identity:
             try:
-                self._by_identity[identity] = read_binary(path)
+                self._by_identity[identity] = read_binary(path, self._inspector)
             except BadBinary as bad:
                 self._by_identity[identity] = bad.with_traceback(None)
         return self._by_identity[identity]
@@ -139,6 +145,9 @@ class Layer(FileSystem):
 
     def read(self, path: str) -> Binary | BadBinary:
         return self._below.read(path)
+
+    def read_ahead(self, paths: Iterable[str]) -> None:
+        self._below.read_ahead(paths)
 
     def header(self, path: str) -> bytes:
         return self._below.header(path)

@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterable, Iterator
 from collections.abc import Set as AbstractSet
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
@@ -77,11 +78,10 @@ class Distribution:
         return self._text("INSTALLER").strip()
 
     def _rows_with(self, mark: str) -> Iterator[str]:
-        """A search for what is rare is much faster than a look at every row."""
-        record, end = self._record, 0
-        while (at := record.find(mark, end)) >= 0:
-            end = record.index("\n", at)
-            yield record[record.rindex("\n", 0, at) + 1 : end]
+        """A search for a pattern that is rare is much faster than a look at every row."""
+        record = self._record
+        for found in re.finditer(f"(?:{mark}).*", record):
+            yield record[record.rindex("\n", 0, found.start()) + 1 : found.end()]
 
     def _by_path(self, rows: Iterable[str]) -> dict[str, str]:
         """Map the path of each row to the row, which is left unparsed."""
@@ -100,7 +100,8 @@ class Distribution:
     @cached_property
     def _binary_rows(self) -> dict[str, str]:
         marks = (".so", ".pyd", ".dll", ".dylib")
-        rows = self._by_path(row for mark in marks for row in self._rows_with(mark))
+        likely = list(self._rows_with("|".join(map(re.escape, marks))))
+        rows = self._by_path(row for mark in marks for row in likely if mark in row)
         return {path: row for path, row in rows.items() if is_binary_name(path)}
 
     @cached_property
@@ -116,8 +117,14 @@ class Distribution:
         return list(self._source_rows)
 
     def sources_in(self, folders: AbstractSet[str]) -> list[str]:
-        """Return the sources that lie directly in any of these folders."""
-        return [path for path in self._source_rows if path.rpartition(os.sep)[0] in folders]
+        """Return the sources that lie directly in any of these folders.
+
+        Few do, so each folder of the record is made into a path, and not each of its files.
+        """
+        rows = [row for row in self._record.split("\n") if ".py," in row]
+        places = [row[: row.rfind("/", 0, row.index(".py,")) + 1] for row in rows]
+        near = {p for p in set(places) if os.path.normpath(os.path.join(self.site, p)) in folders}
+        return list(self._by_path(compress(rows, map(near.__contains__, places))))
 
     def recorded(self, path: str) -> Recorded:
         """Return what RECORD says of one of its binaries or sources."""

@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.model import Binary
@@ -39,6 +40,7 @@ class PackageLoader:
         self._alone: dict[str, Resolution] = {}
         self._direct: dict[str, LoadResult] = {}
         self._users: dict[Package, dict[Binary, list[str]]] = {}
+        self._is_shared: dict[tuple[Package, str, str | None], bool] = {}
         self._read: dict[Package, dict[str, Binary]] = {}
         self._sonames: dict[Package, dict[str, list[str]]] = {}
 
@@ -100,7 +102,7 @@ class PackageLoader:
             - names
         ):
             names |= more
-            reached.update(b for b in own.values() if not names.isdisjoint(_needs_of(b)))
+            reached.update(b for b in own.values() if not names.isdisjoint(_keys_of(b.needed)))
         return [
             at
             for at, found in own.items()
@@ -187,7 +189,12 @@ class PackageLoader:
     def _shared_globally(self, problem: Problem, package: Package) -> bool:
         if not isinstance(problem, MissingSymbol) or problem.user.binary.format == "pe":
             return False
-        name, version, _ = problem.symbol
+        key = (package, problem.symbol.name, problem.symbol.version)
+        if key not in self._is_shared:  # Every binary above a library has its problems too.
+            self._is_shared[key] = self._is_supplied_globally(*key)
+        return self._is_shared[key]
+
+    def _is_supplied_globally(self, package: Package, name: str, version: str | None) -> bool:
         own = self._readable(package).items()
         definers = (path for path, binary in own if binary.symbols.defines(name, version))
         if any(source_hints.is_opened_by_native_code(package, path) for path in definers):
@@ -223,5 +230,6 @@ class PackageLoader:
         return self._read[package]
 
 
-def _needs_of(binary: Binary) -> list[str]:
-    return [name_key(name.rpartition("/")[2]) for name in binary.needed]
+@lru_cache(maxsize=1024)
+def _keys_of(needed: tuple[str, ...]) -> list[str]:
+    return [name_key(name.rpartition("/")[2]) for name in needed]

@@ -31,13 +31,12 @@ _MOST_CODE_BYTES = 1 << 28
 
 
 def needs_numpy_1(binary: Binary) -> bool:
-    names = binary.symbols.names()
-    if b"PyImport_ImportModule" not in names:
+    if not binary.mentions(b"PyImport_ImportModule"):
         return False  # This spares reading the data of most files.
     found = find_strings(binary.path, (_IMPORT_CHECK, _NEW_NAME, *_SIZE_CHECK))
     if _NEW_NAME in found:
         return False
-    if _IMPORT_CHECK in found and all(name in names for name in _CALLED_BY_THE_CHECK):
+    if _IMPORT_CHECK in found and all(map(binary.mentions, _CALLED_BY_THE_CHECK)):
         return True
     return found.issuperset(_SIZE_CHECK) and _expects_sizes_of_numpy_1(binary)
 

@@ -15,9 +15,11 @@ from abicheck.knowledge.packages import COMPILE_ON_FIRST_USE
 from abicheck.machine.scene import Scene
 from abicheck.scanning import cache_summary
 from abicheck.scanning.collect import Collection, collect
+from abicheck.system.files import has_waited_for_disk
 from abicheck.system.progress import Progress
 from abicheck.system.second_core import SharedWork
 
+_SEVERAL = 8  # binaries; fewer are not worth the threads that would read them ahead
 _MANY = 30  # binaries; fewer are judged in the time that a second process would cost
 
 
@@ -79,6 +81,9 @@ def _judge_each(
     largest_first = sorted(groups.values(), key=len, reverse=True)
 
     def judge_group(group: list[Target], earlier: int) -> list[BinaryReport]:
+        # From the page cache, the threads would only cost time.
+        if len(group) >= _SEVERAL and has_waited_for_disk():
+            scene.files.read_ahead(target.path for target in group)
         reports = []
         for done, target in enumerate(group, earlier):
             if progress:

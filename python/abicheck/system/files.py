@@ -6,6 +6,7 @@ import errno
 import io
 import os
 import stat
+import sys
 
 TEXT_LIMIT = 4 << 20
 _FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOCTTY", "O_BINARY"))
@@ -46,3 +47,12 @@ def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | No
     except (OSError, ValueError):
         return None
     return data.decode("utf-8", "surrogateescape") if len(data) <= limit else None
+
+
+def has_waited_for_disk() -> bool:
+    """Whether this process has had to fetch anything that was not in the page cache."""
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock > 0
