@@ -36,6 +36,7 @@ CANNOT_RUN = {
 }
 # These stand for the values that explain/variables.py fills in.
 VALUES = {"TORCH": "2.8.0", "TORCH_RELEASE": "2.8.0", "CUDA": "12.8", "SITE": "/site"}
+VALUES["TRITON"] = "3.4"
 
 
 def ways(fix):
@@ -86,6 +87,14 @@ def words_of(command):
 def needs(program):
     if not shutil.which(program):
         pytest.skip(f"needs {program}")
+
+
+@pytest.fixture(scope="module")
+def apt(tmp_path_factory):
+    """Options that keep apt's parsed lists between calls, which container images turn off."""
+    needs("apt-get")
+    folder = tmp_path_factory.mktemp("apt")
+    return [f"-oDir::Cache::{name}={folder / name}" for name in ("pkgcache", "srcpkgcache")]
 
 
 def test_each_excuse_is_still_needed():
@@ -159,9 +168,8 @@ def test_pip_takes_it_and_the_index_has_each_release(command):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("command", commands("apt"))
-def test_apt_resolves_it(command):
-    needs("apt-get")
-    run("apt-get", "--simulate", *words_of(command)[2:])
+def test_apt_resolves_it(command, apt):
+    run("apt-get", *apt, "--simulate", *words_of(command)[2:])
 
 
 @pytest.mark.exhaustive
@@ -177,12 +185,11 @@ def test_conda_forge_resolves_it(command, tmp_path):
 @pytest.mark.parametrize(
     "row", [r for r in headers.SYSTEM if r.debian != "build-essential"], ids=lambda r: r.project
 )
-def test_debians_package_brings_the_header(row, tmp_path):
-    needs("apt-get")
+def test_debians_package_brings_the_header(row, tmp_path, apt):
     packages = row.debian.split()
-    depends = run("apt-cache", "depends", "--important", *packages).stdout
+    depends = run("apt-cache", *apt, "depends", "--important", *packages).stdout
     packages += re.findall(r"Depends: (\S+-dev)$", depends, re.MULTILINE)
-    run("apt-get", "download", *packages, cwd=tmp_path)
+    run("apt-get", *apt, "download", *packages, cwd=tmp_path)
     files = "".join(run("dpkg", "-c", deb).stdout for deb in tmp_path.glob("*.deb"))
     for header in row.headers:
         assert re.search("(?m)/" + header.replace("{word}", r"\w+") + "( ->.*)?$", files), header

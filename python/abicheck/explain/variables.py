@@ -15,7 +15,7 @@ from abicheck.explain.facts import Facts
 from abicheck.findings import Fix
 from abicheck.findings.actions import reworded
 from abicheck.knowledge.cuda_libraries import build_label
-from abicheck.system.text import minor_release
+from abicheck.system.text import minor_release, numbers
 
 
 class _Variable(NamedTuple):
@@ -39,6 +39,13 @@ def _public(version: str | None) -> str | None:
     return version and version.partition("+")[0]
 
 
+def _triton_for(torch: str | None) -> str | None:
+    """Triton 3.1 goes with torch 2.5. It kept pace up to torch 2.10, and half of it since."""
+    if not torch or len(release := numbers(torch)) < 2:
+        return None
+    return f"3.{max(1, min(release[1] - 4, release[1] // 2 + 1))}"
+
+
 _VARIABLES = {
     "TORCH": _Variable(lambda f: _public(f.torch), "torch", 'torch.__version__.split("+")[0]'),
     "TORCH_IN_FULL": _Variable(lambda f: f.torch, "torch", "torch.__version__"),
@@ -58,6 +65,11 @@ _VARIABLES = {
         lambda f: f.cuda and f.cuda.replace(".", "-"),
         "torch",
         'torch.version.cuda.replace(".", "-")',
+    ),
+    "TRITON": _Variable(
+        lambda f: _triton_for(f.torch),
+        "torch",
+        '"3." + str(max(1, min((n := int(torch.__version__.split(".")[1])) - 4, n // 2 + 1)))',
     ),
     "SITE": _Variable(lambda f: f.site, "sysconfig", 'sysconfig.get_path("platlib")'),
 }

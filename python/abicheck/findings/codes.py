@@ -222,7 +222,7 @@ CODES = {
 
     "gpu-arch/no-kernel-image": Code("It has [no code for the GPU](gpu.md#rules), or a launch found none (errors 98, 209, 218).", "`abicheck scan` names the binary; rebuild it, or install a build for that GPU.", cure="recompile", lacks_gpu_code=True),
     "gpu-arch/some-kernels-missing": Code("A part of it, or a lesser library of torch, has no code for the GPU.", "Rebuild it for that GPU.", "warning", cure="recompile"),
-    "gpu-arch/unsupported-feature": Code("A log shows a kernel or data type that this GPU cannot run in any build.", "Choose the implementation or type that is named."),
+    "gpu-arch/unsupported-feature": Code("A log shows a kernel or data type that does not suit this GPU, however it is built.", "Choose the implementation or type that is named."),
     "gpu-arch/no-rocm-code": Code("A log shows a ROCm build with no code for this AMD GPU.", "Install a build for its gfx target, or name a close one in `HSA_OVERRIDE_GFX_VERSION`."),
     "gpu-arch/torch-first": Code("It has no code for the GPU, and neither has torch.", "Follow the finding about torch.", "note", cure="recompile"),
     "gpu-arch/corrupt-fat-binary": Code("The headers of its GPU code are damaged. A warning on a machine with no driver.", "Reinstall or rebuild it.", cure="recompile"),

@@ -11,6 +11,8 @@ from abicheck.explain.rules.common import (
     ON_ROCM,
     ON_WINDOWS,
     PIP,
+    TORCH_INDEX,
+    TRITONS_PORT,
     WITHOUT_COMPILE,
 )
 from abicheck.explain.rules.model import PROBE, Case, Weight, fix, rule, when
@@ -101,9 +103,9 @@ RULES = (
          InvalidCxxCompiler
          xcrun: error: invalid active developer path
          """, _A_COMPILER,
-         cases=[when(f"{IN_COMFYUI}{{any}}python_embeded", "upgrade Triton's Windows port, which "
+         cases=[when(f"{IN_COMFYUI}{{any}}python_embeded", "use Triton's Windows port, which "
                      "brings its own C compiler from 3.2 on; take the release for your torch",
-                     f"{PIP} --upgrade triton-windows", otherwise=[BUILD_TOOLS]),
+                     TRITONS_PORT, otherwise=[BUILD_TOOLS]),
                 *_COMPILER_CASES, when("xcrun:", _COMPILER_CASES[1].fix)]),
     rule("toolchain/no-compiler", Weight.ROOT, "the gcc in use has no g++ of its own version", """
          cannot execute 'cc1plus'
@@ -228,7 +230,8 @@ RULES = (
          Unknown CUDA arch (
          invalid value for --gpu-architecture
          """, "upgrade to a torch that knows the GPU: 2.0 for 8.9 and 9.0, and 2.7 with CUDA 12.8 "
-         "for 10.0 and 12.0", f"{PIP} --upgrade torch torchvision",
+         "for 10.0 and 12.0",
+         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
          otherwise=[fix("or build an extension for an older architecture, which the driver can "
                         "translate", 'export TORCH_CUDA_ARCH_LIST="8.0+PTX"')]),
     rule("toolchain/unsupported-architecture", Weight.ROOT,

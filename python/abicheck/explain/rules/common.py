@@ -81,6 +81,7 @@ ALLOW_LONG_PATHS = (
     r"reg add HKLM\SYSTEM\CurrentControlSet\Control\FileSystem /v LongPathsEnabled /t REG_DWORD "
     "/d 1 /f"
 )
+TRITONS_PORT = f'{PIP} "triton-windows==${{TRITON}}.*"'
 WITHOUT_COMPILE = fix("or run without torch.compile", "export TORCHDYNAMO_DISABLE=1")
 WITHOUT_XFORMERS = fix(
     "or remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"

@@ -9,6 +9,7 @@ from abicheck.explain.rules.common import (
     IN_VLLM,
     PIP,
     RULE_OUT_THE_MACHINE,
+    TORCH_INDEX,
     UNINSTALL,
 )
 from abicheck.explain.rules.model import SCAN, Rule, Weight, fix, rule, when
@@ -122,7 +123,12 @@ _NOT_HOPPER = fix(
     "remove xFormers, or turn it off (ComfyUI: --disable-xformers), so that torch's own attention "
     "is used",
     f"{UNINSTALL} xformers",
-    otherwise=[fix("or upgrade it, together with the torch it needs", f"{PIP} --upgrade xformers")],
+    otherwise=[
+        fix(
+            "or upgrade it, together with the torch it needs",
+            f"{PIP} --upgrade xformers --index-url {TORCH_INDEX}/cu128",
+        )
+    ],
 )
 
 # fmt: off
@@ -141,11 +147,12 @@ RULES = (
          "cuFFT failed inside, as that of CUDA 11.7 does on RTX 40 and Hopper GPUs", """
          CUFFT_INTERNAL_ERROR
          """, "use a torch for CUDA 11.8 or later. If it is one already, free some GPU memory",
-         f"{PIP} --upgrade torch torchaudio", confidence="likely"),
+         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu126",
+         confidence="likely"),
     rule("cuda-runtime/library-call", Weight.CAUSE,
          "bitsandbytes' 8-bit multiplication failed, as it does on H100 before release 0.45", """
          cublasLt ran into an error
-         """, "upgrade bitsandbytes", f"{PIP} --upgrade bitsandbytes", confidence="likely",
+         """, "upgrade it", f"{PIP} --upgrade --no-deps bitsandbytes", confidence="likely",
          otherwise=[fix("or load the model in 4 bits, or in 16")]),
     rule("cuda-runtime/library-call", Weight.SYMPTOM, "cuDNN does not take this tensor", """
          CUDNN_STATUS_NOT_SUPPORTED. This error may appear

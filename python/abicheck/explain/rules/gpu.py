@@ -54,7 +54,7 @@ RULES = (
          cases=[when(IN_COMFYUI, "choose fp8_e5m2 in place of fp8_e4m3fn, or disconnect the "
                      "torch.compile node", otherwise=[fix("or upgrade to a triton-windows from "
                                                           "3.5 on, with its torch")])]),
-    rule("gpu-arch/no-kernel-image", Weight.CAUSE, "this xFormers has no kernel for this GPU", """
+    rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this xFormers is older than the GPU", """
          your GPU has capability {any} (too new)
          """, "upgrade it, with the torch that it needs",
          f"{PIP} --upgrade xformers --index-url {TORCH_INDEX}/cu128", otherwise=[WITHOUT_XFORMERS]),

@@ -136,6 +136,9 @@ RULES = (
          "let it link against the toolkit's stub. Never put that folder in LD_LIBRARY_PATH",
          'export LIBRARY_PATH="${CUDA_HOME:-/usr/local/cuda}/lib64/stubs:'
          '${CUDA_HOME:-/usr/local/cuda}/lib/stubs${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+         otherwise=[fix("with no toolkit, make a link named libcuda.so to the driver's "
+                        "libcuda.so.1, in a folder on LIBRARY_PATH. conda keeps its stub in "
+                        "cuda-driver-dev", f"{CONDA} cuda-driver-dev")],
          cases=[when("libcuda.so cannot found", "have the loader's cache list the driver's folder "
                      "(/usr/lib64-nvidia in Colab, /usr/local/nvidia/lib64 on Kubernetes)",
                      "sudo ldconfig /usr/lib64-nvidia /usr/local/nvidia/lib64",

@@ -7,6 +7,7 @@ from abicheck.explain.rules.common import (
     ON_WINDOWS,
     PIP,
     TORCH_INDEX,
+    TRITONS_PORT,
     UNINSTALL,
 )
 from abicheck.explain.rules.model import Case, Weight, fix, rule, when
@@ -139,7 +140,7 @@ RULES = (
          satisfies the requirement triton'
          Distribution `triton=={any}can't be installed
          """, "on Windows install the port, in the release for your torch: 3.2 for torch 2.6, 3.3 "
-         "for 2.7, and so on. On macOS, leave Triton out", f"{PIP} triton-windows",
+         "for 2.7, and so on. On macOS, leave Triton out", TRITONS_PORT,
          confidence="likely",
          cases=[when(ON_MACOS, "leave triton out of the requirements, as it has no macOS build")]),
     rule("wrong-platform/no-build", Weight.ROOT,

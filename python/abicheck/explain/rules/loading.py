@@ -1,6 +1,6 @@
 """Failures to load that name no symbol or library. Sources: glibc, dyld, CPython, NumPy, torch."""
 
-from abicheck.explain.rules.common import MATCHING_TOOLKIT, ON_MACOS, PIP, WHICH_FILE
+from abicheck.explain.rules.common import IN_A_NOTEBOOK, MATCHING_TOOLKIT, ON_MACOS, PIP, WHICH_FILE
 from abicheck.explain.rules.model import SCAN, Weight, fix, rule, when
 
 _AGAIN = "with pip's --force-reinstall --no-deps --no-cache-dir"
@@ -161,7 +161,9 @@ RULES = (
          _ARRAY_API not found
          numpy.dtype size changed {any} Expected 96 from C header, got 88
          compiled against ABI version 0x1000009
-         """, _NUMPY_1, is_warning=True),
+         """, _NUMPY_1, is_warning=True,
+         cases=[when(IN_A_NOTEBOOK, "restart the kernel, which may hold a NumPy from before an "
+                     "install. If it persists, go back to NumPy 1", *_NUMPY_1.commands)]),
     rule("numpy-abi/mismatch", Weight.CAUSE, "a module was built against another NumPy", """
          numpy.{word} has the wrong size, try recompiling
          module was compiled against NumPy C-API version

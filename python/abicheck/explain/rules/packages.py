@@ -68,10 +68,10 @@ RULES = (
          was compiled against PyTorch {any} but
          was built for PyTorch {any} but
          """, MATCH_THE_PACKAGES),
-    rule("torch-abi/pin-mismatch", Weight.SYMPTOM,
+    rule("torch-abi/pin-mismatch", Weight.ROOT,
          "xFormers has no kernels, because it was built for another torch", """
          No operator found for `memory_efficient_attention
-         """, MATCH_THE_PACKAGES, otherwise=[WITHOUT_XFORMERS],
+         """, MATCH_THE_PACKAGES, otherwise=[WITHOUT_XFORMERS], confidence="likely",
          only_with="wasn't build with CUDA support\n xFormers can't load C++/CUDA extensions"),
     rule("torch-abi/pin-mismatch", Weight.CAUSE, "this DGL has no library for this torch", """
          Cannot find DGL C++ {word} library at

@@ -1,11 +1,13 @@
 """Packages whose releases do not suit each other. Source: each project's code and release notes."""
 
-from abicheck.explain.rules.common import PIP, UNINSTALL
+from abicheck.explain.rules.common import ON_WINDOWS, PIP, TORCH_INDEX, UNINSTALL
 from abicheck.explain.rules.model import Rule, Weight, fix, rule, when
 
 
 def _removed(what: str, phrases: str, step: str, requirements: str, instead: str = "") -> Rule:
     """Make the rule for a Python name that is missing, which the named releases have or avoid."""
+    # PyPI's torch for Windows is a CPU build, and must not replace a CUDA one.
+    with_cuda = f'{PIP} {requirements} --index-url "{TORCH_INDEX}/${{BUILD}}"'
     return rule(
         "not-abi/removed-api",
         Weight.CAUSE,
@@ -15,6 +17,7 @@ def _removed(what: str, phrases: str, step: str, requirements: str, instead: str
         *([f"{PIP} {requirements}"] if requirements else []),
         otherwise=[fix(instead)] if instead else [],
         confidence="likely",
+        cases=[when(ON_WINDOWS, step, with_cuda)] if "torchaudio" in requirements else [],
     )
 
 
@@ -158,6 +161,7 @@ RULES = (
              "--upgrade transformers"),
     _removed("transformers finds no bitsandbytes that is new enough and can use a GPU",
              "quantization requires the latest version of bitsandbytes",
-             "upgrade it, and restart the kernel if there is one", "--upgrade bitsandbytes"),
+             "upgrade it, and restart the kernel if there is one",
+             "--upgrade --no-deps bitsandbytes"),
 )
 # fmt: on

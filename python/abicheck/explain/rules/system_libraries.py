@@ -30,6 +30,7 @@ _FFMPEG_CASES = (
         'export DYLD_FALLBACK_LIBRARY_PATH="$(brew --prefix ffmpeg@7)/lib"',
         otherwise=[_OTHER_TORCH],
     ),
+    when("/lib/python3.", "install FFmpeg", f"{APT} ffmpeg", otherwise=[_OTHER_TORCH]),
 )
 _ONE_OPENMP = fix(
     "keep one runtime: install torch, NumPy and the other package (often Faiss, scikit-learn or "
@@ -78,7 +79,9 @@ RULES = (
          tried to load libtorchcodec
          Failed to intialize FFmpeg extension
          FFmpeg extension is not available
-         """, "install FFmpeg", f"{APT} ffmpeg", cases=_FFMPEG_CASES,
+         """, "install FFmpeg's shared libraries. On Windows that takes a shared build, on PATH "
+         "(winget install Gyan.FFmpeg.Shared), as the usual static one has no DLLs; on Linux, the "
+         "ffmpeg package", cases=_FFMPEG_CASES,
          otherwise=[fix("or take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH]),
     _lacks("the ffmpeg program", """
            No such file or directory: 'ffmpeg'

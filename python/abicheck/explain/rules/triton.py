@@ -6,6 +6,8 @@ from abicheck.explain.rules.common import (
     ON_MACOS,
     ON_WINDOWS,
     PIP,
+    TORCH_INDEX,
+    TRITONS_PORT,
     UNINSTALL,
     WITHOUT_COMPILE,
 )
@@ -19,8 +21,9 @@ _TORCHS_OWN = fix(
 )
 _THE_PORT = fix(
     f"install Triton's Windows port, in the release for your torch ({_PAIRS})",
-    f"{PIP} triton-windows",
+    TRITONS_PORT,
 )
+_NEWER_TORCH = f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128"
 _TOOLKITS_PTXAS = (
     'export TRITON_PTXAS_PATH="${CUDA_HOME:-/usr/local/cuda}/bin/ptxas"',
     # From Triton 3.6, GPUs from sm_100 on have a ptxas of their own.
@@ -72,30 +75,32 @@ RULES = (
          only_with=f"{IN_TRITON}\n PTXASError\n `ptxas` stderr\n Internal Triton PTX",
          cases=[when("Value 'sm_120\n Value 'sm_100", "upgrade to torch 2.7 or later for CUDA "
                      "12.8, whose Triton (3.3 or later) knows this GPU",
-                     f"{PIP} --upgrade torch torchvision torchaudio --index-url "
-                     "https://download.pytorch.org/whl/cu128")]),
+                     _NEWER_TORCH)]),
     rule("toolchain/triton-ptxas", Weight.ROOT, "Triton finds no ptxas that it can run", """
          Cannot find ptxas
          Cannot find cuobjdump
          Permission denied: '{any}/bin/ptxas
          """, "name the CUDA toolkit's", *_TOOLKITS_PTXAS),
-    rule("packaging/release-mismatch", Weight.ROOT, "this Triton is older than the GPU or CUDA", """
+    rule("packaging/release-mismatch", Weight.ROOT, "this Triton is older than the GPU", """
          computeCapability not supported
          'sm_120' is not a recognized processor
          'sm_120a' is not a recognized processor
-         Triton only support CUDA 10.0 or higher, but got CUDA version: 13
          """, "upgrade torch, which brings the Triton that was made for it; 2.7 is the first for "
-         "RTX 50 cards, and 2.9 for CUDA 13", f"{PIP} --upgrade torch torchvision torchaudio",
+         "RTX 50 cards", _NEWER_TORCH,
          confidence="likely",
          cases=[when(ON_WINDOWS, "upgrade the port, with a torch for CUDA 12.8 or later "
                      f"({_PAIRS})", f"{PIP} --upgrade triton-windows")]),
+    rule("toolchain/triton-ptxas", Weight.ROOT, "this Triton does not know CUDA 13's ptxas", """
+         Triton only support CUDA 10.0 or higher, but got CUDA version: 13
+         """, "let it use its own ptxas, or upgrade to torch 2.9 or later",
+         "unset TRITON_PTXAS_PATH", confidence="likely"),
     _dropped("cannot import name 'AttrsDescriptor'", "3.3", "2.6"),
     _dropped("cannot import name 'triton_key'", "3.5", "2.8"),
     _dropped("type object 'CompiledKernel' has no attribute 'launch_enter_hook'", "3.4", "2.7"),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "Triton 3.2 removed triton.ops, which bitsandbytes before 0.45.1 imports", """
          No module named 'triton.ops'
-         """, "upgrade bitsandbytes", f'{PIP} "bitsandbytes>=0.45.1"',
+         """, "upgrade bitsandbytes", f'{PIP} --no-deps "bitsandbytes>=0.45.1"',
          otherwise=[fix("or, with torch 2.5, go back to its Triton", f'{PIP} "triton<3.2"')]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "the installed Triton is not the release that this code was written for", """

@@ -1,6 +1,6 @@
 """DLLs that Windows does not load. Sources: Windows' error codes, CPython, torch."""
 
-from abicheck.explain.rules.common import MATCH_THE_PACKAGES, PIP, VC_RUNTIME
+from abicheck.explain.rules.common import MATCH_THE_PACKAGES, PIP, TORCH_INDEX, VC_RUNTIME
 from abicheck.explain.rules.model import SCAN, Weight, fix, rule, when
 
 _WHICH_DLL = fix("this names the DLL or function that is really missing", SCAN)
@@ -21,9 +21,9 @@ _OF_A_TORCH_EXTENSION = r"""
 _CASES = (
     when(
         "fbgemm.dll",
-        "upgrade torch: 2.4.0 needs libomp140.x86_64.dll, which only Visual Studio installs. Never "
-        "take a DLL from a download site",
-        f'{PIP} --upgrade "torch>=2.4.1" torchvision torchaudio',
+        "upgrade torch 2.4.0, which needs libomp140.x86_64.dll, which only Visual Studio "
+        "installs. Never take a DLL from a download site",
+        f"{PIP} torch==2.4.1 torchvision torchaudio --index-url {TORCH_INDEX}/cu121",
         otherwise=[VC_RUNTIME],
     ),
     when(
