@@ -43,6 +43,8 @@ def all_logs():
     yield from (logs.NO_NVCC + logs.torch(f"2.9.0+cu{cuda}") for cuda in (121, 126, 128))
     for stem, major in itertools.product(("cudart", "cublas", "nvrtc", "nppicc"), (11, 12, 13)):
         yield logs.absent(f"lib{stem}.so.{major}")
+    for minor in range(4, 15):
+        yield "python.exe: No module named 'triton'" + logs.torch(f"2.{minor}.0+cu126")
     for module in (recipe.modules[0] for recipe in RECIPES if recipe.modules):
         frames = logs.traceback(f"{module}/a.py")
         yield frames + logs.NO_KERNEL + "\nRTX 4090"

@@ -35,7 +35,6 @@ def test_the_first_fix(explain, log, words):
         ("supports CUDA capabilities sm_50 sm_90", "gpu", None),
         ("8 x NVIDIA H800", "gpu", 90),
         ("model-A100B", "gpu", None),
-        ("built for gfx906 gfx1030", "gfx", None),
         ('File "C:\\My Files\\venv\\Lib\\site-packages\\a.py"', "prefix", "C:\\My Files\\venv"),
         ("/tmp/pip-build-env-x/overlay/lib/python3.11/site-packages/a.py", "site", None),
         ("/home/u/.local/lib/python3.11/site-packages/a.py", "prefix", None),

@@ -206,6 +206,18 @@ CURES = {
         ),
         "cuda-toolkit-12-4",
     ),
+    "a rule's package, in the release for torch": (
+        traceback("a.py", site=PORTABLE + r"\Lib\site-packages")
+        + "ModuleNotFoundError: No module named 'triton'"
+        + torch("2.8.0+cu128"),
+        '"triton-windows==3.4.*"',
+    ),
+    "a rule's torch, from the index that has CUDA": (
+        "AttributeError: module 'torchaudio' has no attribute 'list_audio_backends'"
+        + torch("2.9.0+cu130"),
+        f"{INDEX}cu128",
+    ),
+    "FFmpeg on an unknown system": ("RuntimeError: Could not load libtorchcodec.", "full-shared"),
     "a DLL of a package": (
         traceback("xformers/_cpp_lib.py", site=PORTABLE + r"\Lib\site-packages")
         + "ImportError: DLL load failed while importing _C: The specified procedure"

@@ -182,13 +182,6 @@ class Facts:
         return named or int(self.first(*_GPU_IN_A_BUILD) or 0) or None
 
     @cached_property
-    def gfx(self) -> str | None:
-        """The AMD GPU's target, such as "gfx1151". A list of targets describes a build instead."""
-        targets = set(re.findall(r"\bgfx\d[\da-f]{2,3}\b", self._text))
-        told = self.first(r"(?:GPU arch ?: |AMD arch: |gcnArchName=')(gfx\d[\da-f]{2,3})\b")
-        return told or (targets.pop() if len(targets) == 1 else gpu_names.amd_in(self._text))
-
-    @cached_property
     def system(self) -> System | None:
         if self.site:
             if re.match(r"[A-Za-z]:|\\", self.site):

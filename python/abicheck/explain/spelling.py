@@ -21,6 +21,7 @@ _VARIABLE = r"\$\{(\w+)\}"
 _IN_FRONT = r"\$\{(\w+):\+:\$\w+\}"
 _OF_THE_ENVIRONMENT = r"\$\{(\w*(?:PATH|HOME|PREFIX))\}"
 _NEEDS_A_SHELL = r"\$\(|\s(?:\|\|?|&&|>>?)\s|;\s(?=sudo|export)"
+_WITHOUT_PIP = Fix("if uv made that environment, write `uv pip` in place of its `python -m pip`")
 _TAKES_A_VALUE = ("--index-url", "--extra-index-url", "--find-links", "--no-binary", "--target")
 
 
@@ -31,7 +32,10 @@ def respelt(fix: Fix, facts: Facts, dialect: shell.Dialect) -> Fix:
     elif facts.system:
         dialect = "posix"
     with shell.writing_for(dialect):
-        return (_Notebook if facts.is_on("notebook") else _Terminal)(facts).fix(fix)
+        fix = (_Notebook if facts.is_on("notebook") else _Terminal)(facts).fix(fix)
+    # uv gives its environments this name, and leaves pip out of them.
+    may_lack_pip = re.search(r"\.venv[/\\]\S+ -m pip ", "\n".join(fix.commands))
+    return fix._replace(alternatives=(*fix.alternatives, _WITHOUT_PIP)) if may_lack_pip else fix
 
 
 class _Terminal:

@@ -1,6 +1,6 @@
-"""The architecture of a GPU, from the name that it is sold under.
+"""The architecture of an NVIDIA GPU, from the name that it is sold under.
 
-Sources: NVIDIA's table of compute capabilities, and ROCm's table of GPU specifications.
+Source: NVIDIA's table of compute capabilities.
 """
 
 from __future__ import annotations
@@ -28,32 +28,13 @@ _NVIDIA = (
     (37, r"Tesla K80"),
     (35, r"Tesla K[24]0[cm]?|GT ?7[123]0"),
 )
-_AMD = (
-    ("gfx1201", r"RX ?9070"),
-    ("gfx1200", r"RX ?9060"),
-    ("gfx1151", r"Radeon 80[56]0S|Strix Halo"),
-    ("gfx1150", r"Radeon 8[89]0M"),
-    ("gfx1103", r"Radeon 7[468]0M"),
-    ("gfx1102", r"RX ?7600"),
-    ("gfx1101", r"RX ?7[78]00"),
-    ("gfx1100", r"RX ?7900"),
-    ("gfx1035", r"Radeon 6[68]0M"),
-    ("gfx1032", r"RX ?66[05]0"),
-    ("gfx1031", r"RX ?67[05]0"),
-    ("gfx1030", r"RX ?6[89][05]0"),
-    ("gfx1010", r"RX ?5[67]00"),
-)
 
 
 def _is_named(pattern: str, text: str) -> bool:
     # Looking behind in the pattern itself would make the search many times slower.
-    found = re.finditer(rf"(?:{pattern})(?:Ti|XTX?)?(?![A-Za-z\d])", text)
+    found = re.finditer(rf"(?:{pattern})(?:Ti)?(?![A-Za-z\d])", text)
     return any(not text[name.start() - 1 : name.start()].isalnum() for name in found)
 
 
 def nvidia_in(text: str) -> int | None:
     return next((number for number, names in _NVIDIA if _is_named(names, text)), None)
-
-
-def amd_in(text: str) -> str | None:
-    return next((target for target, names in _AMD if _is_named(names, text)), None)

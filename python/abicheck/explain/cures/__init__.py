@@ -16,6 +16,7 @@ from abicheck.explain.cures import (
     cuda_libraries,
     gpu_code,
     packages,
+    requirements,
     system_libraries,
     toolchain,
     torch_builds,
@@ -38,7 +39,6 @@ _CURES: dict[str, Callable[[Incident], Fix | Finding | None]] = {
     "glibc/missing-symbol": system_libraries.glibc,
     "glibc/version-too-old": system_libraries.glibc,
     "gpu-arch/no-kernel-image": gpu_code.no_kernel_image,
-    "gpu-arch/no-rocm-code": torch_builds.for_an_amd_gpu,
     "missing-library/not-found": system_libraries.not_found,
     "missing-symbol/undefined": packages.built_for_another_torch,
     "python-abi/missing-symbol": packages.built_for_another_torch,
@@ -62,10 +62,10 @@ def cured(incident: Incident) -> Finding:
     finding = incident.finding
     cure = _CURES.get(finding.code) or _CURES.get(finding.family)
     better = cure(incident) if cure else None
-    if better is None:
-        return finding
-    finding = better if isinstance(better, Finding) else replace(finding, fix=better)
-    return replace(finding, fix=either(finding.fix, _scan_of(incident.finding.fix)))
+    if better:
+        finding = better if isinstance(better, Finding) else replace(finding, fix=better)
+        finding = replace(finding, fix=either(finding.fix, _scan_of(incident.finding.fix)))
+    return replace(finding, fix=finding.fix and requirements.fitted(finding.fix, incident.facts))
 
 
 def _scan_of(fix: Fix | None) -> Fix | None:

@@ -19,7 +19,7 @@ _SCAN = Fix("find which binary lacks the code, on the machine with that GPU", ("
 def no_kernel_image(incident: Incident) -> Fix | None:
     facts, package = incident.facts, incident.package
     if facts.is_on("rocm"):
-        return torch_builds.for_an_amd_gpu(incident)
+        return None
     if facts.is_on("jetson") and package is None:
         return torch_builds.for_jetson()
     torch_fits = False if facts.shows(_TORCH_SAYS_SO) else torch_builds.has_code_for_the_gpu(facts)

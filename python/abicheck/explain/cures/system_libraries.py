@@ -104,7 +104,9 @@ def not_found(incident: Incident) -> Fix | None:
     stem = library_stem(name)
     if stem.startswith("libpython"):
         return libpython(incident)
-    if stem.startswith(("libav", "libsw")):
+    if stem.startswith(("libav", "libsw")) or (
+        not facts.system and "FFmpeg" in str(incident.finding)
+    ):
         return ffmpeg(incident)
     if stem.startswith("libnvinfer") and (major := numbers(name.partition(".so.")[2])):
         return fix(
@@ -143,4 +145,13 @@ def ffmpeg(incident: Incident) -> Fix | None:
             "brew install ffmpeg@7",
             'export DYLD_FALLBACK_LIBRARY_PATH="$(brew --prefix ffmpeg@7)/lib"',
         )
-    return fix("install FFmpeg's shared libraries", "sudo apt-get update", apt("ffmpeg"))
+    debians = fix("install FFmpeg's shared libraries", "sudo apt-get update", apt("ffmpeg"))
+    if facts.system:
+        return debians
+    windows = 'a "full-shared" build, with its bin folder on PATH, since ffmpeg.exe alone has none'
+    return either(
+        debians._replace(summary=f"{debians.summary}. On Windows that is {windows}; on Linux"),
+        fix("on Windows", "winget install Gyan.FFmpeg.Shared"),
+        condas,
+        *(incident.finding.fix.alternatives[-1:] if incident.finding.fix else ()),
+    )

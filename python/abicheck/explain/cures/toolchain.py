@@ -40,6 +40,9 @@ def toolkit(facts: Facts) -> Fix | None:
         export("CUDA_HOME", "/usr/local/cuda-${CUDA}"),
         prepend("PATH", "/usr/local/cuda-${CUDA}/bin"),
     )
+    if facts.system is None:
+        windows = "On Windows, use NVIDIA's installer and the x64 Native Tools Command Prompt"
+        nvidias = nvidias._replace(summary=f"{nvidias.summary}. {windows}")
     return either(condas, nvidias) if facts.is_conda else either(nvidias, condas)
 
 

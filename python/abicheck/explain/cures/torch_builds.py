@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abicheck.diagnose.commands import index_for
-from abicheck.explain.cures.steps import TORCH_INDEX, either, export, fix, install, uninstall
+from abicheck.explain.cures.steps import TORCH_INDEX, either, fix, install, uninstall
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
 from abicheck.explain.variables import build_of, release_of
@@ -18,9 +18,6 @@ _BLACKWELL, _TURING, _OLDEST_IN_TORCH_2 = 100, 75, 37
 _NEED_CUDA_13 = (103, 110, 121)
 # The driver's branch for each CUDA major that a message can name.
 _BRANCH_OF_CUDA = {11: "470", 12: "535", 13: "580"}
-# An AMD GPU runs the code of these targets, which ROCm's builds of torch have.
-_CLOSE_TARGETS = {"gfx103": "10.3.0", "gfx110": "11.0.0", "gfx115": "11.0.0", "gfx90c": "9.0.0"}
-_IN_EVERY_BUILD = ("gfx1030", "gfx1100")
 
 
 def label_for(facts: Facts, gpu: int | None, driver: str | None = None) -> str | None:
@@ -114,24 +111,6 @@ def has_code_for_the_gpu(facts: Facts) -> bool | None:
     return (
         True if _TURING <= facts.gpu < _BLACKWELL and numbers(facts.torch or "2") >= (2,) else None
     )
-
-
-def for_an_amd_gpu(incident: Incident) -> Fix | None:
-    target = incident.facts.gfx
-    if target is None or target in _IN_EVERY_BUILD:
-        return None
-    newer = fix(
-        f"install a torch from a ROCm release that has {target}",
-        uninstall(*_FAMILY),
-        install(*_FAMILY, "--index-url", TORCH_INDEX + "rocm7.1"),
-    )
-    close = next((v for start, v in _CLOSE_TARGETS.items() if target.startswith(start)), None)
-    override = close and fix(
-        f"have ROCm run the code of a close relative of {target}",
-        export("HSA_OVERRIDE_GFX_VERSION", close),
-    )
-    is_recent = target.startswith(("gfx115", "gfx12")) and incident.facts.system != "win32"
-    return either(override or None, newer if is_recent else None)
 
 
 def with_cuda(incident: Incident) -> Fix | None:
