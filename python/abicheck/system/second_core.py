@@ -68,7 +68,8 @@ class SharedWork(Generic[_Result]):
         return done
 
     def _fork(self) -> None:
-        assert sys.platform == "linux"
+        if sys.platform != "linux":
+            return
         self._tickets, tickets_in = os.pipe()
         self._cleanup.callback(os.close, self._tickets)
         with open(tickets_in, "wb") as tickets:
@@ -91,7 +92,8 @@ class SharedWork(Generic[_Result]):
 
 
 def _end(child: int) -> None:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        return
     # Where SIGCHLD is ignored, a child that has ended is gone, and its number may be another's.
     with contextlib.suppress(ChildProcessError, ProcessLookupError):
         if os.waitpid(child, os.WNOHANG)[0] == 0:
