@@ -15,17 +15,16 @@ import time
 from dataclasses import replace
 
 from abicheck import caches
-from abicheck.api.hook_service import Message, report_text
+from abicheck.api.hook_service import Message, findings_text, report_text, runtime_of
 from abicheck.diagnose.remedies import without
 from abicheck.findings import Report
 from abicheck.findings.actions import Rebuild
 from abicheck.hook.errors import say_once
-from abicheck.machine.read import read_runtime
-from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
 from abicheck.scanning import pipeline
 from abicheck.scanning.collect import collect
 from abicheck.system import process, resources
+from abicheck.system.paths import is_within
 from abicheck.system.text import printable
 
 _RETRY_SECONDS = 86400  # A job that gets by without an op should not pay for it at every start.
@@ -37,7 +36,7 @@ def _check(request: Message) -> Message:
     paths = list(filter(os.path.exists, request["paths"]))
     if not paths:
         return {"faults": {}}
-    scene = Scene(_runtime_of(request))
+    scene = Scene(runtime_of(request))
     report = pipeline.judge(paths, scene, check_toolchain=False)
     faults = {}
     for binary in report.binaries:
@@ -61,17 +60,20 @@ def _repair(request: Message) -> Message:
     from abicheck.repair.options import Options, Outcome
 
     _end_with(request["job"])
-    path, runtime = request["path"], _runtime_of(request)
+    path, runtime = request["path"], runtime_of(request)
     folder = os.path.dirname(path)
     scene = Scene(runtime)
     if _failed_lately(path, scene):
         return {}
     attempt = _describe_attempt(path, scene)
-    entries, outcome = collect([path], scene).entries, Outcome()
+    # Whatever holds a library of torch's may be a large folder of the user's.
+    found = collect([path if request["task"] == "repair" else folder], scene).entries
+    entries, outcome = [entry for entry in found if entry.folder == folder], Outcome()
     options = Options(
         in_job=True,
         holds_owners_lock=request["holds_lock"],
         only=os.path.basename(path),
+        command=tuple(request.get("command", ())),
         jobs=resources.compile_jobs(),
         say=_say,
     )
@@ -90,12 +92,26 @@ def _repair(request: Message) -> Message:
     return {}
 
 
+def _mend(request: Message) -> Message:
+    """Repair the entry that holds a file, if that is allowed, and describe what stays broken."""
+    path = request["path"]
+    if request["may_write"]:
+        _repair(request)
+    scene = Scene(runtime_of(request))
+    entries = collect([os.path.dirname(path)], scene).entries
+    errors = (f for entry in entries for f in entry.errors_of(path, scene, request["holds_lock"]))
+    findings = [replace(finding, path=path, owners=()) for finding in errors]
+    if _failed_lately(path, scene):
+        findings = [without(Rebuild, finding) for finding in findings]
+    return {"diagnosis": findings_text(Report(None, findings=tuple(findings)))}
+
+
 def _ensure(request: Message) -> Message:
     from abicheck.repair import command
     from abicheck.repair.options import Options
 
     _end_with(request["job"])
-    runtime = _runtime_of(request)
+    runtime = runtime_of(request)
     roots = list(filter(os.path.isdir, caches.roots(runtime)))
     if not roots:
         report = Report(runtime.summary(), not_checked=("anything: there is no build cache yet",))
@@ -103,12 +119,18 @@ def _ensure(request: Message) -> Message:
         report = command.repair(roots, runtime, Options(in_job=True, say=_say))
     else:
         report = pipeline.judge(roots, Scene(runtime))
-    return {"broken": report.exit_status() == 1, "diagnosis": report_text(report), "report": report}
-
-
-def _runtime_of(request: Message) -> Runtime:
-    runtime = read_runtime(request["python"])
-    return replace(runtime, loaded=(*request["loaded"], *runtime.loaded))
+    # A job uses few of the entries in the other caches, so a fault there must not stop it.
+    torchs = caches.kind("torch_extensions").roots(runtime)
+    others = [root for root in roots if not any(is_within(own, root) for own in torchs)]
+    placed = [
+        *((f.path, f) for f in report.findings),
+        *((b.path, f) for b in report.binaries for f in b.findings),
+    ]
+    is_broken = any(
+        finding.severity == "error" and not any(is_within(path or "", root) for root in others)
+        for path, finding in placed
+    )
+    return {"broken": is_broken, "diagnosis": report_text(report), "report": report}
 
 
 def _say(text: str) -> None:
@@ -146,4 +168,4 @@ def _failed_lately(path: str, scene: Scene) -> bool:
     return age < _RETRY_SECONDS and scene.files.text(marker) == _describe_attempt(path, scene)
 
 
-TASKS = {"check": _check, "ensure": _ensure, "repair": _repair}
+TASKS = {"check": _check, "ensure": _ensure, "mend": _mend, "repair": _repair}

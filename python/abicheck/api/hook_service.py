@@ -9,12 +9,14 @@ import io
 import json
 import pickle
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from abicheck.system.lifetime import expect_short_life
 
 if TYPE_CHECKING:
     from abicheck.findings import Report
+    from abicheck.machine.runtime import Runtime
 
 Message = dict[str, Any]
 
@@ -32,6 +34,10 @@ def _answer(request: Message) -> Message:
         return {"holder": holder_of(request["path"])}
     if request["task"] == "explain":
         return _explain(request)
+    if request["task"] in ("installed", "death"):
+        from abicheck.api import hook_failures
+
+        return hook_failures.TASKS[request["task"]](request)
     from abicheck.api import hook_caches
 
     return hook_caches.TASKS[request["task"]](request)
@@ -45,17 +51,28 @@ def report_text(report: Report) -> str:
     return text.getvalue().rstrip()
 
 
-def _explain(request: Message) -> Message:
-    from dataclasses import replace
+def findings_text(report: Report) -> str:
+    """Leave out the tally, which says nothing where a report is of one fault."""
+    return report_text(replace(report, caches=(), not_checked=())).rpartition("\n")[0].rstrip()
 
+
+def runtime_of(request: Message) -> Runtime:
+    from abicheck.machine.read import read_runtime
+
+    runtime = read_runtime(request["python"])
+    return replace(runtime, loaded=(*request["loaded"], *runtime.loaded))
+
+
+def _explain(request: Message) -> Message:
     from abicheck.explain.command import explain
     from abicheck.findings import Report
 
     report = explain([request["log"].encode(errors="replace")], python=request["python"])
     if not report.findings or report.findings[0].code == "not-abi/python-exception":
         return {"diagnosis": ""}
+    if request.get("after_a_report") and report.findings[0].code == "torch-abi/hidden-failure":
+        return {"diagnosis": ""}  # The hook has already shown the failure that was hidden.
     # The traceback is just above, so neither a quotation from it nor a tally adds anything.
     cause = report.findings[0]
     evidence = tuple(item for item in cause.evidence if item.label != f"line {cause.line}")
-    text = report_text(Report(None, findings=(replace(cause, evidence=evidence),)))
-    return {"diagnosis": text.rpartition("\n")[0].rstrip()}
+    return {"diagnosis": findings_text(Report(None, findings=(replace(cause, evidence=evidence),)))}

@@ -71,6 +71,10 @@ class CacheEntry(ABC):
         """Tell why these errors of one of its binaries would stop no job, if they would not."""
         return None
 
+    def errors_of(self, path: str, scene: Scene, holds_lock: bool) -> list[Finding]:
+        """Return what stops a job that is about to use this file, if the file is this entry's."""
+        return []
+
     @abstractmethod
     def rebuild_fix(self, runtime: Runtime, summary: str) -> Fix:
         """Return the fix to offer when one of its binaries has to be built again."""

@@ -1,4 +1,4 @@
-"""`abicheck run` where there is exec: the job takes this process over, with its signals."""
+"""`abicheck run` where there is exec: the job takes over this process, or on Linux its child."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+from functools import partial
 from typing import NoReturn
 
 from abicheck.hook import variables
@@ -16,8 +17,10 @@ from abicheck.system.text import printable
 
 assert sys.platform != "win32"
 
-# ${PYTHONPATH:-lib}, or a test such as [ -z "$PYTHONPATH" ].
+# ${PYTHONPATH:-lib}, or a test such as [ -z "$PYTHONPATH" ], would take ours for the user's own.
 _ASKS_IF_EMPTY = r"""\$\{PYTHONPATH:?[-=](?!"?"?\})|-[znv] +"?\$?\{?PYTHONPATH\b"""
+# kill -- -$$, or its like in Python, which work only in the leader of a process group.
+_SIGNALS_ITS_OWN_GROUP = r"""-"?\$\{?\$|killpg\(os\.getpid|kill\(-os\.getpid"""
 _NOT_HOOKED = (
     "runs without the hook, because it acts on whether PYTHONPATH is empty, and the hook would "
     "fill it. Put `abicheck run --` inside the script, just before its Python"
@@ -28,8 +31,10 @@ def become(command: list[str], environment: dict[str, str]) -> NoReturn:
     _undo_locale_coercion(environment)
     program = which(command[0], os.pathsep.join(os.get_exec_path()))
     is_hooked = variables.requested_mode() != "off"
+    if is_hooked and program and sys.platform == "linux":
+        _stay_to_see_the_end([program, *command[1:]])
     if is_hooked and program and not _is_python(program):
-        if not os.environ.get("PYTHONPATH") and _defaults_pythonpath([program, *command[1:]]):
+        if not os.environ.get("PYTHONPATH") and _mentions(_ASKS_IF_EMPTY, [program, *command[1:]]):
             environment.pop("PYTHONPATH")
             environment.update({"PYTHONPATH": ""} if "PYTHONPATH" in os.environ else {})
             print(f"abicheck: {printable(command[0])} {_NOT_HOOKED}", file=sys.stderr, flush=True)
@@ -46,6 +51,13 @@ def become(command: list[str], environment: dict[str, str]) -> NoReturn:
             raise
     # A shell runs a file without "#!" as a script, and still refuses another machine's binary.
     os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *command], environment)
+
+
+def _stay_to_see_the_end(command: list[str]) -> None:
+    from abicheck.cli import post_mortem, supervisor
+
+    if os.getpgrp() != os.getpid() or not _mentions(_SIGNALS_ITS_OWN_GROUP, command):
+        supervisor.leave_behind(os.path.basename(command[0]), partial(post_mortem.look, command[0]))
 
 
 def _undo_locale_coercion(environment: dict[str, str]) -> None:
@@ -72,7 +84,7 @@ def _is_python(program: str) -> bool:
     return os.path.basename(program).startswith("python")
 
 
-def _defaults_pythonpath(command: list[str]) -> bool:
-    """Whether a script among these words would take our PYTHONPATH for the user's own."""
+def _mentions(pattern: str, command: list[str]) -> bool:
+    """Search these words, and the scripts that they name."""
     texts = (read_text(word, 1 << 18) or word for word in command)
-    return any(re.search(_ASKS_IF_EMPTY, text) for text in texts)
+    return any(re.search(pattern, text) for text in texts)

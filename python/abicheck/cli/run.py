@@ -26,7 +26,7 @@ def execute(options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command or not command[0]:
         raise AbicheckError("run needs a command, as in: abicheck run -- python train.py")
-    environment = {**os.environ, **variables.for_jobs()}
+    environment = {**os.environ, **variables.for_jobs(os.environ.get("PYTHONPATH"))}
     try:
         if sys.platform == "win32":
             from abicheck.cli import windows_job

@@ -1,7 +1,6 @@
 """Noticing that a launch script has turned the hook off by replacing PYTHONPATH.
 
-`abicheck run` becomes the job, so it is not there to notice. It leaves behind a small detached
-process that only reads /proc, and that ends with the job or after ten minutes.
+A small detached process does so. It only reads /proc, and ends with the job or after ten minutes.
 """
 
 from __future__ import annotations

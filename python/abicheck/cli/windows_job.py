@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 
+from abicheck.cli import post_mortem
 from abicheck.hook import variables
 from abicheck.system.paths import is_embedded_python
 from abicheck.system.process import signed
@@ -34,6 +35,8 @@ def run(command: list[str], environment: dict[str, str]) -> int:
                 "hooked nothing: no Python that reads PYTHONPATH ran. Name an embedded "
                 "python.exe itself after `run --`, or call abicheck.install() in the program"
             )
+    if variables.requested_mode() != "off":
+        post_mortem.look(program, signed(status))
     return signed(status)
 
 

@@ -8,24 +8,44 @@ import atexit
 import os
 
 # Never `from . import module`: that imports the top package, which the job may lack.
-from .errors import IncompatibleError, mode, say_once
+from .errors import IncompatibleError, contained, mode, say_once
+from .failed_loads import patch_imports
 from .imports import after_import
 from .uncaught import explain
 from .variables import forwarded_mode, passes_the_hook_on, remove_witness
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
 __all__ = ["IncompatibleError", "install"]
+
+# Each module that the hook wraps, with the file here that does so and its function.
+_PATCHES = {
+    "torch.utils.cpp_extension": ("jit", "patch"),
+    "deepspeed": ("deepspeed_ops", "patch"),
+    "torch._inductor.codecache": ("inductor", "patch_code_cache"),
+    "torch._inductor.output_code": ("inductor", "patch_graphs"),
+    "torch._inductor.compile_worker.subproc_pool": ("inductor", "patch_workers"),
+    "triton.runtime.cache": ("triton", "patch"),
+    "flashinfer.jit.core": ("tvm_ffi", "patch_flashinfer"),
+    "tvm_ffi.cpp.extension": ("tvm_ffi", "patch_builds"),
+    "tvm_ffi._ffi_api": ("tvm_ffi", "patch_loading"),
+    "ctypes": ("failed_loads", "patch_ctypes"),
+}
 
 _installed = False
 
 
 def install() -> None:
-    """From here on, check each JIT extension, and repair it, before it loads."""
+    """From here on, check what is loaded from a build cache, and repair it if it is broken."""
     global _installed  # noqa: PLW0603 - patching twice would check twice
     if _installed or mode() == "off":
         return
     _installed = True
-    after_import("torch.utils.cpp_extension", _patch_torch)
-    after_import("deepspeed", _patch_deepspeed)
+    with contained():
+        patch_imports()
+    after_import(_PATCHES, _patch)
     atexit.register(explain)
 
 
@@ -45,13 +65,6 @@ def _warn_if_path_was_replaced() -> None:
         )
 
 
-def _patch_torch(module: object) -> None:
-    from .jit import patch
-
-    patch(module)
-
-
-def _patch_deepspeed(module: object) -> None:
-    from .deepspeed_ops import patch
-
-    patch(module)
+def _patch(module: "ModuleType") -> None:
+    file, function = _PATCHES[module.__name__]
+    getattr(__import__(file, globals(), None, [function], 1), function)(module)

@@ -1,4 +1,4 @@
-"""Asking the whole of abicheck a question, in a child process. See ../hook_service.py."""
+"""Asking the whole of abicheck a question, in a child process. See api/hook_service.py."""
 
 from __future__ import annotations
 
@@ -26,7 +26,14 @@ except Exception as error:
 _CXX_RUNTIME = ("libstdc++.so", "libgcc_s")
 _QUICK_SECONDS = 120
 # A repair takes as long as it takes; a job that has failed should not be kept from ending.
-_SECONDS = {"repair": None, "ensure": None, "explain": 20}
+_SECONDS = {
+    "repair": None,
+    "mend": None,
+    "ensure": None,
+    "explain": 20,
+    "installed": 30,
+    "death": 60,
+}
 _SECONDS_TO_CLEAN_UP = 5
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _said: set[str] = set()
 _diagnosed: set[str] = set()  # the messages of the errors whose cause is in the log already
+_reported: set[str] = set()  # the same, for those that may yet become an IncompatibleError
 
 
 class IncompatibleError(ImportError):
@@ -48,8 +49,26 @@ def report_failure(error: Exception, path: str, diagnosis: str) -> None:
     """
     if "abicheck" in sys.modules and type(error) is ImportError:
         raise IncompatibleError(f"{error}\n\n{diagnosis}", name=error.name, path=path) from error
-    _diagnosed.add(str(error))
+    mark_as_diagnosed(error)
     say_once(path, f"an extension did not load\n{diagnosis}")
+
+
+def mark_as_diagnosed(error: BaseException) -> None:
+    _diagnosed.add(str(error))
+
+
+def mark_as_reported(error: BaseException) -> None:
+    _reported.add(str(error))
+
+
+def has_reported_a_load() -> bool:
+    return bool(_reported)
+
+
+def is_in_the_log(error: BaseException) -> bool:
+    """A compiler's error quotes the one that it stands for, and may hide that one's traceback."""
+    text = str(error)
+    return is_diagnosed(error) or any(known and known in text for known in _diagnosed | _reported)
 
 
 def is_diagnosed(error: BaseException) -> bool:

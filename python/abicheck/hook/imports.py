@@ -8,27 +8,26 @@ from .errors import contained
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Collection
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
 
-def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
+def after_import(names: Collection[str], callback: Callable[[ModuleType], None]) -> None:
+    for name in filter(sys.modules.get, names):
         with contained():
             callback(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Finder(name, callback))
+    sys.meta_path.insert(0, _Finder(names, callback))
 
 
 class _Finder:
-    def __init__(self, name: str, callback: Callable[[ModuleType], None]) -> None:
-        self._name = name
+    def __init__(self, names: Collection[str], callback: Callable[[ModuleType], None]) -> None:
+        self._names = names
         self._callback = callback
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self._name:
+        if name not in self._names:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None

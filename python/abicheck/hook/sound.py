@@ -17,6 +17,7 @@ import time
 
 from .child import loaded_cxx_runtime
 from .errors import mode
+from .variables import JOB
 
 _VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 _KEEP_SECONDS = 30 * 86400
@@ -34,16 +35,40 @@ def file_identity(path: str) -> str | None:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def is_known_sound(path: str) -> bool:
-    now = file_identity(path)
-    return now is not None and now in (_in_memory.get(path), _read(_note_of(path)))
+def is_known_sound(path: str, *, as_installed: bool = False) -> bool:
+    """`as_installed` asks only whether its package can do without it."""
+    now, subject = file_identity(path), path + "\0" * as_installed
+    return now is not None and now in (_in_memory.get(subject), _read(_note_of(subject)))
 
 
-def remember_as_sound(path: str, checked_identity: str) -> None:
-    _in_memory[path] = checked_identity
+def is_first_in_job(message: str) -> bool:
+    """Tell whether no other process of this job has said this. Where no note can be left, each does."""
+    job = os.environ.get(JOB) or _launcher()
+    if job is None or mode() != "repair":
+        return True
+    note = _note_of(f"{job}\0{message}")
+    try:
+        os.makedirs(os.path.dirname(note), mode=0o700, exist_ok=True)
+        os.close(os.open(note, os.O_CREAT | os.O_EXCL))
+    except OSError as error:
+        return not isinstance(error, FileExistsError)
+    return True
+
+
+def _launcher() -> str | None:
+    """Name the process that started this machine's ranks, by its number and the time of its start."""
+    status = _read(f"/proc/{os.getppid()}/stat").rpartition(") ")[2].split()
+    if "LOCAL_RANK" not in os.environ or not status:
+        return None
+    return f"{_read('/proc/sys/kernel/random/boot_id')} {os.getppid()} {status[19]}"
+
+
+def remember_as_sound(path: str, checked_identity: str, *, as_installed: bool = False) -> None:
+    subject = path + "\0" * as_installed
+    _in_memory[subject] = checked_identity
     if mode() != "repair":
         return
-    note = _note_of(path)
+    note = _note_of(subject)
     with contextlib.suppress(OSError):
         os.makedirs(os.path.dirname(note), mode=0o700, exist_ok=True)
         with open(note, "w", encoding="ascii") as file:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import sys
 
-from .errors import is_diagnosed, mode
+from .errors import has_reported_a_load, is_in_the_log, mode, say_once
 
 _MOST_CHARACTERS = 1 << 20
+FATAL_SIGNALS = ("SIGBUS", "SIGILL", "SIGSEGV")  # Those that a broken library can bring.
 
 
 def explain() -> None:
@@ -23,10 +24,14 @@ def explain() -> None:
         from .child import ask
 
         log = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-        diagnosis = ask("explain", log=log[-_MOST_CHARACTERS:])["diagnosis"]
+        log = log[-_MOST_CHARACTERS:]
+        diagnosis = ask("explain", log=log, after_a_report=has_reported_a_load())["diagnosis"]
         if diagnosis:
             sys.stderr.write(f"\nabicheck: about the error above\n{diagnosis}\n")
             sys.stderr.flush()
+        # A launcher such as torchrun ends with an error that names the signal of its dead rank.
+        if name := next((n for n in FATAL_SIGNALS if f"({n}) received" in log), None):
+            say_once("death", ask("death", signal=name, who="a process")["diagnosis"])
     except (Exception, KeyboardInterrupt):  # noqa: BLE001 - the job's error is the last word
         return
 
@@ -45,7 +50,7 @@ def _is_diagnosed(error: BaseException | None) -> bool:
     """Whether the traceback that was printed shows an error that the hook has explained."""
     seen = set()
     while error is not None and id(error) not in seen:
-        if is_diagnosed(error):
+        if is_in_the_log(error):
             return True
         seen.add(id(error))
         error = error.__cause__ if error.__suppress_context__ else error.__context__

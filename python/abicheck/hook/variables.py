@@ -13,6 +13,7 @@ import sys
 SITE_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
 CHECKER = "PYTHON_ABICHECK_CHECKER"  # the interpreter and the sys.path that hold all of abicheck
 FORWARDED_MODE = "PYTHON_ABICHECK_MODE"  # stands in for ABICHECK on the other machines
+JOB = "PYTHON_ABICHECK_JOB"  # the same in every process of one job, and in no other
 WITNESS = "ABICHECK_HOOKED"  # names a file that the first hooked Python removes
 WITNESS_PREFIX = "abicheck-unhooked-"
 MODES = ("off", "check", "repair")
@@ -28,13 +29,19 @@ def forwarded_mode() -> dict[str, str]:
     return {FORWARDED_MODE: value if value in MODES else "check"}
 
 
-def for_jobs() -> dict[str, str]:
+def for_jobs(pythonpath: str | None, *, is_in_a_job: bool = False) -> dict[str, str]:
     """Only the hook goes on a job's path. It is told where to find the rest of abicheck."""
     if requested_mode() == "off":
         return forwarded_mode()
-    path = os.pathsep.join(filter(None, [SITE_FOLDER, os.environ.get("PYTHONPATH")]))
-    checker = os.fsencode("\0".join(_own_checker())).hex()
-    return {"PYTHONPATH": path, CHECKER: checker, **forwarded_mode()}
+    path = os.pathsep.join(filter(None, [SITE_FOLDER, pythonpath]))
+    command = os.fsencode("\0".join(checker() if is_in_a_job else _own_checker())).hex()
+    job = os.environ.get(JOB) if is_in_a_job else None
+    return {
+        "PYTHONPATH": path,
+        CHECKER: command,
+        JOB: job or os.urandom(8).hex(),
+        **forwarded_mode(),
+    }
 
 
 def checker() -> list[str]:

@@ -50,6 +50,9 @@ class Entry(OwnedEntry):
     def read_folder(self, scene: Scene) -> Iterator[Entry]:
         return read_entries(self.folder, scene)
 
+    def holds(self, name: str) -> bool:
+        return name.startswith(self.name)
+
     def _path(self, ending: str) -> str:
         return os.path.join(self.folder, self.name + ending)
 

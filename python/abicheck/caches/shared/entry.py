@@ -90,15 +90,31 @@ class OwnedEntry(CacheEntry):
 
         return remedies.repair(runtime, Rebuild(self.root), summary)
 
-    def causes(self, scene: Scene) -> list[Finding]:
-        """Return the findings that a repair would cure."""
-        from abicheck.diagnose import remedies
+    def holds(self, name: str) -> bool:
+        """Tell whether a file in its folder is this entry's."""
+        return True
+
+    def faults(self, scene: Scene, holds_lock: bool = False) -> list[Finding]:
         from abicheck.diagnose.target import Target
         from abicheck.diagnose.verdict import Judge
 
+        if holds_lock:
+            self.lock = None  # The build that it would suggest is the job that is waiting for us.
         verdicts = (Judge(scene).verdict(Target(path, entry=self)) for path in self.binaries)
         found = [f for verdict in verdicts for f in verdict.findings] or self.findings(scene)
-        return [f for f in found if f.severity != "note" and f.fix and remedies.is_rebuild(f.fix)]
+        return [finding for finding in found if finding.severity != "note"]
+
+    def errors_of(self, path: str, scene: Scene, holds_lock: bool) -> list[Finding]:
+        folder, name = os.path.split(path)
+        if self.foreign or folder != self.folder or not self.holds(name):
+            return []
+        return [f for f in self.faults(scene, holds_lock) if f.severity == "error"]
+
+    def causes(self, scene: Scene, holds_lock: bool = False) -> list[Finding]:
+        """Return the findings that a repair would cure."""
+        from abicheck.diagnose import remedies
+
+        return [f for f in self.faults(scene, holds_lock) if f.fix and remedies.is_rebuild(f.fix)]
 
     def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
         return bool(self.causes(scene))

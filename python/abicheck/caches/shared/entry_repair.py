@@ -29,10 +29,10 @@ class OwnedRepair(FolderRepair):
     def _repair(self) -> None:
         self._before = self._fingerprints()
         # Read under the lock: whoever held it before us has probably done the work.
-        only = self._options.only
-        entries = [e for e in self._entry.read_folder(self._scene) if not e.foreign]
-        entries = [e for e in entries if not only or len(entries) == 1 or only.startswith(e.name)]
-        self._broken = {entry: causes for entry in entries if (causes := self._causes_of(entry))}
+        only, holds_lock = self._options.only, self._options.holds_owners_lock
+        entries = self._entry.read_folder(self._scene)
+        own = (entry for entry in entries if not entry.foreign and (not only or entry.holds(only)))
+        self._broken = {e: causes for e in own if (causes := e.causes(self._scene, holds_lock))}
         if not self._broken:
             return
         if not os.access(self._folder, os.W_OK | os.X_OK):
@@ -47,13 +47,6 @@ class OwnedRepair(FolderRepair):
         for action, detail, commands in self._notes:
             self._action = action
             self._note(detail, commands)
-
-    def _causes_of(self, entry: OwnedEntry) -> list[Finding]:
-        if self._options.holds_owners_lock:
-            entry.lock = (
-                None  # The build that this lock would suggest is the job that waits for us.
-            )
-        return entry.causes(self._scene)
 
     def _prepare(self, work: str | None) -> None:
         for entry, causes in self._broken.items():

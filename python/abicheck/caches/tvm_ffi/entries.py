@@ -58,6 +58,9 @@ class Bridge(OwnedEntry):
     def root(self) -> str:
         return self.folder
 
+    def holds(self, name: str) -> bool:
+        return name == self.name
+
     def read_folder(self, scene: Scene) -> list[Bridge]:
         return [Bridge(path, scene) for path in self.binaries if scene.files.exists(path)]
 

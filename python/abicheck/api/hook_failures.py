@@ -1,0 +1,49 @@
+"""The hook's requests after the fact: why did this library not load, and why did the job die?"""
+
+from __future__ import annotations
+
+import os
+
+from abicheck import caches
+from abicheck.api.hook_service import Message, findings_text, runtime_of
+from abicheck.diagnose.target import Target
+from abicheck.diagnose.verdict import Judge
+from abicheck.findings import Report
+from abicheck.machine.scene import Scene
+from abicheck.report.outline import caches_line
+from abicheck.scanning import pipeline
+from abicheck.system.text import printable
+
+_BUILT_FOR_ITS_CPU = (
+    "Inductor builds for the very CPU that it runs on, and no file records which that was. If "
+    "machines with other CPUs share its cache, give each kind its own TORCHINDUCTOR_CACHE_DIR."
+)
+
+
+def _installed(request: Message) -> Message:
+    """Judge the file as its package uses it, so that one which is merely tried is no news."""
+    scene = Scene(runtime_of(request))
+    package = scene.installed.package_of(request["path"])
+    if scene.obstacle or package.distribution is None:
+        return {"diagnosis": ""}
+    verdict = Judge(scene).verdict(Target(request["path"], package=package))
+    if verdict.loads or all(finding.severity == "note" for finding in verdict.findings):
+        return {"diagnosis": ""}
+    return {"diagnosis": findings_text(Report(None, (verdict,)))}
+
+
+def _death(request: Message) -> Message:
+    runtime = runtime_of(request)
+    died = f"{request['who']} died of {request['signal']}"
+    roots = list(filter(os.path.isdir, caches.roots(runtime)))
+    report = pipeline.judge(roots, Scene(runtime), check_toolchain=False) if roots else Report(None)
+    looked_in = printable(caches_line(report) or "No cache has any entry.")
+    if report.exit_status() == 1:
+        return {"diagnosis": f"{died}, and this is broken:\n{findings_text(report)}\n\n{looked_in}"}
+    lines = [f"{died}. No build cache shows a fault; `abicheck scan` checks the packages too."]
+    if request["signal"] == "SIGILL" and any(cache.kind == "Inductor" for cache in report.caches):
+        lines.append(_BUILT_FOR_ITS_CPU)
+    return {"diagnosis": "\n".join([*lines, looked_in])}
+
+
+TASKS = {"installed": _installed, "death": _death}

@@ -1,0 +1,88 @@
+"""The hook's wrappers for the modules that ninja builds and tvm-ffi loads, FlashInfer's among them.
+
+Both owners run ninja before each load, under a lock of their own, so one rank repairs there while
+the others wait. FlashInfer still holds that lock when it loads, and tvm-ffi does not.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from .errors import contained
+from .mending import mend, wrap
+from .sound import file_identity
+from .whole import is_cut_short
+
+# A library that was set aside may be built again by a compiler that is too new.
+_MOST_LOADS = 3
+
+
+class _Build(NamedTuple):
+    again: Callable[[], object]
+    lock: Callable[[], AbstractContextManager[object]]  # What a load has yet to take.
+
+
+_builds: dict[str, _Build] = {}
+
+
+def patch_loading(module: Any) -> None:
+    wrap(module, "ModuleLoadFromFile", _load)
+
+
+def patch_builds(module: Any) -> None:
+    wrap(module, "build_ninja", _build_for_tvm_ffi)
+
+
+def patch_flashinfer(module: Any) -> None:
+    wrap(module, "run_ninja", _build_for_flashinfer)
+
+
+def _build_for_tvm_ffi(original: Any, build_dir: str, *args: Any, **kwargs: Any) -> Any:
+    def lock() -> Any:
+        return sys.modules[original.__module__].FileLock(os.path.join(build_dir, "lock"))
+
+    return _build(build_dir, _Build(functools.partial(original, build_dir, *args, **kwargs), lock))
+
+
+def _build_for_flashinfer(original: Any, workdir: str, *args: Any, **kwargs: Any) -> Any:
+    again = functools.partial(original, workdir, *args, **kwargs)
+    return _build(workdir, _Build(again, contextlib.nullcontext))
+
+
+def _build(folder: str, build: _Build) -> Any:
+    with contained("a cache"), contextlib.suppress(OSError):
+        folder = os.path.realpath(folder)
+        _builds[folder] = build
+        libraries = (os.path.join(folder, n) for n in os.listdir(folder) if n.endswith(".so"))
+        for library in filter(is_cut_short, libraries):
+            mend(library, holds_lock=True)
+    return build.again()
+
+
+def _load(original: Any, path: str, *args: Any, **kwargs: Any) -> Any:
+    for _ in range(_MOST_LOADS - 1):
+        before = file_identity(path) if isinstance(path, str) else None
+        try:
+            return original(path, *args, **kwargs)
+        except Exception as error:
+            if before is None or not _was_repaired(os.path.realpath(path), before, error):
+                raise
+    return original(path, *args, **kwargs)
+
+
+def _was_repaired(path: str, failed_identity: str, error: Exception) -> bool:
+    build = _builds.get(os.path.dirname(path))
+    if build is None:  # It was shipped, or built ahead of time.
+        return False
+    with contained("a cache"), build.lock():
+        if file_identity(path) == failed_identity:  # Otherwise another rank was first.
+            mend(path, error, holds_lock=True)
+        if not os.path.exists(path):
+            build.again()
+    return file_identity(path) not in (None, failed_identity)
