@@ -7,11 +7,12 @@ from pathlib import Path
 # Run as `python tools/benchmark`, the package itself is not on the path.
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from benchmark import cure, explain, fatbin, hook, measure, probe, repair, scan, wheel  # noqa: E402
+from benchmark import caches, cure, explain, fatbin, hook, measure, probe, repair, scan, wheel  # noqa: E402
 
 SUBJECTS = {
     "fatbin": fatbin,
     "scan": scan,
+    "caches": caches,
     "explain": explain,
     "probe": probe,
     "repair": repair,

@@ -100,7 +100,7 @@ def _mend(request: Message) -> Message:
     scene = Scene(runtime_of(request))
     entries = collect([os.path.dirname(path)], scene).entries
     errors = (f for entry in entries for f in entry.errors_of(path, scene, request["holds_lock"]))
-    findings = [replace(finding, path=path, owners=()) for finding in errors]
+    findings = [replace(finding, path=finding.path or path, owners=()) for finding in errors]
     if _failed_lately(path, scene):
         findings = [without(Rebuild, finding) for finding in findings]
     return {"diagnosis": findings_text(Report(None, findings=tuple(findings)))}

@@ -41,6 +41,10 @@ def _death(request: Message) -> Message:
     if report.exit_status() == 1:
         return {"diagnosis": f"{died}, and this is broken:\n{findings_text(report)}\n\n{looked_in}"}
     lines = [f"{died}. No build cache shows a fault; `abicheck scan` checks the packages too."]
+    if any(b.status == "foreign" for b in report.binaries) or report.nothing_judged:
+        lines.append(
+            f"Only the entries that {printable(runtime.python.executable)} would pick were judged."
+        )
     if request["signal"] == "SIGILL" and any(cache.kind == "Inductor" for cache in report.caches):
         lines.append(_BUILT_FOR_ITS_CPU)
     return {"diagnosis": "\n".join([*lines, looked_in])}

@@ -40,8 +40,9 @@ def look(program: str, status: int) -> None:
 
 
 def _python_of(program: str) -> str | None:
-    """A launcher such as torchrun lies beside its Python. None leaves the choice to the scan."""
-    path = which(program, os.pathsep.join(os.get_exec_path()))
+    """A launcher such as torchrun lies beside its Python, and a script runs the one on PATH."""
+    search = os.pathsep.join(os.get_exec_path())
+    path = which(program, search)
     if path is None or os.path.basename(path).startswith("python"):
         return path
     folder = os.path.dirname(path)
@@ -49,4 +50,5 @@ def _python_of(program: str) -> str | None:
         os.path.exists(os.path.join(folder, os.pardir, mark))
         for mark in ("pyvenv.cfg", "conda-meta")
     )
-    return which("python", folder) if is_in_an_environment else None
+    search = folder if is_in_an_environment else search
+    return which("python", search) or which("python3", search)

@@ -58,7 +58,7 @@ def mend(
             details = {"holds_lock": holds_lock, "command": command}
             if diagnosis := ask("mend", path=os.path.abspath(path), **details)["diagnosis"]:
                 _explained.add(path)
-                say_once(path, f"{os.path.basename(path)} is broken\n{diagnosis}")
+                say_once(path, f"a file in a build cache is broken\n{diagnosis}")
             else:
                 _explained.discard(path)
         _asked.add(attempt)

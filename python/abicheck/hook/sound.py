@@ -42,7 +42,7 @@ def is_known_sound(path: str, *, as_installed: bool = False) -> bool:
 
 
 def is_first_in_job(message: str) -> bool:
-    """Tell whether no other process of this job has said this. Where no note can be left, each does."""
+    """Tell whether no other process of this job has said this. Without notes, each one does."""
     job = os.environ.get(JOB) or _launcher()
     if job is None or mode() != "repair":
         return True
@@ -56,7 +56,7 @@ def is_first_in_job(message: str) -> bool:
 
 
 def _launcher() -> str | None:
-    """Name the process that started this machine's ranks, by its number and the time of its start."""
+    """Name the process that started this machine's ranks, by its number and when it began."""
     status = _read(f"/proc/{os.getppid()}/stat").rpartition(") ")[2].split()
     if "LOCAL_RANK" not in os.environ or not status:
         return None
