@@ -46,16 +46,19 @@ def triton_kernel(cache, seed=0, *, version="3.8.0", arch=90, metadata=None, bin
     return folder
 
 
-def inductor_kernel(cache, name="c" + key(0).lower()[:51]):
+def inductor_kernel(cache, name="c" + "a" * 51):
     return library(cache / name[1:3] / f"{name}.main.so", "int kernel;")
 
 
 def flashinfer_module(base, release=FLASHINFER, source="", **options):
     folder = base / ".cache/flashinfer" / release / "90a/cached_ops/op"
     folder.mkdir(parents=True)
+    (base / "op.cu").touch()
     (folder / "op.o").write_bytes(b"\1" * 64)
     (folder / ".ninja_log").touch()
-    (folder / "build.ninja").write_text(f"build {folder}/op.so: link {folder}/op.o\n")
+    (folder / "build.ninja").write_text(
+        f"build {folder}/op.o: cuda_compile {base}/op.cu\nbuild {folder}/op.so: link {folder}/op.o\n"
+    )
     call = "void TVMFFIErrorSetRaised(void); void op(void) { TVMFFIErrorSetRaised(); }"
     return library(folder / "op.so", call + source, **options)
 

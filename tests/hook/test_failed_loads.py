@@ -38,7 +38,7 @@ def abicheck_run(venv, code):
 @pytest.mark.parametrize("how", LOADS)
 def test_an_error_that_its_package_hides_is_told_once_for_all_ranks(venv, how):
     install(venv, HIDING.format(LOADS[how]))
-    ranks = "import subprocess, sys; [subprocess.run([sys.executable, '-c', 'import ops']) for _ in 'ab']"
+    ranks = "import os, sys; [os.system(sys.executable + ' -c \"import ops\"') for _ in 'ab']"
     for _ in range(2):  # The next job is told too.
         plain, hooked = both(venv, ranks)
         assert (hooked.returncode, hooked.stdout) == (0, plain.stdout)
@@ -54,13 +54,14 @@ def test_an_uncaught_error_keeps_its_traceback_and_is_told_once(venv):
 
 
 def test_a_library_that_is_only_tried_is_no_news(venv, tmp_path):
-    gone = library(tmp_path / "libavcodec.so.58")
-    library(venv.site / "codec/libcodec_core4.so", needs=[gone])
-    library(venv.site / "codec/libcodec_core5.so")
+    venv.install_torch()
+    library(venv.site / "codec/libcodec_cuda.so", needs=[library(tmp_path / "libcudart.so.12")])
+    library(venv.site / "codec/libcodec_cpu.so")
     source = (
-        "import ctypes\nfor n in (4, 5):\n    try:\n"
-        "        ctypes.CDLL(f'{__path__[0]}/libcodec_core{n}.so')\n    except OSError:\n        print(n)\n"
+        "import ctypes\nfor kind in ('cuda', 'cpu'):\n    try:\n"
+        "        ctypes.CDLL(f'{__path__[0]}/libcodec_{kind}.so')\n"
+        "    except OSError:\n        print(kind)\n"
     )
     venv.install("codec", files={"codec/__init__.py": source})
     result = abicheck("run", "--", venv.python, "-c", "import codec")
-    assert (result.stdout, result.stderr) == ("4\n", "")
+    assert (result.stdout, result.stderr) == ("cuda\n", "")

@@ -37,8 +37,7 @@ def main(source: str, *compilers: str) -> None:
     with open(source, encoding="utf-8") as file:
         code = file.read()
     key = os.path.basename(source).partition(".")[0]
-    with contextlib.suppress(AttributeError):  # It would write to the user's own cache.
-        config.cpp_cache_precompile_headers = False
+    codecache._precompile_header = lambda *_, **__: None  # It would write to the user's own cache.
     known = [*cpu_vec_isa.supported_vec_isa_list, cpu_vec_isa.invalid_vec_isa]
     # Inductor's own choice comes last, because it compiles a test for each instruction set.
     choices = [*(lambda isa=isa: isa for isa in known), codecache.pick_vec_isa]
