@@ -57,7 +57,8 @@ def flashinfer_module(base, release=FLASHINFER, source="", **options):
     (folder / "op.o").write_bytes(b"\1" * 64)
     (folder / ".ninja_log").touch()
     (folder / "build.ninja").write_text(
-        f"build {folder}/op.o: cuda_compile {base}/op.cu\nbuild {folder}/op.so: link {folder}/op.o\n"
+        f"build {folder}/op.o: cuda_compile {base}/op.cu\n"
+        f"build {folder}/op.so: link {folder}/op.o\n"
     )
     call = "void TVMFFIErrorSetRaised(void); void op(void) { TVMFFIErrorSetRaised(); }"
     return library(folder / "op.so", call + source, **options)
