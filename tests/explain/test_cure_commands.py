@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 
 from abicheck.explain import spelling, variables
 from abicheck.explain.command import explain
-from abicheck.explain.cures import steps
+from abicheck.explain.cures import steps, system_libraries
 from abicheck.explain.facts import Facts
 from abicheck.findings import Fix
 from abicheck.knowledge.packages import SYSTEM_PACKAGES
@@ -29,7 +29,16 @@ from support import failure_logs as logs
 UV = os.path.join(os.path.dirname(sys.executable), "uv")
 TAKES_A_VALUE = ("--index-url", "--find-links", "--no-binary", "--only-binary", "--target", "-e")
 NOT_ON_PYPI = {"flashinfer-jit-cache", "kaolin", "pyg-lib"}
-QUESTIONS = ("TORCH", "TORCH_MINOR", "BUILD", "CUDA", "CUDA_DASHED", "SITE", "TORCH_RELEASE")
+QUESTIONS = (
+    "TORCH",
+    "TORCH_MINOR",
+    "BUILD",
+    "INDEX",
+    "CUDA",
+    "CUDA_DASHED",
+    "SITE",
+    "TORCH_RELEASE",
+)
 
 
 def first_fix(log):
@@ -151,6 +160,15 @@ def test_conda_forge_has_each_package(tmp_path):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
+@pytest.mark.parametrize("library", system_libraries._DROPPED_BY_SYSTEMS)
+def test_a_library_that_systems_have_dropped_is_there_after_its_cure(home, library):
+    create, _ = first_fix(logs.absent(library)).commands
+    subprocess.run(["bash", "-ec", create.replace("conda", "micromamba", 1)], check=True)
+    assert list(home.glob(f"lib*/lib/{library}"))
+
+
+@pytest.mark.exhaustive
 def test_nvidias_library_loads_after_its_cure(tmp_path):
     venv.create(tmp_path / "venv", with_pip=True)
     load = "python -c 'import ctypes; ctypes.CDLL(\"libcudart.so.11.0\")'"
@@ -176,10 +194,10 @@ def asking_for_each_value(platform):
 def test_a_real_torch_answers_each_question(cuda_python, platform):
     lines, path = asking_for_each_value(platform), f"{os.path.dirname(cuda_python)}:/usr/bin:/bin"
     # Importing torch is slow, so a shell asks only the longest question.
-    shell = ["bash", "-ec", f"{lines[QUESTIONS.index('BUILD')]}\necho $BUILD"]
+    shell = ["bash", "-ec", f"{lines[QUESTIONS.index('INDEX')]}\necho $INDEX"]
     kernel = ["python", "-c", "\n".join([*lines, f"print({', '.join(QUESTIONS)})"])]
     answer = subprocess.check_output(kernel if platform else shell, env={"PATH": path}, text=True)
-    every = r"((2\.\d+)\.\d) \2 cu(\d\d)(\d) \3\.\4 \3-\4 /\S+/site-packages \1"
+    every = r"((2\.\d+)\.\d) \2 cu(\d\d)(\d) cu\3\4 \3\.\4 \3-\4 /\S+/site-packages \1"
     assert re.fullmatch(every if platform else r"cu\d{3}", answer.strip())
 
 

@@ -68,7 +68,7 @@ def test_an_environment_that_is_named_after_a_package_blames_nothing(explain):
     site = "/opt/conda/envs/vllm/lib/python3.11/site-packages"
     log = logs.traceback("torch/nn/functional.py", site=site) + logs.NO_KERNEL
     assert "vllm==" not in str(explain(log)[0].fix)
-    assert "torch's cu128" in explain(log)[0].fix.summary
+    assert "its cu128 build" in explain(log)[0].fix.summary
 
 
 def test_a_cut_off_symbol_names_no_release(explain):

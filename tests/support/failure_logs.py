@@ -217,7 +217,45 @@ CURES = {
         + torch("2.9.0+cu130"),
         f"{INDEX}cu128",
     ),
-    "FFmpeg on an unknown system": ("RuntimeError: Could not load libtorchcodec.", "full-shared"),
+    "a package that is not installed": (
+        "ModuleNotFoundError: No module named 'torch_cluster'" + torch("2.6.0+cu124"),
+        "torch-cluster --find-links https://data.pyg.org/whl/torch-2.6.0+cu124.html",
+    ),
+    "an import that was caught": ("NameError: name 'awq_ext' is not defined", "AutoAWQ_kernels"),
+    "a library of another torch": (absent("libtorch_cuda_cpp.so"), '"torchaudio<=${TORCH}"'),
+    "a library of a CUDA torch": (
+        traceback("flash_attn/a.py") + absent("libc10_cuda.so"),
+        f"{INDEX}cu128",
+    ),
+    "a module that was first tried alone": (
+        absent("libc10.so") + undefined("flash_attn_2_cuda.so"),
+        "compile flash-attn",
+    ),
+    "a system library that torch links": (
+        traceback("torch/__init__.py") + absent("libmpi_cxx.so.40"),
+        "libopenmpi-dev",
+    ),
+    "a library that systems have dropped": (absent("libssl.so.1.1"), "openssl=1.1"),
+    "an extension's own kernel": (
+        "error in deform_im2col_cuda: no kernel image is available for execution on the device",
+        'TORCH_CUDA_ARCH_LIST="${CAPABILITY}"',
+    ),
+    "a newer nvcc than torch's": (
+        undefined("mine/_C.so", "__cudaRegisterFatBinaryEnd"),
+        "a toolkit of torch's CUDA version",
+    ),
+    "static TLS": (
+        f"{SITE}/a.libs/libgomp-d2.so.1: cannot allocate memory in static TLS block",
+        f"LD_PRELOAD={SITE}/a.libs/libgomp-d2.so.1",
+    ),
+    "an executable stack": (
+        f"ImportError: {SITE}/a/b.so: cannot enable executable stack",
+        f"patchelf --clear-execstack {SITE}/a/b.so",
+    ),
+    "the flag for the library's strings": (
+        "undefined reference to `c10::f(std::__cxx11::basic_string<char>)'",
+        "-D_GLIBCXX_USE_CXX11_ABI=0",
+    ),
     "a DLL of a package": (
         traceback("xformers/_cpp_lib.py", site=PORTABLE + r"\Lib\site-packages")
         + "ImportError: DLL load failed while importing _C: The specified procedure"

@@ -210,7 +210,9 @@ class Facts:
     def is_conda(self) -> bool:
         if self.prefix:
             return re.search(r"(?i)conda|miniforge|mambaforge|micromamba", self.prefix) is not None
-        return self.shows(r"(?i)(?:ana|mini|opt/|\.)conda\d?[/\\]|miniforge|mambaforge")
+        return self.shows(
+            r"(?i)(?:ana|mini|opt/|\.)conda\d?[/\\]|miniforge|mambaforge|(?<!\[)\bconda\b"
+        )
 
     @cached_property
     def is_embedded(self) -> bool:

@@ -28,6 +28,10 @@ _OWN_WORDS = {
     "implementation for device": "mmcv",
     "Couldn't load custom C++ ops": "torchvision",
     "libtorchcodec": "torchcodec",
+    "'_OpNamespace' '_C'": "vllm",
+    "'_OpNamespace' '_moe_C'": "vllm",
+    "causal_conv1d_": "causal-conv1d",
+    "selective_scan_": "mamba-ssm",
     "Cuda extensions are being compiled with a version of Cuda": "apex",
 }
 _BEING_BUILT = (
@@ -64,6 +68,8 @@ class Incident:
         named = _last_named(self.file) or recipe_for(author) or _last_named(self.line)
         # A file that no recipe knows is not the fault of a package that happens to import it.
         named = named or (None if "/" in self.file else _last_named(self._last_frames))
+        if named is None and "/" not in self.file and not re.search(_FRAME, self.before):
+            named = _only_named(f"{self.before} {self.after}")
         return self._as_installed(named)
 
     @cached_property
@@ -102,6 +108,12 @@ class Incident:
         if name == "sgl-kernel" and self.facts.shows(r"sglang[-_]kernel"):
             return recipe_for("sglang-kernel")
         return recipe
+
+
+def _only_named(text: str) -> Recipe | None:
+    """Without a traceback, a report that speaks of one package alone is about that package."""
+    names = {recipe.name for word in text.split() if (recipe := _last_named(word))}
+    return recipe_for(names.pop()) if len(names) == 1 else None
 
 
 def _last_named(text: str) -> Recipe | None:

@@ -48,7 +48,11 @@ def meaning(error: LoadError, facts: Facts) -> tuple[Weight, Finding] | None:
         return lost
     diagnose = {"library": _library, "version": _version}.get(error.kind, _symbol)
     finding = diagnose(error, facts)
-    return (Weight.CAUSE, _with_advice_to_scan(finding, error)) if finding else None
+    if finding is None:
+        return None
+    # Someone who tries the module alone meets this first, and the real error after it.
+    is_a_slip = finding.code == "missing-library/torch-not-imported"
+    return Weight.SYMPTOM if is_a_slip else Weight.CAUSE, _with_advice_to_scan(finding, error)
 
 
 def _with_advice_to_scan(finding: Finding, error: LoadError) -> Finding:

@@ -46,6 +46,10 @@ def _triton_for(torch: str | None) -> str | None:
     return f"3.{max(1, min(release[1] - 4, release[1] // 2 + 1))}"
 
 
+_BUILD = (
+    '"cu" + torch.version.cuda.replace(".", "") if torch.version.cuda '
+    'else torch.__version__.partition("+")[2] or "cpu"'
+)
 _VARIABLES = {
     "TORCH": _Variable(lambda f: _public(f.torch), "torch", 'torch.__version__.split("+")[0]'),
     "TORCH_IN_FULL": _Variable(lambda f: f.torch, "torch", "torch.__version__"),
@@ -54,11 +58,12 @@ _VARIABLES = {
         "torch",
         '".".join(torch.__version__.split(".")[:2])',
     ),
-    "BUILD": _Variable(
-        build_of,
+    "BUILD": _Variable(build_of, "torch", _BUILD),
+    # This is the path of torch's index, which differs from its build's name for a nightly.
+    "INDEX": _Variable(
+        lambda f: (build := build_of(f)) and "nightly/" * ("dev" in (f.torch or "")) + build,
         "torch",
-        '"cu" + torch.version.cuda.replace(".", "") if torch.version.cuda '
-        'else torch.__version__.partition("+")[2] or "cpu"',
+        f'"nightly/" * ("dev" in torch.__version__) + ({_BUILD})',
     ),
     "CUDA": _Variable(lambda f: f.cuda, "torch", "torch.version.cuda"),
     "CUDA_DASHED": _Variable(
@@ -70,6 +75,11 @@ _VARIABLES = {
         lambda f: _triton_for(f.torch),
         "torch",
         '"3." + str(max(1, min((n := int(torch.__version__.split(".")[1])) - 4, n // 2 + 1)))',
+    ),
+    "CAPABILITY": _Variable(
+        lambda f: (f.gpu and str(f.gpu / 10)) or None,
+        "torch",
+        '".".join(map(str, torch.cuda.get_device_capability()))',
     ),
     "SITE": _Variable(lambda f: f.site, "sysconfig", 'sysconfig.get_path("platlib")'),
 }

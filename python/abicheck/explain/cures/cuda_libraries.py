@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from abicheck.explain.cures import packages, steps, torch_builds
+from abicheck.explain.cures import packages, steps, toolchain, torch_builds
 from abicheck.explain.cures.steps import AGAIN, either, fix, install, prepend
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
@@ -14,6 +14,7 @@ from abicheck.findings import Finding, Fix
 from abicheck.knowledge import cuda_libraries as known
 from abicheck.knowledge.cuda_libraries import CudaLibrary
 from abicheck.knowledge.recipes import Recipe
+from abicheck.knowledge.torch_wheels import comes_with_torch
 
 _FILE = (
     r"\b(lib(?:cu|nv|nccl|npp)[\w-]{0,30}\.so(?:\.\d{1,3})?|"
@@ -42,6 +43,9 @@ def missing(incident: Incident) -> Fix | Finding | None:
         return packages.matching_build(incident, package) if package else None
     is_old_cudnn = library.stem == "cudnn" and known.file_version(name) == _OLD_CUDNN
     wheel = _nvidias_wheel(facts, library, name, theirs or ours or 12, apart=is_old_cudnn)
+    if package is None and not incident.file and comes_with_torch(name) and facts.system != "win32":
+        summary = "if it is `import torch` that fails, reinstall torch with its NVIDIA wheels"
+        return either(wheel, torch_builds.reinstall(facts, summary))
     if package is None or (theirs is None and not is_old_cudnn) or (theirs and theirs == ours):
         return wheel
     cure = either(_for_torchs_cuda(incident, package, theirs), wheel)
@@ -129,6 +133,13 @@ def mixed_versions(incident: Incident) -> Fix | None:
         return None
     if facts.is_on("jetson"):
         return None
+    if any(symbol.startswith("__cuda") for symbol in incident.finding.symbols):
+        # nvcc itself emits these calls, so a newer one compiled the file than torch's CUDA.
+        package = incident.package
+        built = packages.matching_build(incident, package) if package else None
+        summary = "with CUDA_HOME at a toolkit of torch's CUDA version, "
+        built = built or packages.rebuild_unknown(incident)
+        return either(built._replace(summary=summary + built.summary), toolchain.toolkit(facts))
     unset = fix(
         "stop another CUDA installation from coming before the libraries that torch brings",
         "unset LD_LIBRARY_PATH",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from abicheck.explain.cures import packages, steps, torch_builds
 from abicheck.explain.cures.steps import either, fix, install
 from abicheck.explain.incident import Incident
@@ -13,6 +15,7 @@ _TORCH_SAYS_SO = (
     r"is not compatible with the current PyTorch|PyTorch no longer supports this GPU|"
     r"capability supported by this (?:version of PyTorch|library)|does not include kernels for this"
 )
+_CALLS_A_KERNEL = r"\.cu\b|\w_cuda\b|\b(?:_C|_ext|ext_module|_backend)\.\w"
 _SCAN = Fix("find which binary lacks the code, on the machine with that GPU", ("abicheck scan",))
 
 
@@ -23,14 +26,22 @@ def no_kernel_image(incident: Incident) -> Fix | None:
     if facts.is_on("jetson") and package is None:
         return torch_builds.for_jetson()
     torch_fits = False if facts.shows(_TORCH_SAYS_SO) else torch_builds.has_code_for_the_gpu(facts)
-    if torch_fits is False or (torch_fits is None and package is None):
+    is_an_extension = package is not None or _is_in_an_extension(incident)
+    if torch_fits is False or (torch_fits is None and not is_an_extension):
         return either(
             torch_builds.for_the_gpu(facts) or torch_builds.for_an_unknown_gpu(facts), _SCAN
         )
     if package:
         return either(_of_a_package(incident, package), _SCAN)
-    architectures = steps.export("TORCH_CUDA_ARCH_LIST", str((facts.gpu or 0) / 10))
-    return either(packages.rebuild_unknown(incident, architectures), _SCAN)
+    architectures = steps.export("TORCH_CUDA_ARCH_LIST", "${CAPABILITY}")
+    torchs = None if torch_fits else torch_builds.for_the_gpu(facts)
+    return either(packages.rebuild_unknown(incident, architectures), torchs, _SCAN)
+
+
+def _is_in_an_extension(incident: Incident) -> bool:
+    last_frame = incident.before[-400:].rpartition('File "')[2]
+    is_torchs = re.search(r"[/\\](?:torch|aten|c10)[/\\]|torch\._C", last_frame + incident.line)
+    return not is_torchs and bool(re.search(_CALLS_A_KERNEL, last_frame + incident.line))
 
 
 def _of_a_package(incident: Incident, package: Recipe) -> Fix | None:

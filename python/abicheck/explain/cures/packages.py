@@ -24,7 +24,20 @@ _PLANNED = Fix(
     "have the index searched for a build that fits, and installed undoably",
     ("abicheck repair --packages",),
 )
+USUAL_SUSPECTS = Fix(
+    "install the build for your torch of the package in the traceback. For torchaudio and "
+    "torchvision, the usual ones, that is",
+    (
+        "python -m pip uninstall -y torchaudio torchvision",
+        (
+            'python -m pip install "torchaudio<=${TORCH}" torchvision "torch==${TORCH}" '
+            f'--index-url "{steps.TORCHS_INDEX}"'
+        ),
+    ),
+    (_PLANNED,),
+)
 _LAST_TORCH_OF_CONSERVATIVE_WHEELS = (2, 7)
+_IN_EVERY_CUDA_TORCH = ("libc10_cuda.so", "libtorch_cuda.so")
 _MOST_RELEASES_TO_GO_BACK_TO = 3
 # These hold the rest of a package, whose compiled part has a distribution of its own.
 _COMPANIONS = {"transformer-engine-torch": ("transformer-engine",)}
@@ -41,6 +54,20 @@ def built_for_another_torch(incident: Incident) -> Fix | None:
     may_be_import_order = "import torch first" in str(incident.finding.fix)
     own = incident.finding.fix if may_be_import_order else None
     return either(own, rebuild_unknown(incident), _its_own_torch(incident))
+
+
+def other_variant(incident: Incident) -> Fix | None:
+    """It needs a library that this torch lacks: torch has no CUDA, or is another release."""
+    library, package = incident.finding.library or "", incident.package
+    own = built_for_another_torch(incident)
+    if not library:
+        return own
+    own = own or USUAL_SUSPECTS
+    if library not in _IN_EVERY_CUDA_TORCH:
+        return own
+    has_a_cpu_build = package and (package.name in PAIRED_WITH_TORCH or package.cuda_variables)
+    cuda = torch_builds.with_cuda(incident)
+    return either(own, cuda) if has_a_cpu_build else either(cuda, own)
 
 
 def not_built(incident: Incident) -> Fix | Finding | None:
@@ -67,7 +94,7 @@ def not_built(incident: Incident) -> Fix | Finding | None:
 def matching_build(incident: Incident, package: Recipe) -> Fix | None:
     facts = incident.facts
     if package.name in PAIRED_WITH_TORCH or package.releases:
-        cure = _paired(facts, package)
+        cure = paired(facts, package)
     elif package.pinned_by:
         cure = _with_its_torch(incident, package)
     elif package.on_windows and facts.system == "win32":
@@ -98,7 +125,7 @@ def removal(package: Recipe) -> Fix | None:
     )
 
 
-def _paired(facts: Facts, package: Recipe) -> Fix | None:
+def paired(facts: Facts, package: Recipe) -> Fix | None:
     name, torch = package.name, facts.torch
     is_from_amd = re.search(r"\+rocm(?:sdk|[7-9]\.\d+\.)", torch or "")  # It has its own index.
     if facts.is_on("jetson") or is_from_amd or (torch and is_vendor_build(torch)):
@@ -119,6 +146,7 @@ def _paired(facts: Facts, package: Recipe) -> Fix | None:
     # One exact release may pin a later patch of this torch, so let the installer take an earlier.
     release = release if "*" in release else release.replace("==", "<=")
     wanted = (name + release, "torch==${TORCH}", "--only-binary", name)
+    summary += ", from the same index (the nightly one, for a nightly)" if not torch else ""
     return fix(summary, uninstall(name), install(*wanted, *index))
 
 
@@ -233,7 +261,9 @@ def rebuild_unknown(incident: Incident, *first: str) -> Fix:
     found = re.search(r"-packages[/\\]+([A-Za-z_]\w*)", incident.file)
     family, is_torchs = incident.finding.family, "torch" in incident.finding.message
     against = your_torch(incident.facts) if is_torchs else "what is installed"
-    summary = f"compile the extension again against {against}"
+    summary = "compile the extension again " + (
+        "for this GPU" if family == "gpu-arch" else f"against {against}"
+    )
     if found:
         summary = f"install the makers' wheel of {found[1]} for {against}, or compile it again"
     summary += ": in its source folder, delete `build` and any compiled modules"

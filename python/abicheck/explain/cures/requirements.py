@@ -1,4 +1,4 @@
-"""Fits the plain `pip install` commands of any fix to the torch that the log shows."""
+"""Keeps a fix that installs torch from replacing the log's build with PyPI's."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from abicheck.explain.variables import build_of
 from abicheck.findings import Fix
 from abicheck.findings.actions import reworded
 from abicheck.knowledge import gpus
-from abicheck.knowledge.recipes import recipe_for
 
 _TORCH_FAMILY = r"(torch|torchvision|torchaudio)([<>=].*)?"
 _KEEP_THE_BUILD = (
@@ -25,20 +24,12 @@ def fitted(fix: Fix, facts: Facts) -> Fix:
     for command in fix.commands:
         is_plain = command.startswith(steps.install()) and not re.search(r"://|\$", command)
         words = shlex.split(command)[4:] if is_plain else []
-        better = [_paired(word, facts) for word in words]
-        if _changes_torch(words):
-            label = _index_label(words, facts)
-            better += ["--index-url", steps.TORCH_INDEX + label] if label else []
-            summary += _KEEP_THE_BUILD if facts.system == "win32" and not label else ""
-        commands.append(command if better == words else steps.install(*better))
+        label = _index_label(words, facts) if _changes_torch(words) else ""
+        if label is None and facts.system == "win32":
+            summary += _KEEP_THE_BUILD
+        commands.append(f"{command} --index-url {steps.TORCH_INDEX}{label}" if label else command)
     others = tuple(fitted(other, facts) for other in fix.alternatives)
     return Fix(reworded(fix.summary, summary), tuple(commands), others)
-
-
-def _paired(word: str, facts: Facts) -> str:
-    recipe = recipe_for(word)
-    release = recipe.release_for(facts.torch or "") if recipe and recipe.name == word else None
-    return word + (release or "")
 
 
 def _changes_torch(words: list[str]) -> bool:

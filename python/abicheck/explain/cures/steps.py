@@ -13,7 +13,7 @@ from abicheck.findings.actions import reworded
 from abicheck.system import shell
 
 TORCH_INDEX = "https://download.pytorch.org/whl/"
-TORCHS_INDEX = TORCH_INDEX + "${BUILD}"
+TORCHS_INDEX = TORCH_INDEX + "${INDEX}"
 # Replace the package even at the same version, take nothing from a cache, and leave torch alone.
 AGAIN = ("--force-reinstall", "--no-deps", "--no-cache-dir")
 

@@ -7,10 +7,12 @@ import re
 from abicheck.explain.cures import packages, torch_builds
 from abicheck.explain.cures.steps import apt, conda, either, fix, install, prepend
 from abicheck.explain.incident import Incident
+from abicheck.explain.spelling import joined
 from abicheck.findings import Fix
 from abicheck.knowledge import gcc
 from abicheck.knowledge.packages import SYSTEM_PACKAGES
 from abicheck.knowledge.symbols import library_stem
+from abicheck.knowledge.torch_wheels import comes_with_torch
 from abicheck.system.text import numbers
 
 # The glibc of each long-lived release, oldest first.
@@ -21,6 +23,18 @@ _SYSTEMS_BY_GLIBC = (
     ((2, 35), "Ubuntu 22.04 or Debian 12"),
     ((2, 39), "Ubuntu 24.04 or Debian 13"),
 )
+# MKL's file names had no version before 2021, and ended in .so.1 during it.
+_MKL_BY_VERSION = {"": "mkl<2021", ".1": "mkl=2021"}
+_DROPPED_BY_SYSTEMS = {
+    "libcrypto.so.1.1": "openssl=1.1",
+    "libffi.so.6": "libffi=3.2",
+    "libffi.so.7": "libffi=3.3",
+    "libjpeg.so.8": "libjpeg-turbo",
+    "libjpeg.so.9": "jpeg=9",
+    "libssl.so.1.1": "openssl=1.1",
+    "libtiff.so.5": "libtiff=4.4",
+}
+_OF_ROCM = r"lib(?:amdhip64|hip[a-z]+|roc[a-z]+|MIOpen|rccl|hsa-runtime64)"
 _CONDAS_LIBRARIES = fix(
     "in a conda environment, put its own libraries on the search path",
     prepend("LD_LIBRARY_PATH", "${CONDA_PREFIX}/lib"),
@@ -104,9 +118,7 @@ def not_found(incident: Incident) -> Fix | None:
     stem = library_stem(name)
     if stem.startswith("libpython"):
         return libpython(incident)
-    if stem.startswith(("libav", "libsw")) or (
-        not facts.system and "FFmpeg" in str(incident.finding)
-    ):
+    if stem.startswith(("libav", "libsw")):
         return ffmpeg(incident)
     if stem.startswith("libnvinfer") and (major := numbers(name.partition(".so.")[2])):
         return fix(
@@ -114,22 +126,46 @@ def not_found(incident: Incident) -> Fix | None:
             install(f"tensorrt=={major[0]}.*"),
             prepend("LD_LIBRARY_PATH", "${SITE}/tensorrt_libs"),
         )
-    if stem.startswith("libmkl") and facts.is_conda:
-        return fix("install an MKL that has this library", conda(facts, "mkl<2024.1"))
+    if stem.startswith("libmkl") and (facts.is_conda or not facts.site):
+        return fix(
+            "install the MKL that has this library, with conda",
+            conda(facts, _MKL_BY_VERSION.get(name.rpartition(".so")[2], "mkl<2024.1")),
+        )
     if stem.startswith("libcudss") and facts.is_on("jetson"):
         return fix(
             "install NVIDIA's cuDSS, and put it on the search path",
             install("--no-deps", "nvidia-cudss-cu12"),
             prepend("LD_LIBRARY_PATH", "${SITE}/nvidia/cu12/lib"),
         )
+    if older := _DROPPED_BY_SYSTEMS.get(name):
+        return fix(
+            f"current systems no longer have {name}: take it from conda-forge, in a folder of its "
+            "own. A link to another version of it is not safe",
+            joined(
+                ["conda", "create", "-y", "-p", f"${{HOME}}/{stem}", "-c", "conda-forge", older]
+            ),
+            prepend("LD_LIBRARY_PATH", f"${{HOME}}/{stem}/lib"),
+        )._replace(alternatives=(Fix("install a newer build of the package that needs it"),))
+    if re.match(_OF_ROCM, stem):
+        return either(
+            fix(
+                "on an AMD GPU, install the ROCm of this version, and put it on the search path",
+                prepend("LD_LIBRARY_PATH", "/opt/rocm/lib"),
+            ),
+            Fix("without an AMD GPU, replace the package's ROCm build with its CUDA or CPU build"),
+        )
     if names := SYSTEM_PACKAGES.get(stem):
         debians = fix(f"install {names[0]}", "sudo apt-get update", apt(names[0]))
         condas = fix(f"without root, install conda-forge's {names[1]}", conda(facts, names[1]))
         if facts.system == "darwin":
-            return fix(f"install {names[1]}", f"brew install {names[1]}")
+            return fix(
+                f"install {names[1]}", f"brew install {names[1]}".replace("llvm-openmp", "libomp")
+            )
         return either(debians, condas if facts.is_conda else None)
-    if name and incident.is_in_torch and facts.system == "linux" and not facts.is_conda:
+    if name and incident.is_in_torch and comes_with_torch(name):
         return torch_builds.reinstall(facts, "reinstall torch, which brings the libraries it needs")
+    if name and facts.is_conda and facts.system == "linux":
+        return either(incident.finding.fix, _CONDAS_LIBRARIES)
     return None
 
 
@@ -145,13 +181,38 @@ def ffmpeg(incident: Incident) -> Fix | None:
             "brew install ffmpeg@7",
             'export DYLD_FALLBACK_LIBRARY_PATH="$(brew --prefix ffmpeg@7)/lib"',
         )
-    debians = fix("install FFmpeg's shared libraries", "sudo apt-get update", apt("ffmpeg"))
-    if facts.system:
-        return debians
-    windows = 'a "full-shared" build, with its bin folder on PATH, since ffmpeg.exe alone has none'
+    return fix("install FFmpeg's shared libraries", "sudo apt-get update", apt("ffmpeg"))
+
+
+def mkl(incident: Incident) -> Fix | None:
+    """Only conda's builds of torch take MKL from outside."""
     return either(
-        debians._replace(summary=f"{debians.summary}. On Windows that is {windows}; on Linux"),
-        fix("on Windows", "winget install Gyan.FFmpeg.Shared"),
-        condas,
-        *(incident.finding.fix.alternatives[-1:] if incident.finding.fix else ()),
+        fix("go back to an MKL that has it", conda(incident.facts, "mkl<2024.1")),
+        fix("install that MKL with pip", install("mkl<2024.1")),
     )
+
+
+def _library_in(incident: Incident) -> str | None:
+    found = re.search(r"(?<![\w.:/+-])(/[\w./+-]+\.so[\d.]*): cannot ", incident.line)
+    return found[1] if found and "..." not in found[1] else None
+
+
+def static_tls(incident: Incident) -> Fix | None:
+    path = _library_in(incident)
+    return fix("load it before all others", prepend("LD_PRELOAD", path)) if path else None
+
+
+def executable_stack(incident: Incident) -> Fix | None:
+    """A rule that knows the package has an upgrade to offer, which is better than a patch."""
+    own, paths = incident.finding.fix, list(filter(None, [_library_in(incident)]))
+    if incident.near(r"lib(?:amdhip64|hiprtc)\.so: cannot"):
+        paths = [f"${{SITE}}/torch/lib/lib{name}.so" for name in ("amdhip64", "hiprtc")]
+    elif not paths and incident.near(r"libtorch_cpu\.so: cannot"):
+        paths = ["${SITE}/torch/lib/libtorch_cpu.so"]
+    if not paths or not own or any(" install " in command for command in own.commands):
+        return None
+    cleared = fix(
+        "clear the flag, which is nearly always set by accident; this takes patchelf 0.18",
+        joined(["patchelf", "--clear-execstack", *paths]),
+    )
+    return either(cleared, Fix("upgrade its package"), *own.alternatives)

@@ -105,3 +105,14 @@ def without_isolation(incident: Incident) -> Fix | None:
         install("--no-build-isolation", package.repository or package.name),
     )
     return either(built, *own.alternatives)
+
+
+def string_abi(incident: Incident) -> Fix | None:
+    """What the linker could not find shows which ABI the program was compiled with."""
+    if "undefined reference" not in incident.line:
+        return packages.built_for_another_torch(incident)
+    is_new = "cxx11" in incident.line
+    return Fix(
+        f"compile all of your own files with -D_GLIBCXX_USE_CXX11_ABI={int(not is_new)}, as the "
+        f"library was; or link the library's {'cxx11' if is_new else 'pre-cxx11'} ABI build"
+    )

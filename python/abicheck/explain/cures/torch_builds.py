@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abicheck.diagnose.commands import index_for
-from abicheck.explain.cures.steps import TORCH_INDEX, either, fix, install, uninstall
+from abicheck.explain.cures.steps import AGAIN, TORCH_INDEX, either, export, fix, install, uninstall
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
 from abicheck.explain.variables import build_of, release_of
@@ -81,21 +81,21 @@ def for_the_gpu(facts: Facts) -> Fix | None:
 
 def for_an_unknown_gpu(facts: Facts) -> Fix | None:
     """Old builds of torch lack only the newest GPUs, and new builds only the oldest."""
-    newer = from_index(
-        facts, "on an RTX 50 or another Blackwell GPU, install torch's cu128 build", "cu128"
+    if numbers(facts.cuda or "") >= (12, 8):
+        label, gpus_served = "cu126", "a GTX 10, a V100 or an older GPU"
+    else:
+        label, gpus_served = "cu128", "an RTX 50; for a GTX 10 or a V100 write cu126"
+    torchs = (
+        "if `torch.ones(1).cuda() + 1` fails too, torch lacks the code (otherwise an extension "
+        f"does): install its {label} build, which is for {gpus_served}"
     )
-    older = from_index(
-        facts, "on a GTX 10, a P100, a V100 or an older GPU, install torch's cu126 build", "cu126"
+    extension = fix(
+        "if that line works, compile the extension for this GPU: in its source folder, delete "
+        "`build`, and run this",
+        export("TORCH_CUDA_ARCH_LIST", "${CAPABILITY}"),
+        install("--no-build-isolation", *AGAIN, "."),
     )
-    is_new_build = numbers(facts.cuda or "") >= (12, 8)
-    if facts.cuda is None:
-        summary = f"{newer.summary}; on a GTX 10, a V100 or an older one, write cu126 for cu128"
-        newer = newer._replace(summary=summary)
-    extension = Fix(
-        "if torch's own operations work on the GPU, compile the extension in the traceback again "
-        "on this machine, with TORCH_CUDA_ARCH_LIST unset or naming this GPU"
-    )
-    return either(older if is_new_build else newer, extension)
+    return either(from_index(facts, torchs, label), extension)
 
 
 def has_code_for_the_gpu(facts: Facts) -> bool | None:

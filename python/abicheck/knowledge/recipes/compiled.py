@@ -69,6 +69,7 @@ RECIPES = (
         "flash_attn_2_cuda",
         "FLASH_ATTENTION_FORCE_BUILD",
     )._replace(
+        modules=("flash_attn", "flash_attn_2_cuda", "flash_attn_cuda"),
         architecture_variable="FLASH_ATTN_CUDA_ARCHS",
         spell_architectures=_as_flash_attn_spells,
         build_requirements=("ninja", "packaging", "psutil", "wheel"),

@@ -51,15 +51,6 @@ RECIPES = (
         spell_architectures=_as_flashinfer_spells,
         has_sdist=False,
     ),
-    Recipe(
-        "triton-windows",
-        source="its README, and the Triton that each torch requires",
-        has_sdist=False,
-        releases={
-            4: "==3.1.*", 5: "==3.1.*", 6: "==3.2.*", 7: "==3.3.*", 8: "==3.4.*", 9: "==3.5.*",
-            10: "==3.6.*", 11: "==3.6.*", 12: "==3.7.*", 13: "==3.7.*", 14: "==3.8.*",
-        },
-    ),
     _wheels("nunchaku", "its installation guide")._replace(
         downloads="https://github.com/nunchaku-tech/nunchaku/releases"
     ),
