@@ -4,7 +4,7 @@
 // in the meantime, which uses a second core and hides the waits of a cold or remote disk.
 #pragma once
 
-#include <atomic>
+#include <deque>
 #include <map>
 #include <thread>
 #include <unordered_map>
@@ -19,7 +19,8 @@ class Inspector {
   explicit Inspector(std::shared_ptr<Binder> binder) : binder_(std::move(binder)) {}
   ~Inspector();
 
-  // Starts to read these files in the background, in this order, and returns at once.
+  // Starts to read these files in the background, in this order, and returns at once. The threads
+  // end when they run out of files.
   void read_ahead(std::vector<std::string> paths);
 
   // These two wait for a thread that is at the same file, and decline as the reading did.
@@ -56,20 +57,17 @@ class Inspector {
     Once<Containers> containers;
   };
 
-  struct Queue {
-    std::vector<std::string> paths;
-    std::atomic<size_t> next{0};
-  };
-
   Record& record_of(const std::string& path);
-  void work(Queue& queue);
+  std::optional<std::string> next_path();
+  void work();
 
   const std::shared_ptr<Binder> binder_;
-  std::mutex mutex_;  // This guards the three containers below.
+  std::mutex mutex_;  // This guards all that follows.
   std::map<File::Identity, Record> records_;
   std::unordered_map<std::string, Record*> by_path_;
   std::vector<std::thread> threads_;
-  std::atomic<bool> is_closing_{false};
+  size_t busy_threads_ = 0;
+  std::deque<std::string> queue_;
 };
 
 }  // namespace abicheck

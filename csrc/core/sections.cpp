@@ -7,40 +7,79 @@ namespace {
 
 constexpr uint64_t kChunkBytes = 1 << 18;
 
-// The compiler turns operations on these into SSE2 or NEON instructions.
-using Lanes = char __attribute__((vector_size(16)));
-
-Lanes lanes_at(const char* start) {
-  Lanes lanes;
-  std::memcpy(&lanes, start, sizeof(lanes));
-  return lanes;
-}
-
-bool has(std::string_view text, std::string_view needle) {
-  return memmem(text.data(), text.size(), needle.data(), needle.size()) != nullptr;
-}
-
-// Several times as fast as memmem: it compares three bytes of the needle at 64 places at once,
-// and leaves memmem only the stretches in which all three fit.
-bool contains(std::string_view text, std::string_view needle) {
-  if (needle.empty()) return true;
-  constexpr size_t kStretch = 4 * sizeof(Lanes);
-  const size_t middle = needle.size() / 2, last = needle.size() - 1;
-  size_t at = 0;
-  for (; at + last + kStretch <= text.size(); at += kStretch) {
-    Lanes fits{};
-#pragma GCC unroll 4
-    for (size_t lane = 0; lane < kStretch; lane += sizeof(Lanes)) {
-      const char* start = text.data() + at + lane;
-      fits |= (lanes_at(start) == needle[0]) & (lanes_at(start + middle) == needle[middle]) &
-              (lanes_at(start + last) == needle[last]);
+// Looks for several needles at once, and reads only a sample of the text.
+//
+// If the shortest needle has 20 bytes, then wherever a needle lies it covers one of the 8-byte
+// words that start at every 13th byte. So only those words are looked at, and a table of the
+// needles' own words turns nearly all of them away.
+class Sieve {
+ public:
+  explicit Sieve(const std::vector<std::string>& needles)
+      : found(needles.size()), needles_(needles), left_(needles.size()) {
+    size_t shortest = kLongestStep;
+    for (const auto& needle : needles) shortest = std::min(shortest, needle.size());
+    require(shortest > 0);
+    const size_t width = std::clamp<size_t>((shortest + 1) / 2, 1, sizeof(uint64_t));
+    mask_ = ~uint64_t{0} >> (64 - 8 * width);
+    step_ = shortest - width + 1;
+    for (size_t place = 0; place < needles.size(); ++place) {
+      for (size_t offset = 0; offset < step_; ++offset) {
+        const uint64_t word = word_at(needles[place], offset);
+        samples_.push_back({word, place, offset});
+        is_taken_[slot_of(word)] = true;
+      }
     }
-    uint64_t halves[2];
-    std::memcpy(halves, &fits, sizeof(halves));
-    if ((halves[0] | halves[1]) && has(text.substr(at, kStretch + last), needle)) return true;
   }
-  return has(text.substr(at), needle);
-}
+
+  bool is_done() const { return left_ == 0; }
+
+  void sift(std::string_view text) {
+    const size_t step = step_;
+    const uint64_t mask = mask_;
+    size_t at = 0;
+    for (uint64_t word; at + sizeof(word) <= text.size(); at += step) {
+      std::memcpy(&word, text.data() + at, sizeof(word));
+      if (is_taken_[slot_of(word & mask)]) compare(text, at);
+    }
+    for (; at < text.size(); at += step) compare(text, at);
+  }
+
+  std::vector<bool> found;
+
+ private:
+  static constexpr size_t kLongestStep = 64;
+  static constexpr unsigned kSlotBits = 14;
+
+  struct Sample {
+    uint64_t word;
+    size_t needle, offset;
+  };
+
+  static size_t slot_of(uint64_t word) { return word * 0x9e3779b97f4a7c15 >> (64 - kSlotBits); }
+
+  uint64_t word_at(std::string_view text, size_t at) const {
+    uint64_t word = 0;
+    text.copy(reinterpret_cast<char*>(&word), sizeof(word), at);
+    return word & mask_;
+  }
+
+  [[gnu::noinline]] void compare(std::string_view text, size_t at) {
+    const uint64_t word = word_at(text, at);
+    for (const Sample& sample : samples_) {
+      if (sample.word != word || sample.offset > at || found[sample.needle]) continue;
+      const std::string& needle = needles_[sample.needle];
+      if (text.substr(at - sample.offset, needle.size()) != needle) continue;
+      found[sample.needle] = true;
+      --left_;
+    }
+  }
+
+  const std::vector<std::string>& needles_;
+  size_t left_, step_;
+  uint64_t mask_;
+  std::vector<Sample> samples_;
+  bool is_taken_[1 << kSlotBits] = {};
+};
 
 }  // namespace
 
@@ -79,18 +118,12 @@ std::vector<bool> search(Reader& reader, Range range, const std::vector<std::str
   require(reader.file().holds(range.offset, range.size));
   uint64_t overlap = 0;
   for (const auto& needle : needles) overlap = std::max<uint64_t>(overlap, needle.size());
-  std::vector<bool> found(needles.size());
-  size_t left = needles.size();
-  for (uint64_t at = 0; at < range.size && left > 0; at += kChunkBytes) {
-    const auto chunk =
-        reader.borrow({range.offset + at, std::min(kChunkBytes + overlap, range.size - at)});
-    for (size_t place = 0; place < needles.size(); ++place) {
-      if (found[place] || !contains(chunk, needles[place])) continue;
-      found[place] = true;
-      --left;
-    }
+  Sieve sieve(needles);
+  for (uint64_t at = 0; at < range.size && !sieve.is_done(); at += kChunkBytes) {
+    sieve.sift(
+        reader.borrow({range.offset + at, std::min(kChunkBytes + overlap, range.size - at)}));
   }
-  return found;
+  return sieve.found;
 }
 
 std::vector<bool> search_data(Reader& reader, const std::vector<std::string>& needles) {

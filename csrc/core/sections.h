@@ -22,7 +22,7 @@ class Sections {
   std::string names_;
 };
 
-// For each needle, whether it occurs in that range of the file.
+// For each needle, whether it occurs in that range of the file. An empty one is declined.
 std::vector<bool> search(Reader& reader, Range range, const std::vector<std::string>& needles);
 
 // The same for the read-only data. A file without a `.rodata` section is declined.

@@ -108,7 +108,7 @@ class Transcript {
   std::ostringstream out;
 };
 
-// Compares the vectorised search with a plain one, for needles that are cut from the input.
+// Compares the sampling search with a plain one, for needles that are cut from the input.
 void check_search(Reader& reader, std::mt19937_64& random) {
   const std::string_view whole(current.data(), current.size());
   if (whole.empty()) return;
@@ -116,7 +116,7 @@ void check_search(Reader& reader, std::mt19937_64& random) {
     return whole.substr(random() % whole.size(), 1 + random() % most);
   };
   const auto text = any_part(whole.size());
-  const std::vector<std::string> needles{std::string(any_part(4)), std::string(any_part(100))};
+  const std::vector<std::string> needles{std::string(any_part(30)), std::string(any_part(100))};
   const auto offset = static_cast<uint64_t>(text.data() - whole.data());
   const auto found = search(reader, {offset, text.size()}, needles);
   for (size_t place = 0; place < needles.size(); ++place) {

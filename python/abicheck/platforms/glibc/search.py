@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Runtime, Search
@@ -12,7 +12,6 @@ from abicheck.platforms.loader import Loaded
 from abicheck.system.paths import is_within
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
-_RPATH = "the RPATH of {}"
 _TOKEN = r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)"
 
 
@@ -26,7 +25,7 @@ class SearchOrder:
         self._top_folders = {_top(sub) for sub in self._search.subfolders if sub}
         self._variants: dict[str, list[str]] = {}
         self._successes: dict[tuple[str, str], list[tuple[str, str]]] = {}
-        self._lists: dict[tuple[Sequence[str], str], list[str]] = {}
+        self._lists: dict[tuple[tuple[str, ...], str], list[str]] = {}
 
     def candidates(self, name: str, user: Loaded) -> Iterable[tuple[str, str]]:
         """Each path at which `user`'s need for `name` is tried, with the rule that gave it."""
@@ -38,26 +37,28 @@ class SearchOrder:
         A library lies beneath up to hundreds of modules. All that it inherits from them is their
         RPATH, which comes after its own, and which it ignores if it has a RUNPATH.
         """
-        key, binary = (name, user.path), user.binary
-        if key not in self._successes and (
-            binary.runpath is not None
-            or (path, route) in self._inside(binary.rpath, name, user, _RPATH)
-        ):
-            self._successes[key] = [(path, route)]
+        if (name, user.path) in self._successes:
+            return
+        if user.binary.runpath is None:
+            is_own = path.removesuffix(name) in self._prefixes(user.binary.rpath, user)
+            if not is_own or route != _route("RPATH", user):
+                return
+        self._successes[name, user.path] = [(path, route)]
 
     def _all_candidates(self, name: str, user: Loaded) -> Iterator[tuple[str, str]]:
         if "/" in name:
             yield os.path.join(os.getcwd(), self._expand(name, user)), "its path"
             return
         for owner, entries, route in self._search_paths(user):
-            yield from self._inside(entries, name, owner, route)
+            for prefix in self._prefixes(entries, owner):
+                yield prefix + name, route
         defaults = self._search.default_folders
         use_defaults = "nodeflib" not in user.binary.flags
         for path in self._search.cache.get(name, ()):
             if use_defaults or not any(is_within(path, folder) for folder in defaults):
                 yield path, "ld.so.cache"
-        if use_defaults:
-            yield from self._inside(defaults, name, user, "the default folders")
+        for prefix in self._prefixes(defaults, user) if use_defaults else ():
+            yield prefix + name, "the default folders"
 
     def _search_paths(self, user: Loaded) -> Iterator[tuple[Loaded, tuple[str, ...], str]]:
         """Yield the lists of folders that come before ld.so.cache, each with its owner."""
@@ -65,25 +66,23 @@ class SearchOrder:
             owner: Loaded | None = user
             while owner and owner is not self._program:
                 if owner.binary.rpath:
-                    yield owner, owner.binary.rpath, _RPATH
+                    yield owner, owner.binary.rpath, _route("RPATH", owner)
                 owner = owner.parent
-            yield self._program, self._program.binary.rpath, _RPATH
-        yield self._program, self._library_path, LIBRARY_PATH
-        yield user, user.binary.runpath or (), "the RUNPATH of {}"
+            if self._program.binary.rpath:
+                yield self._program, self._program.binary.rpath, _route("RPATH", self._program)
+        if self._library_path:
+            yield self._program, self._library_path, LIBRARY_PATH
+        if user.binary.runpath:
+            yield user, user.binary.runpath, _route("RUNPATH", user)
 
-    def _inside(
-        self, entries: tuple[str, ...], name: str, owner: Loaded, route: str
-    ) -> list[tuple[str, str]]:
-        if not entries:
-            return []
-        # The modules of a folder mostly have one search path, so it is expanded once for them all.
-        origin, slash, file_name = owner.path.rpartition("/")
-        key = (entries, origin + slash)
-        if key not in self._lists:
-            expanded = (self._expand(entry, owner) for entry in entries)
-            self._lists[key] = [p for folder in expanded for p in self._with_subfolders(folder)]
-        route = route.format(file_name)
-        return [(prefix + name, route) for prefix in self._lists[key]]
+    def _prefixes(self, entries: tuple[str, ...], owner: Loaded) -> list[str]:
+        """Return the folders of a search path. The files of one folder mostly share theirs."""
+        key = (entries, owner.path[: owner.path.rfind("/") + 1])
+        prefixes = self._lists.get(key)
+        if prefixes is None:
+            folders = (self._expand(entry, owner) for entry in entries)
+            prefixes = self._lists[key] = [p for f in folders for p in self._with_subfolders(f)]
+        return prefixes
 
     def _with_subfolders(self, folder: str) -> list[str]:
         """Return the folder behind those of its subfolders that exist, each with a final slash."""
@@ -100,6 +99,10 @@ class SearchOrder:
 
     def _expand(self, entry: str, owner: Loaded) -> str:
         return expand(entry, owner.path, self._search)
+
+
+def _route(tag: str, owner: Loaded) -> str:
+    return f"the {tag} of {owner.path.rpartition('/')[2]}"
 
 
 def _top(subfolder: str) -> str:
