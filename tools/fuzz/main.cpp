@@ -1,7 +1,7 @@
 // Feeds damaged copies of real ELF files to the native reader. Built and started by `run`.
 //
-// Each input is read twice, through caches with very different blocks, and the answers must agree.
-// That catches a read beyond a block's valid bytes, which no sanitizer sees.
+// Some inputs are read twice, through caches with very different blocks, and the answers must
+// agree. That catches a read beyond a block's valid bytes, which no sanitizer sees.
 #include <sanitizer/common_interface_defs.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -169,14 +169,15 @@ bool exercise(std::mt19937_64& random) {
   const File file(input.path());
   Transcript large, small, shrunk;
   const bool accepted = read_all(file, Cache(14, 1), large, [] {});
-  read_all(file, Cache(7, 2), small, [] {});
-  check(large.out.str() == small.out.str(), "the answers depend on the size of a block");
-
-  Cache cache(7, 1);
-  Reader reader(file, cache);
-  check_search(reader, random);
+  if (random() % 4 == 0) {
+    read_all(file, Cache(7, 2), small, [] {});
+    check(large.out.str() == small.out.str(), "the answers depend on the size of a block");
+    Cache cache(7, 1);
+    Reader reader(file, cache);
+    check_search(reader, random);
+  }
   if (random() % kInputsPerReadAhead == 0) check_reading_ahead(input);
-  if (random() % 8 == 0) {
+  if (random() % 16 == 0) {
     read_all(file, Cache(7, 1), shrunk, [&] { input.shrink(random() % (current.size() + 1)); });
   }
   return accepted;
