@@ -89,14 +89,6 @@ def needs(program):
         pytest.skip(f"needs {program}")
 
 
-@pytest.fixture(scope="module")
-def apt(tmp_path_factory):
-    """Options that keep apt's parsed lists between calls, which container images turn off."""
-    needs("apt-get")
-    folder = tmp_path_factory.mktemp("apt")
-    return [f"-oDir::Cache::{name}={folder / name}" for name in ("pkgcache", "srcpkgcache")]
-
-
 def test_each_excuse_is_still_needed():
     assert [p for p in CANNOT_RUN if not any(re.search(p, c) for c in COMMANDS)] == []
 
@@ -167,9 +159,11 @@ def test_pip_takes_it_and_the_index_has_each_release(command):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("command", commands("apt"))
-def test_apt_resolves_it(command, apt):
-    run("apt-get", *apt, "--simulate", *words_of(command)[2:])
+def test_apt_resolves_every_package():
+    needs("apt-get")
+    wanted = {word for command in commands("apt") for word in words_of(command)[4:]}
+    assert len(wanted) > len(headers.SYSTEM)
+    run("apt-get", "--simulate", "install", "-y", *wanted)
 
 
 @pytest.mark.exhaustive
@@ -182,14 +176,21 @@ def test_conda_forge_resolves_it(command, tmp_path):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize(
-    "row", [r for r in headers.SYSTEM if r.debian != "build-essential"], ids=lambda r: r.project
-)
-def test_debians_package_brings_the_header(row, tmp_path, apt):
-    packages = row.debian.split()
-    depends = run("apt-cache", *apt, "depends", "--important", *packages).stdout
-    packages += re.findall(r"Depends: (\S+-dev)$", depends, re.MULTILINE)
-    run("apt-get", *apt, "download", *packages, cwd=tmp_path)
-    files = "".join(run("dpkg", "-c", deb).stdout for deb in tmp_path.glob("*.deb"))
-    for header in row.headers:
-        assert re.search("(?m)/" + header.replace("{word}", r"\w+") + "( ->.*)?$", files), header
+def test_debians_packages_bring_their_headers(tmp_path):
+    needs("apt-get")
+    rows = [row for row in headers.SYSTEM if row.debian != "build-essential"]
+    named = {package for row in rows for package in row.debian.split()}
+    # Several are only names for a package of their own, which has the files.
+    listed = run("apt-cache", "depends", "--important", *named).stdout
+    brings = {
+        block.split()[0]: [block.split()[0], *re.findall(r"(?m)Depends: (\S+-dev)$", block)]
+        for block in re.split(r"\n(?=\S)", listed)
+    }
+    run("apt-get", "download", *{p for name in named for p in brings[name]}, cwd=tmp_path)
+    missing = []
+    for row in rows:
+        debs = (d for n in row.debian.split() for p in brings[n] for d in tmp_path.glob(f"{p}_*"))
+        files = "".join(run("dpkg", "-c", deb).stdout for deb in set(debs))
+        patterns = (h.replace("{word}", r"\w+") for h in row.headers)
+        missing += [p for p in patterns if not re.search(f"(?m)/{p}( ->.*)?$", files)]
+    assert missing == []

@@ -24,7 +24,7 @@ def _row(project: str, headers: str, libraries: str, debian: str, conda: str) ->
 SYSTEM = (
     _row("EGL", "EGL/egl.h KHR/khrplatform.h", "EGL", "libegl1-mesa-dev libgl1-mesa-dev",
          "libegl-devel libgl-devel"),
-    _row("OpenGL", "GL/gl.h GL/glx.h", "GL", "libgl1-mesa-dev", "libgl-devel"),
+    _row("OpenGL", "GL/gl.h GL/glx.h", "GL", "libgl1-mesa-dev libglx-dev", "libgl-devel"),
     _row("GLU", "GL/glu.h", "GLU", "libglu1-mesa-dev", "libglu"),
     _row("GLEW", "GL/glew.h", "GLEW", "libglew-dev", "glew"),
     _row("OSMesa", "GL/osmesa.h", "OSMesa", "libosmesa6-dev", '"mesalib<25.1"'),
