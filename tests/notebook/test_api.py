@@ -23,6 +23,7 @@ def python(code, **variables):
     return done.stdout.decode()
 
 
+@pytest.mark.slow
 def test_it_is_the_report_of_the_command_and_scans_nothing(tmp_path):
     path = library(tmp_path / "op.so", uses("gone"))
     log = "step 1\n" * 200_000 + f"ImportError: {path}: undefined symbol: gone\n"
@@ -91,6 +92,7 @@ def test_text_that_cannot_be_encoded_is_still_read():
     assert api.explain(f"\udcff\ud800\0\n{LOG}").findings[0].family == "gpu-arch"
 
 
+@pytest.mark.slow
 def test_a_prompt_shows_what_the_command_prints(tmp_path):
     library(tmp_path / "broken.so", uses("gone"))
     library(tmp_path / "fine.so")
