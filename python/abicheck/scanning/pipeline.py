@@ -79,10 +79,10 @@ def _judge_each(
     for target in targets:
         groups.setdefault(target.package or target.entry, []).append(target)
     largest_first = sorted(groups.values(), key=len, reverse=True)
+    is_cold = has_waited_for_disk()  # From the page cache, reading ahead would only cost time.
 
     def judge_group(group: list[Target], earlier: int) -> list[BinaryReport]:
-        # From the page cache, the threads would only cost time.
-        if len(group) >= _SEVERAL and has_waited_for_disk():
+        if is_cold and len(group) >= _SEVERAL:
             scene.files.read_ahead(target.path for target in group)
         reports = []
         for done, target in enumerate(group, earlier):

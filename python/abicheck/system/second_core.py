@@ -37,7 +37,8 @@ class SharedWork(Generic[_Result]):
         self._tasks = tasks
         self._is_worth_a_fork = is_worth_a_fork
         self._cleanup = contextlib.ExitStack()
-        self._answer: int | None = None
+        self._answer: int | None = None  # This and the next are pipes, once there is a fork.
+        self._tickets = -1
 
     def __enter__(self) -> SharedWork[_Result]:
         if self._is_worth_a_fork and is_available():
