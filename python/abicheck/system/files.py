@@ -9,6 +9,7 @@ import stat
 import sys
 
 TEXT_LIMIT = 4 << 20
+_FEW_BLOCKS = 2048  # of 512 bytes; even a warm page cache misses now and then
 _FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOCTTY", "O_BINARY"))
 
 
@@ -50,9 +51,9 @@ def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | No
 
 
 def has_waited_for_disk() -> bool:
-    """Whether this process has had to fetch anything that was not in the page cache."""
+    """Whether this process has had to fetch a fair amount that was not in the page cache."""
     if sys.platform == "win32":
         return False
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock > 0
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock > _FEW_BLOCKS
