@@ -1,6 +1,5 @@
 import os
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -30,7 +29,6 @@ def check(monkeypatch):
             for name, value in variables.items():
                 patch.setenv(name, str(value))
             runtime = assuming(read_runtime(str(python)), [gpu] if gpu else [], driver)
-            runtime = replace(runtime, environment=dict(os.environ))
             found = list(jit_toolchain.diagnose(Scene(runtime), [*map(str, paths)]))
         assert all(finding.severity == "warning" for finding in found)
         return {finding.code.partition("/")[2]: finding for finding in found}

@@ -11,7 +11,7 @@ from abicheck.diagnose import jit_toolchain
 from abicheck.machine import cluster
 from abicheck.machine.read import read_runtime
 from abicheck.machine.scene import Scene
-from support import library
+from support import codes, library, scan
 
 pytestmark = pytest.mark.slow
 
@@ -63,6 +63,15 @@ def used(venv):
     install_torch(venv)
     venv.install("liger-kernel")
     return venv
+
+
+def test_a_scan_reports_these_as_warnings(venv):
+    install_triton(venv, ptxas="12.8")
+    assert codes(scan("--gpu", "121", python=venv.python, env=NO_TOOLS).report) == []
+    venv.install("liger-kernel")
+    result = scan("--gpu", "121", python=venv.python, env=NO_TOOLS)
+    assert codes(result.report) == ["toolchain/no-c-compiler", "toolchain/triton-ptxas"]
+    assert result.status == 0
 
 
 def test_being_installed_is_not_being_used(venv, check, home):

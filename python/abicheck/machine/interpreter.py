@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from abicheck.knowledge.jit_compilers import VARIABLES_OF_COMPILERS
 from abicheck.knowledge.packages import VARIABLES_OF_PACKAGES
 from abicheck.knowledge.wrappers import WRAPPERS
 from abicheck.machine import project
@@ -22,6 +23,7 @@ _INSIDE_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "pytho
 
 # No other variable is read, so none that holds a secret can reach a report.
 VARIABLES = (
+    *VARIABLES_OF_COMPILERS,
     *VARIABLES_OF_PACKAGES,
     *(variable for wrapper in WRAPPERS.values() for variable in wrapper.variables),
     "CC",

@@ -7,7 +7,15 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate
 
-from abicheck.diagnose import cuda_libraries, damaged, driver, environment, gpu_arch, toolchain
+from abicheck.diagnose import (
+    cuda_libraries,
+    damaged,
+    driver,
+    environment,
+    gpu_arch,
+    jit_toolchain,
+    toolchain,
+)
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import BinaryReport, Finding, Report, worst_first
@@ -59,6 +67,8 @@ def judge(
     check_toolchain &= not runtime.from_snapshot
     if check_toolchain and (builds or (found.is_everything and _compiles_on_use(scene))):
         findings += toolchain.diagnose(scene, builds)
+    if check_toolchain:
+        findings += jit_toolchain.diagnose(scene, paths, tuple(findings))
     caches = tuple(cache_summary.summary(found, findings, scene))
     if not (binaries or findings or any(c.unlisted_ok or c.unlisted_foreign for c in caches)):
         not_checked.append("anything: no binaries were found")
