@@ -115,3 +115,26 @@ def test_in_check_mode_the_job_dies_as_it_would_and_is_told_why(built):
     assert "the job died of SIGBUS, and this is broken" in hooked.stderr
     assert os.path.basename(user.one("__triton_launcher*.so")) in hooked.stderr
     assert state_of(user.folder / ".triton") == before
+
+
+def test_the_first_rank_is_warned_where_machines_share_the_cache(built, tmp_path):
+    """No test can mount a network file system, so the checker is told that this is one."""
+    user, result = damaged(built)
+    (tmp_path / "checker").write_text(
+        f"#!{sys.executable}\nimport sys; sys.path[:] = sys.argv[5:]\n"
+        "from abicheck.machine import cluster\n"
+        "cluster.file_system_of = lambda p: 'nfs' * ('.triton' in p)\n"
+        "from abicheck.api.hook_service import main; main()\n"
+    )
+    (tmp_path / "checker").chmod(0o755)
+    checker = "\0".join([str(tmp_path / "checker"), *filter(os.path.isabs, sys.path)])
+    start = (
+        f"import os, runpy; os.environ['PYTHON_ABICHECK_CHECKER'] = '{checker.encode().hex()}'; "
+        f"runpy.run_path({str(user.program)!r}, run_name='__main__')"
+    )
+    for rank, machines, warnings in [("0", 2, 1), ("1", 2, 0), ("0", 1, 0)]:
+        ranks = {"RANK": rank, "LOCAL_WORLD_SIZE": "8", "WORLD_SIZE": str(8 * machines)}
+        job = succeeded(user.run("-c", start, hook=True, **ranks))
+        assert (job.stdout, job.stderr.count("export TRITON_CACHE_DIR=")) == (result, warnings), (
+            job.stderr
+        )

@@ -1,4 +1,4 @@
-"""The hook's requests after the fact: why did this library not load, and why did the job die?"""
+"""The hook's requests for a diagnosis alone: of a failed load, a death or a shared cache."""
 
 from __future__ import annotations
 
@@ -50,4 +50,12 @@ def _death(request: Message) -> Message:
     return {"diagnosis": "\n".join([*lines, looked_in])}
 
 
-TASKS = {"installed": _installed, "death": _death}
+def _sharing(request: Message) -> Message:
+    from abicheck.diagnose.triton_toolchain import shared_cache
+
+    return {
+        "diagnosis": findings_text(Report(None, findings=tuple(shared_cache(runtime_of(request)))))
+    }
+
+
+TASKS = {"sharing": _sharing, "installed": _installed, "death": _death}

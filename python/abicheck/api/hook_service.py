@@ -34,7 +34,7 @@ def _answer(request: Message) -> Message:
         return {"holder": holder_of(request["path"])}
     if request["task"] == "explain":
         return _explain(request)
-    if request["task"] in ("installed", "death"):
+    if request["task"] in ("installed", "death", "sharing"):
         from abicheck.api import hook_failures
 
         return hook_failures.TASKS[request["task"]](request)
@@ -53,7 +53,10 @@ def report_text(report: Report) -> str:
 
 def findings_text(report: Report) -> str:
     """Leave out the tally, which says nothing where a report is of one fault."""
-    return report_text(replace(report, caches=(), not_checked=())).rpartition("\n")[0].rstrip()
+    from abicheck.report.outline import HINT
+
+    text = report_text(replace(report, caches=(), not_checked=())).rpartition("\n")[0]
+    return text.removesuffix(HINT).rstrip()
 
 
 def runtime_of(request: Message) -> Runtime:

@@ -38,7 +38,7 @@ def diagnose(scene: Scene, use: Use) -> Iterator[Finding]:
         yield from triton_ptxas.diagnose(scene, triton)
         if runtime.libcuda and not scene.platform.uses_msvc:
             yield from _libcuda(triton, runtime.libcuda)
-    yield from _shared_cache(runtime)
+    yield from shared_cache(runtime)
 
 
 def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
@@ -151,7 +151,7 @@ def _libcuda(triton: Triton, driver: str) -> Iterator[Finding]:
     yield Finding("toolchain/no-libcuda", message, "warning", (Evidence("driver", driver),), fix)
 
 
-def _shared_cache(runtime: Runtime) -> Iterator[Finding]:
+def shared_cache(runtime: Runtime) -> Iterator[Finding]:
     """Each rank renames its own copy over a file that another machine is about to read."""
     sign = cluster.sign_of_several_machines()
     if not sign or runtime.environment.get("TRITON_CACHE_MANAGER"):

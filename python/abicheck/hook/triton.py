@@ -5,10 +5,12 @@ Once a damaged entry is set aside, Triton's own second look is a miss, and it co
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from typing import Any
 
+from .errors import contained, say_once
 from .mending import mend, wrap
 from .whole import is_cut_short, is_garbled
 
@@ -24,6 +26,7 @@ def patch(module: Any) -> None:
 
 
 def _get_group(original: Any, cache: Any, filename: str) -> Any:
+    _warn_if_machines_share_the_cache()
     group = os.path.join(cache.cache_dir, f"__grp__{filename}")
     try:
         members = original(cache, filename)
@@ -35,6 +38,18 @@ def _get_group(original: Any, cache: Any, filename: str) -> Any:
             return members
         mend(group)
     return original(cache, filename)
+
+
+@functools.lru_cache(maxsize=None)
+def _warn_if_machines_share_the_cache() -> None:
+    """Only the first rank of a job that has ranks elsewhere asks, and only once."""
+    here = os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("LOCAL_SIZE")
+    if os.environ.get("RANK") == "0" and os.environ.get("WORLD_SIZE", here) != here:
+        with contained("Triton's cache"):
+            from .child import ask
+
+            if diagnosis := ask("sharing")["diagnosis"]:
+                say_once("sharing", f"a warning about Triton's cache\n{diagnosis}")
 
 
 def _is_damaged(members: dict[str, str]) -> bool:

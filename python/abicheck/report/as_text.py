@@ -33,7 +33,7 @@ def write(
     encoding = out.encoding or "utf-8"
     lines = [
         [(_encodable(printable(text), encoding, style == _COMMAND), style) for text, style in line]
-        for line in _lines(report, verbose, seconds)
+        for line in lines_of(report, verbose, seconds)
     ]
     if not colour or not (out.isatty() or os.environ.get("FORCE_COLOR")):
         out.write("".join("".join(text for text, _ in line) + "\n" for line in lines))
@@ -67,7 +67,7 @@ def _as_octal(match: re.Match[str]) -> str:
     return "'$'" + "".join(f"\\{byte:03o}" for byte in os.fsencode(match[0])) + "''"
 
 
-def _lines(report: Report, verbose: bool, seconds: float | None) -> Iterator[Line]:
+def lines_of(report: Report, verbose: bool, seconds: float | None) -> Iterator[Line]:
     sections = outline.sections(report, verbose)
     for section in sections:
         yield from _section(section, verbose)

@@ -32,7 +32,7 @@ def text(report: Report) -> str:
 
 def html(report: Report) -> str:
     """A notebook neither renders markup nor typesets "$...$" inside <pre>."""
-    lines = as_text._lines(report, verbose=False, seconds=None)
+    lines = as_text.lines_of(report, verbose=False, seconds=None)
     body = "\n".join("".join(_span(*piece) for piece in line) for line in lines)
     return f'<pre style="white-space:pre-wrap">{body}</pre>'
 

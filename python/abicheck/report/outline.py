@@ -14,6 +14,7 @@ from abicheck.system.text import count, listed, spans
 
 _UNDOING = {"done": "undone", "planned": "to undo", "failed": "not undone", "skipped": "not undone"}
 _NOTHING = "anything: "  # starts the `not_checked` item that explains an empty report
+HINT = "-v shows every file, each with all its evidence."
 NO_TORCH = (
     "torch and what is built on it: this Python has no torch. "
     "If you meant another environment, name it with --python"
@@ -144,7 +145,7 @@ def is_all_clear(report: Report) -> bool:
 
 def hint(shown: list[Section]) -> str | None:
     is_cut = any(section.is_brief or section.joint_fixes for section in shown)
-    return "-v shows every file, each with all its evidence." if is_cut else None
+    return HINT if is_cut else None
 
 
 def not_checked(report: Report, verbose: bool) -> list[str]:
