@@ -22,7 +22,7 @@ from abicheck.knowledge import headers
 CANNOT_RUN = {
     r"^(winget|reg add|wsl|vcvarsall)": "needs Windows",
     r"\bbrew |^xcode-select": "needs macOS",
-    r"nvidia-smi|^rocminfo|^flashinfer ": "needs a GPU and its driver",
+    r"nvidia-smi|rocminfo|^flashinfer ": "needs a GPU and its driver",
     r"^sudo (dmesg|rmmod|dkms|systemctl|nvidia-ctk|usermod|ldconfig)|^ulimit -l": (
         "needs root, and changes or reads the host itself"
     ),
@@ -195,3 +195,13 @@ def test_debians_packages_bring_their_headers(tmp_path):
         patterns = (h.replace("{word}", r"\w+") for h in row.headers)
         missing += [p for p in patterns if not re.search(f"(?m)/{p}( ->.*)?$", files)]
     assert missing == []
+
+
+@pytest.mark.parametrize(
+    ("targets", "override"),
+    [("gfx1032", "10.3.0"), ("gfx1036 gfx1101", "11.0.0"), ("gfx1201 gfx1036", ""), ("gfx906", "")],
+)
+def test_an_amd_gpu_is_given_only_its_own_generations_code(targets, override):
+    (command,) = (command for command in COMMANDS if "$(rocminfo)" in command)
+    script = f"rocminfo() {{ echo {targets}; }}; {command}; echo $HSA_OVERRIDE_GFX_VERSION"
+    assert run("bash", "-c", script, env={"PATH": os.defpath}).stdout.strip() == override

@@ -256,6 +256,16 @@ CURES = {
         "undefined reference to `c10::f(std::__cxx11::basic_string<char>)'",
         "-D_GLIBCXX_USE_CXX11_ABI=0",
     ),
+    "a library that torch could not load": (
+        f"OSError: Could not load this library: {SITE}/torchaudio/lib/libtorchaudio.so"
+        + torch("2.9.1+cu128"),
+        "'torchaudio==2.9.*'",
+    ),
+    "cuDNN on a GPU that is newer than it": (
+        "cuDNN error: CUDNN_STATUS_EXECUTION_FAILED\nRTX 3090" + torch("1.8.1+cu102"),
+        f"torch==1.8.1 torchvision torchaudio {INDEX}cu111",
+    ),
+    "a Python from before torch 2": (unsupported(86) + "\n/lib/python3.7/a.py", f"{INDEX}cu117"),
     "a DLL of a package": (
         traceback("xformers/_cpp_lib.py", site=PORTABLE + r"\Lib\site-packages")
         + "ImportError: DLL load failed while importing _C: The specified procedure"

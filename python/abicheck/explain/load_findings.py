@@ -35,6 +35,7 @@ _LIBRARY_OF_VERSION = {
 _ONE_TORCH = Fix(
     "take any other torch's lib folder out of LD_LIBRARY_PATH; if there is none, reinstall torch"
 )
+_OF_TORCH_1_0 = ("libtorch.so.1", "libcaffe2.so", "libcaffe2_gpu.so")
 _OLD_STRING = r"(?<![a-z])Ss|RKSs|ESs"
 _CALL_NEEDS_NEWER_DRIVER = 36
 
@@ -90,6 +91,11 @@ def _library(error: LoadError, facts: Facts) -> Finding:
     if own := own_library(name):
         message = f"{own.package} has no {name}, the library that it picks here"
         return Finding(own.code_if_absent, message, library=name)
+    if name.startswith("libtorch_global_deps"):
+        return torch_abi.mixed_installation((), _ONE_TORCH)
+    if name in _OF_TORCH_1_0:
+        message = f"built for torch 1.1 or older, which had {name}"
+        return Finding("torch-abi/other-variant", message, library=name)
     if not is_torch_library(name):
         return LoggedFile(error.user, facts).lacks_library(name)
     if accelerator_in(name):

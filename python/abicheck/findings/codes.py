@@ -53,6 +53,7 @@ CODES = {
     "torch-abi/import-fails": Code("`import torch` fails in a live check, and the files do not show why.", "What the error says.", cure="recompile"),
     "torch-abi/ranks-differ": Code("Some ranks have another torch.", "Use one environment.", "warning"),
     "torch-abi/pin-mismatch": Code("Its symbols resolve, but its package names another torch release, and layouts can change unseen.", "Install the release for this torch.", "warning", cure="recompile"),
+    "torch-abi/crash": Code("A log shows a crash in native code, and no cause. An extension for another torch is one of several.", "Rebuild the extension in use; `PYTHONFAULTHANDLER=1` shows where it dies."),
     "torch-abi/hidden-failure": Code("A log shows operators that are missing because their library's load error was hidden.", "`abicheck scan` shows the error.", cure="recompile"),
 
     "cxx11-abi/mismatch": Code("The function exists, but with the other `_GLIBCXX_USE_CXX11_ABI`.", "Install the matching build, or rebuild.", cure="recompile"),

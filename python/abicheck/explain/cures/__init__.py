@@ -33,6 +33,7 @@ _CURES: dict[str, Callable[[Incident], Fix | Finding | None]] = {
     "cuda-libraries/mixed-versions": cuda_libraries.mixed_versions,
     "cuda-runtime/invalid-argument": cuda_calls.invalid_argument,
     "cuda-runtime/launch-failure": cuda_calls.launch_failure,
+    "cuda-runtime/library-call": gpu_code.failed_call,
     "cxx-runtime/missing-symbol": system_libraries.cxx_runtime,
     "cxx-runtime/version-too-old": system_libraries.cxx_runtime,
     "cxx11-abi/mismatch": toolchain.string_abi,

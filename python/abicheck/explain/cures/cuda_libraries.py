@@ -9,6 +9,7 @@ from abicheck.explain.cures import packages, steps, toolchain, torch_builds
 from abicheck.explain.cures.steps import AGAIN, either, fix, install, prepend
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
+from abicheck.explain.spelling import joined
 from abicheck.explain.variables import release_of
 from abicheck.findings import Finding, Fix
 from abicheck.knowledge import cuda_libraries as known
@@ -133,6 +134,10 @@ def mixed_versions(incident: Incident) -> Fix | None:
         return None
     if facts.is_on("jetson"):
         return None
+    if "torch_extensions" in incident.file and ", version" not in incident.line:
+        summary = "point CUDA_HOME at a toolkit of torch's CUDA version, and have it built again"
+        again = joined(["abicheck", "repair", incident.file.rpartition("/")[0]])
+        return either(fix(summary, again), toolchain.toolkit(facts))
     if any(symbol.startswith("__cuda") for symbol in incident.finding.symbols):
         # nvcc itself emits these calls, so a newer one compiled the file than torch's CUDA.
         package = incident.package
@@ -145,6 +150,10 @@ def mixed_versions(incident: Incident) -> Fix | None:
         "unset LD_LIBRARY_PATH",
     )
     again = torch_builds.reinstall(facts, "reinstall torch with the NVIDIA wheels that it pins")
+    if compiled := incident.near(r"compiled against (\d)(\d)\d\d but linked against"):
+        wanted = f"cudnn={compiled[1]}.{compiled[2]}"
+        summary = "with conda, install the cuDNN that torch was compiled against"
+        return either(fix(summary, steps.conda(facts, wanted, channel="defaults")), unset)
     library = known.cuda_library(incident.finding.library or "")
     if library is None:
         return either(unset, again)

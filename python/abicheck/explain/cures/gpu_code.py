@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from abicheck.explain.cures import packages, steps, torch_builds
 from abicheck.explain.cures.steps import either, fix, install
 from abicheck.explain.incident import Incident
-from abicheck.findings import Fix
+from abicheck.findings import Finding, Fix
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
 from abicheck.knowledge.recipes import Recipe
 
@@ -62,4 +63,18 @@ def _of_a_package(incident: Incident, package: Recipe) -> Fix | None:
     wanted = package.pinned_by or package.for_cuda.get(facts.cuda_major or 12, name)
     return fix(
         f"upgrade {name}, whose newer wheels have code for newer GPUs", install("--upgrade", wanted)
+    )
+
+
+def failed_call(incident: Incident) -> Finding | None:
+    """cuBLAS and cuDNN fail in many words on a GPU that is newer than they are."""
+    facts = incident.facts
+    if torch_builds.has_code_for_the_gpu(facts) is not False or facts.is_on("jetson"):
+        return None
+    return replace(
+        incident.finding,
+        code="gpu-arch/no-kernel-image",
+        message=f"this torch and its CUDA libraries were not built for sm_{facts.gpu}",
+        fix=either(torch_builds.for_the_gpu(facts), incident.finding.fix),
+        confidence="likely",
     )

@@ -15,6 +15,10 @@ from abicheck.system.text import numbers
 _FAMILY = ("torch", "torchvision", "torchaudio")
 _JETSON_INDEX = "https://pypi.jetson-ai-lab.io/jp6/cu126"
 _BLACKWELL, _TURING, _OLDEST_IN_TORCH_2 = 100, 75, 37
+_AMPERE, _HOPPER, _OLDEST_PYTHON_OF_TORCH_2 = 80, 90, 8
+# The CUDA 11 build of each torch 1, which runs on Ampere and Ada. Projects often need that torch.
+_AMPERE_BUILD_OF_TORCH_1 = {7: "cu110", 8: "cu111", 9: "cu111", 10: "cu113", 11: "cu113"}
+_AMPERE_BUILD_OF_TORCH_1 |= {12: "cu116", 13: "cu117"}
 _NEED_CUDA_13 = (103, 110, 121)
 # The driver's branch for each CUDA major that a message can name.
 _BRANCH_OF_CUDA = {11: "470", 12: "535", 13: "580"}
@@ -24,6 +28,8 @@ def label_for(facts: Facts, gpu: int | None, driver: str | None = None) -> str |
     """Choose an index. Without the driver's version, take the CUDA that most drivers can run."""
     driver = driver or facts.driver
     python = numbers(facts.python)[1] if facts.python else None
+    if python and python < _OLDEST_PYTHON_OF_TORCH_2:
+        return ("cu117" if python == 7 else "cu113") if (gpu or 0) < _HOPPER else None
     if gpu in _NEED_CUDA_13:
         return "cu130"
     if driver is None and has_wheels("2.8", python or 12) and (gpu or _TURING) >= _TURING:
@@ -71,10 +77,16 @@ def for_the_gpu(facts: Facts) -> Fix | None:
     gpu = facts.gpu
     if gpu is None:
         return None
+    major, minor, *_ = (*numbers(facts.torch or ""), 0, 0)
+    if major == 1 and _AMPERE <= gpu < _HOPPER and (old := _AMPERE_BUILD_OF_TORCH_1.get(minor)):
+        return same_release_from(f"install this torch's {old} build, which runs on sm_{gpu}", old)
     if gpu < _OLDEST_IN_TORCH_2 or not (label := label_for(facts, gpu)):
         return Fix(
-            f"no released torch runs on sm_{gpu} with this Python and driver: use the CPU or "
-            f"another GPU, or compile an old torch with TORCH_CUDA_ARCH_LIST={gpu / 10}"
+            f"no current torch runs on sm_{gpu}: use the CPU or another GPU, or compile torch 1 "
+            f"with TORCH_CUDA_ARCH_LIST={gpu / 10}"
+            if gpu < _AMPERE
+            else f"torch for sm_{gpu} needs a newer Python or driver than these: make an "
+            "environment with Python 3.11, update the driver, and install torch's cu128 build"
         )
     return from_index(facts, f"install torch's {label} build, which has code for sm_{gpu}", label)
 
@@ -106,6 +118,12 @@ def has_code_for_the_gpu(facts: Facts) -> bool | None:
     build = gpus.torch_build(label, facts.torch) if facts.torch else None
     if build:
         return facts.gpu in build.gpus
+    if facts.gpu >= _AMPERE and (
+        numbers(facts.cuda or "11") < (11,) or numbers(facts.torch or "2") < (1, 7)
+    ):
+        return False
+    if facts.gpu >= _BLACKWELL and facts.torch and numbers(facts.torch) < (2, 7):
+        return None if "a0" in facts.torch else False  # NVIDIA's containers had it earlier.
     if facts.cuda and facts.gpu >= _BLACKWELL:
         return numbers(facts.cuda) >= (12, 8)
     return (
@@ -128,6 +146,11 @@ def for_the_driver(incident: Incident) -> Fix | None:
     facts = incident.facts
     told = incident.near(r"found version (\d\d?)0(\d)0\)")
     driver = facts.driver or (told and _BRANCH_OF_CUDA.get(int(told[1])))
+    if told and int(told[1]) < min(_BRANCH_OF_CUDA):
+        return Fix(
+            f"update the NVIDIA driver, which serves CUDA {told[1]}.{told[2]} at most; or install "
+            f"a torch 1 that was built for that CUDA (conda's cudatoolkit={told[1]}.{told[2]})"
+        )
     if told and facts.is_on("arm") and not facts.is_on("jetson") and told[2] in "26":
         return for_jetson()
     label = label_for(facts, facts.gpu, driver) if driver else None
@@ -156,6 +179,8 @@ def reinstall(facts: Facts, summary: str) -> Fix:
 
 
 def made_whole(incident: Incident) -> Fix | None:
+    if not incident.finding.symbols:  # One of its files is gone.
+        return reinstall(incident.facts, "reinstall torch with the Python that runs it")
     return either(
         fix("stop another torch's libraries from being loaded first", "unset LD_LIBRARY_PATH"),
         reinstall(incident.facts, "reinstall torch, if two of its builds were mixed in one folder"),

@@ -18,6 +18,7 @@ from abicheck.explain.rules import (
     rocm,
     system_libraries,
     triton,
+    unnamed,
     windows,
     without_gpu,
 )
@@ -26,6 +27,6 @@ from abicheck.explain.rules import (
 _TABLES = (
     *(installers, system_libraries, loading, windows, without_gpu, packages, bitsandbytes),
     *(triton, rocm, old_sources, headers, building, caches, releases),
-    *(gpu, driver, distributed, cuda_calls, not_abi),
+    *(gpu, driver, distributed, cuda_calls, not_abi, unnamed),
 )
 RULES = tuple(rule for table in _TABLES for rule in table.RULES)

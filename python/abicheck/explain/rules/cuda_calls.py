@@ -167,7 +167,8 @@ RULES = (
          "GPU memory is low", """
          was unable to find an engine to execute this computation
          CUDNN_STATUS_NOT_INITIALIZED
-         """, WITHOUT_OTHER_CUDAS, otherwise=[fix("or free GPU memory, and use a smaller batch")],
+         """, "run with a smaller batch, on a GPU that is otherwise free, and with no other CUDA "
+         "on the library path", *WITHOUT_OTHER_CUDAS.commands,
          confidence="possible"),
     rule("cuda-runtime/library-call", Weight.SYMPTOM,
          "cuBLAS refused a call that torch made, as when another cuBLAS than torch's is loaded", """

@@ -238,6 +238,7 @@ RULES = (
     rule("cuda-libraries/mixed-versions", Weight.CAUSE,
          "NVIDIA libraries of different versions meet in one process", """
          cuDNN version incompatibility: PyTorch was compiled against
+         cuDNN version mismatch: PyTorch was compiled against
          CUDNN_STATUS_VERSION_MISMATCH
          CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH
          Mismatched NCCL version detected

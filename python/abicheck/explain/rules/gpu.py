@@ -95,5 +95,10 @@ RULES = (
          No operator found for `memory_efficient_attention
          """, "run it on the GPU, in float16, or turn xFormers off", confidence="likely",
          otherwise=[WITHOUT_XFORMERS]),
+    rule("gpu-arch/unsupported-feature", Weight.SYMPTOM,
+         "torch's memory-efficient attention has no kernel for this data type on this GPU", """
+         cutlassF: no kernel found to launch
+         """, "use float16 in place of bfloat16, or turn that attention off with "
+         "torch.backends.cuda.enable_mem_efficient_sdp(False) and enable_flash_sdp(False)"),
 )
 # fmt: on

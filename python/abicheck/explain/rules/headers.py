@@ -102,11 +102,24 @@ _CONDAS_HEADERS = 'export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include${CPA
 
 # fmt: off
 RULES = (
+    rule("toolchain/no-compiler", Weight.ROOT, "MSVC does not find the Windows SDK", """
+         fatal error C1083: Cannot open include file: 'io.h'
+         fatal error C1083: Cannot open include file: 'corecrt.h'
+         fatal error C1083: Cannot open include file: 'basetsd.h'
+         fatal error C1083: Cannot open include file: 'stddef.h'
+         fatal error C1083: Cannot open include file: 'assert.h'
+         fatal error C1083: Cannot open include file: 'crtdefs.h'
+         fatal error C1083: Cannot open include file: 'algorithm'
+         fatal error LNK1104: cannot open file 'kernel32.lib'
+         fatal error LNK1158: cannot run 'rc.exe'
+         """, BUILD_TOOLS),
     rule("toolchain/no-python-headers", Weight.ROOT, "this Python has no Python.h", f"""
          {missing(["Python.h", "pyconfig.h"])}
          Python.h: No such file or directory
          pyconfig.h: No such file
          cannot open file 'python3{{any}}lib'
+         fatal error LNK1104: cannot open file 'python3{{any}}lib'
+         fatal error C1083: Cannot open include file: 'Python.h'
          library 'python3{{word}}' not found
          Failed to find Python libs
          """, "install the development package of this Python's version", f"{APT} python3-dev",

@@ -135,6 +135,15 @@ RULES = (
          "setup.py downloaded a wheel, and cannot move it into pip's cache on another disk", """
          Invalid cross-device link: '{any}.whl
          """, "repeat the failed install with pip's cache off", "export PIP_NO_CACHE_DIR=1"),
+    rule("toolchain/build-failed", Weight.ROOT,
+         "setup.py tries to download its wheel from GitHub, and cannot reach it", """
+         <urlopen error
+         Remote end closed connection without response
+         """, "download the wheel at the address after \"Guessing wheel URL\" some other way, and "
+         "install that file", only_with="Guessing wheel URL",
+         otherwise=[fix("have it compile, and repeat the install with --no-build-isolation",
+                        "export FLASH_ATTENTION_FORCE_BUILD=TRUE MAMBA_FORCE_BUILD=TRUE "
+                        "CAUSAL_CONV1D_FORCE_BUILD=TRUE")]),
     rule("wrong-platform/no-build", Weight.ROOT, "Triton's own wheels are only for Linux", """
          No matching distribution found for triton'
          satisfies the requirement triton'

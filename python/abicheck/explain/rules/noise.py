@@ -17,6 +17,8 @@ NOISE = {
     # TensorFlow, imported on the side, lists the libraries that it can do without.
     "Could not load dynamic library 'libnvinfer": 130,
     "Unable to register cu": 120,
+    # torchao tries each of its libraries at import, and does without those for other GPUs.
+    "Failed to load {any}torchao{any}Could not load this library": 0,
     # Advice that torch adds to every CUDA error.
     "to enable device-side assertions": 0,
     "Compile with `TORCH_USE_CUDA_DSA`": 0,
@@ -48,7 +50,8 @@ NOT_ABOUT = {
 ABOUT_BINARIES = (
     *("cuda", "cudnn", "cublas", "nccl", "nvml", "triton", "kernel", "dll", ".so", "symbol"),
     *("compiled", "native", "abi", "extension", "operator", "driver", "dlopen", ".pyd", ".dylib"),
-    *("winerror", "shared", "c-extensions", "compiler", "nvcc"),
+    *("winerror", "shared", "c-extensions", "compiler", "nvcc", "library", "libraries"),
+    *("cudart", "nvrtc", "libnvvm", "binary", "c++"),
 )
 # These words prove less: only that the exception may follow from an earlier warning about binaries.
 MAYBE_ABOUT_BINARIES = (

@@ -70,5 +70,29 @@ RULES = (
          nvcc fatal : Unknown option '--threads'
          is only supported on CUDA 1{any} and above
          """, MATCHING_TOOLKIT),
+    rule("toolchain/old-source", Weight.ROOT,
+         "the source uses instructions that the oldest GPU of the build lacks", """
+         no instance of overloaded function "atomicAdd" matches
+         identifier "__hfma2" is undefined
+         identifier "__hadd2" is undefined
+         """, "build only for GPUs that have half and double precision atomics: take those before "
+         "7.0 out of TORCH_CUDA_ARCH_LIST and of any -gencode flag in its setup.py",
+         'export TORCH_CUDA_ARCH_LIST="7.5;8.0;8.6+PTX"', confidence="likely"),
+    rule("toolchain/old-source", Weight.ROOT,
+         "the source uses Thrust without the headers that newer toolkits ask for", """
+         namespace "thrust" has no member
+         """, "include <thrust/execution_policy.h>, and the header of each name in the errors "
+         "(<thrust/sort.h>, <thrust/unique.h>, <thrust/remove.h>), in the files that they name"),
+    rule("toolchain/old-source", Weight.ROOT,
+         "the source uses half-precision operators, which torch's build flags turn off", """
+         more than one conversion function from "{any}__half" to a built-in type
+         """, "add -U__CUDA_NO_HALF_OPERATORS__, -U__CUDA_NO_HALF_CONVERSIONS__ and "
+         "-U__CUDA_NO_HALF2_OPERATORS__ to the nvcc flags in its setup.py, or use a newer release "
+         "of the package", confidence="likely"),
+    rule("toolchain/old-source", Weight.ROOT,
+         "a header of torch's does not compile under MSVC unless USE_CUDA is defined", """
+         compiled_autograd.h({any}'std': ambiguous symbol
+         """, "define it, and build again", 'export NVCC_APPEND_FLAGS="-DUSE_CUDA"',
+         otherwise=[fix("or build with torch 2.8 or older")]),
 )
 # fmt: on

@@ -113,6 +113,7 @@ RULES = (
          No module named 'fused_weight_gradient_mlp_cuda'
          No module named 'scaled_upper_triang_masked_softmax_cuda'
          No module named 'scaled_masked_softmax_cuda'
+         install apex with --cpp_ext
          apex.optimizers.FusedAdam requires cuda extensions
          fused_weight_gradient_mlp_cuda module is not found
          """, _APEX),

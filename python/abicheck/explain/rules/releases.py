@@ -163,5 +163,41 @@ RULES = (
              "quantization requires the latest version of bitsandbytes",
              "upgrade it, and restart the kernel if there is one",
              "--upgrade --no-deps bitsandbytes"),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "the installed diff-gaussian-rasterization is another project's fork of it", """
+         GaussianRasterizationSettings.__new__()
+         """, "install the project's own, from its submodules folder",
+         f"{UNINSTALL} diff-gaussian-rasterization",
+         f"{PIP} --no-build-isolation ./submodules/diff-gaussian-rasterization",
+         confidence="likely"),
+    rule("not-abi/removed-api", Weight.CAUSE, "mmcv 2 moved this to MMEngine", """
+         No module named 'mmcv.runner'
+         No module named 'mmcv.parallel'
+         cannot import name 'Config' from 'mmcv'
+         cannot import name '{word}' from 'mmcv.utils'
+         """, "install mmcv's first series, which the project was written for",
+         f"{UNINSTALL} mmcv mmcv-lite", f"{PIP} openmim", 'mim install "mmcv-full<2"',
+         confidence="likely"),
+    _removed("flash-attn 2 renamed the unpadded functions of release 1",
+             "cannot import name 'flash_attn_unpadded_",
+             "write varlen for unpadded in the import and the calls", "",
+             "or install flash-attn 1.0.9, with --no-build-isolation"),
+    _removed("Pillow 10 removed this", """
+             module 'PIL.Image' has no attribute 'LINEAR'
+             module 'PIL.Image' has no attribute 'ANTIALIAS'
+             """, "go back to Pillow 9", '"pillow<10"', "or upgrade the package that uses it"),
+    _removed("this was pickled under NumPy 2, and is read under an old NumPy 1",
+             "No module named 'numpy._core'", "install the NumPy 1 that reads it", "numpy==1.26.4"),
+    _removed("generated code needs a newer protobuf",
+             "cannot import name 'builder' from 'google.protobuf.internal'",
+             "install the first that has it", '"protobuf>=3.20"'),
+    _removed("the TorchScript file was made by a newer torch than this one", """
+             Unknown builtin op: aten::
+             version_ <= kMaxSupportedFileFormatVersion
+             """, "upgrade torch, or libtorch, to at least the release that made it", _NEWER_TORCH),
+    rule("packaging/release-mismatch", Weight.SYMPTOM,
+         "this Numba was built for an older NumPy", """
+         initialization of _internal failed without raising an exception
+         """, "upgrade Numba, which also brings a NumPy that it accepts", f"{PIP} --upgrade numba"),
 )
 # fmt: on

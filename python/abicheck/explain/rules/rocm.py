@@ -3,7 +3,10 @@
 from abicheck.explain.rules.common import APT, PIP, TORCH_INDEX
 from abicheck.explain.rules.model import Case, Weight, fix, rule, when
 
-_WHICH_TARGET = "rocminfo | grep -m1 -o 'gfx[0-9a-f]*'"
+_BY_GENERATION = (
+    "case $(rocminfo) in *gfx12*) ;; *gfx11*) export HSA_OVERRIDE_GFX_VERSION=11.0.0 ;; "
+    "*gfx103*) export HSA_OVERRIDE_GFX_VERSION=10.3.0 ;; esac"
+)
 _NEWER_BUILD = fix(
     "install a torch for a newer ROCm, which has code for more GPUs",
     f"{PIP} --force-reinstall torch torchvision torchaudio --index-url {TORCH_INDEX}/rocm7.1",
@@ -50,9 +53,9 @@ RULES = (
          hipErrorNoBinaryForGpu
          HSA_STATUS_ERROR_INVALID_ISA
          TensileLibrary{any} for GPU arch
-         """, "find the GPU's gfx target, and have it run the code of its own generation: 11.0.0 "
+         """, "have the GPU run the code of its own generation, as this does: 11.0.0 "
          "for gfx11xx (RX 7000, Ryzen AI), 10.3.0 for gfx103x (RX 6000). An override from another "
-         "generation can hang the GPU", _WHICH_TARGET, "export HSA_OVERRIDE_GFX_VERSION=11.0.0",
+         "generation can hang the GPU", _BY_GENERATION,
          otherwise=[_NEWER_BUILD,
                     fix("if the CPU has graphics too, use only the card",
                         "export HIP_VISIBLE_DEVICES=0")], cases=_BY_TARGET),

@@ -142,5 +142,18 @@ RULES = (
                 when(IN_VLLM, "lower num_stages (to 2, or 1) or the block sizes in that kernel's "
                      "configuration; for fused MoE that is the JSON file for this GPU. Use "
                      "--dtype half if the model runs in float32")]),
+    rule("gpu-arch/unsupported-feature", Weight.SYMPTOM,
+         "Triton cannot compile this kernel for a GPU from before Ampere", """
+         IndexError: map::at
+         mma layout conversion is only supported on Ampere
+         Cannot select: intrinsic %llvm.nvvm.shfl.sync
+         """, "use an Ampere GPU or a later one, or the program's implementation without Triton. "
+         "On a T4 or an RTX 20, inputs in float16 in place of float32 or bfloat16 often compile",
+         otherwise=[WITHOUT_COMPILE]),
+    rule("toolchain/missing-dependency", Weight.CAUSE,
+         "ldconfig, with which Triton looks for the driver, is not on PATH", """
+         No such file or directory: 'ldconfig'
+         """, "add its folder, in the environment that starts the program, such as an IDE's",
+         'export PATH="$PATH:/usr/sbin:/sbin"'),
 )
 # fmt: on

@@ -20,6 +20,7 @@ RULES = (
          PyTorch is not linked with support for cuda devices
          module 'torch._C' has no attribute '_cuda_
          Cannot initialize CUDA without ATen_cuda library
+         Could not run 'aten::empty{word}' with arguments from the 'CUDA' backend
          """, "with an NVIDIA GPU, install a CUDA build (cu126 for cards before the RTX 20s)",
          f"{PIP} --force-reinstall torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
          otherwise=[fix("without one, use the device 'cpu', or 'mps' on a Mac")],

@@ -1,0 +1,63 @@
+"""Failures of a binary whose message does not name the cause. Sources: torch, glibc, Windows."""
+
+from abicheck.explain.rules.common import MATCH_THE_PACKAGES, ON_MACOS, ON_WINDOWS, PIP, VC_RUNTIME
+from abicheck.explain.rules.model import SCAN, Weight, fix, rule, when
+
+_BUILD_IT_AGAIN = fix(
+    "build or install the extension in use again for this torch, with pip's --force-reinstall "
+    "--no-deps --no-cache-dir --no-build-isolation and without its old build folder: pip's cache "
+    "keeps a build for an earlier torch",
+    otherwise=[fix("to see which extension does not fit", SCAN)],
+)
+_WHERE_IT_DIED = fix("to see in which package it dies", "export PYTHONFAULTHANDLER=1")
+
+# fmt: off
+RULES = (
+    rule("torch-abi/hidden-failure", Weight.AFTERMATH,
+         "a package's compiled library did not load, most often because it was built for another "
+         "torch or CUDA", """
+         Could not load this library:
+         Cannot load {word} C++ library
+         Failed to load {word} C++ library
+         Unable to import the CUDA extension
+         Error loading cuda extension
+         Unknown builtin op: torchvision::
+         but it does not exist! Ensure that it is registered via torch::class_
+         """, MATCH_THE_PACKAGES, otherwise=[_BUILD_IT_AGAIN._replace(alternatives=()),
+                                             fix("to see the hidden error", SCAN)],
+         confidence="likely",
+         cases=[when("Graphbolt", "install DGL from its page for your torch and CUDA. Only torch "
+                     "2.4 and older have one, so go back to such a torch first if need be",
+                     f"{PIP} --force-reinstall --no-deps dgl -f "
+                     '"https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html"')]),
+    rule("torch-abi/hidden-failure", Weight.SYMPTOM,
+         "an extension misreads torch's tensors, as one does that was built for another torch", """
+         RuntimeError: Unknown layout
+         Unrecognized tensor type ID:
+         """, _BUILD_IT_AGAIN, confidence="possible"),
+    rule("torch-abi/crash", Weight.EXCEPTION,
+         "native code crashed. One cause is an extension that was built for another torch; a bug "
+         "in it, or two copies of one library, are others", """
+         Segmentation fault
+         Fatal Python error: Aborted
+         Windows fatal exception: access violation
+         double free or corruption
+         free(): invalid pointer
+         free(): invalid size
+         munmap_chunk(): invalid pointer
+         corrupted size vs. prev_size
+         SIGSEGV
+         0xc0000005
+         -1073741819
+         3221225477
+         """, _BUILD_IT_AGAIN, otherwise=[_WHERE_IT_DIED],
+         cases=[when(f"{ON_WINDOWS}\n 0xc0000005\n 1073741819\n 3221225477",
+                     "if it dies as torch or another package is imported, " + VC_RUNTIME.summary,
+                     *VC_RUNTIME.commands,
+                     otherwise=[fix("if it dies as a model is read, enlarge the paging file"),
+                                _BUILD_IT_AGAIN._replace(alternatives=()), _WHERE_IT_DIED]),
+                when(ON_MACOS, "on macOS two OpenMP runtimes are the usual cause (Faiss, LightGBM "
+                     "or XGBoost beside torch): run with one thread", "export OMP_NUM_THREADS=1",
+                     otherwise=[_BUILD_IT_AGAIN._replace(alternatives=()), _WHERE_IT_DIED])]),
+)
+# fmt: on
