@@ -187,7 +187,8 @@ RULES = (
              module 'PIL.Image' has no attribute 'ANTIALIAS'
              """, "go back to Pillow 9", '"pillow<10"', "or upgrade the package that uses it"),
     _removed("this was pickled under NumPy 2, and is read under an old NumPy 1",
-             "No module named 'numpy._core'", "install the NumPy 1 that reads it", "numpy==1.26.4"),
+             "No module named 'numpy._core'", "install the NumPy 1 that reads it", "numpy==1.26.4",
+             )._replace(weight=Weight.EXCEPTION),
     _removed("generated code needs a newer protobuf",
              "cannot import name 'builder' from 'google.protobuf.internal'",
              "install the first that has it", '"protobuf>=3.20"'),
