@@ -1,10 +1,15 @@
 """The first fix is the cure for the machine that the log shows, in that machine's own words."""
 
+import re
 import sys
+from dataclasses import replace
 
 import pytest
 
+from abicheck.explain import command
 from abicheck.explain.facts import Facts
+from abicheck.explain.incident import Incident
+from abicheck.explain.rules import RULES
 from abicheck.explain.sieve import LONGEST_LINE, passages
 from support import failure_logs as logs
 
@@ -47,21 +52,21 @@ def test_a_fact(text, fact, value):
 
 
 @pytest.mark.parametrize(
-    ("platform", "command"),
+    ("platform", "start"),
     [
         ("", "/srv/venv/bin/python -m pip install --no-deps bitsandbytes==0.49.2"),
         ("Resolved 3 packages in 1ms", "uv pip install --python /srv/venv/bin/python --no-deps"),
         ("Cell In[3], line 1", "%pip install --no-deps bitsandbytes==0.49.2"),
     ],
 )
-def test_the_installer_is_the_logs_own(explain, platform, command):
-    assert explain(f"{platform}\n{logs.lacks_variant(129)}")[0].fix.commands[0].startswith(command)
+def test_the_installer_is_the_logs_own(explain, platform, start):
+    assert explain(f"{platform}\n{logs.lacks_variant(129)}")[0].fix.commands[0].startswith(start)
 
 
 def test_uv_upgrades_only_what_is_named(explain):
     log = "uv pip list\n" + logs.traceback("bitsandbytes/a.py") + logs.absent("libcudart.so.11.0")
-    (command,) = explain(log)[0].fix.commands
-    assert command.endswith("python bitsandbytes --upgrade-package bitsandbytes")
+    (line,) = explain(log)[0].fix.commands
+    assert line.endswith("python bitsandbytes --upgrade-package bitsandbytes")
 
 
 def test_an_environment_that_is_named_after_a_package_blames_nothing(explain):
@@ -114,3 +119,33 @@ def test_a_long_line_is_not_cut_inside_a_character():
     line = "模" * LONGEST_LINE
     (pieces,) = passages([line.encode()], ["phrase"])
     assert "".join(piece.decode() for _, piece in pieces) == line
+
+
+MACHINES = (
+    logs.traceback("vllm/a.py", site=logs.CONDA_SITE)
+    + "RTX 5090\nuv pip list"
+    + logs.torch("2.6.0"),
+    logs.traceback("xformers/a.py", site=r"C:\My Files\venv\Lib\site-packages"),
+    "PS C:\\> python\n" + logs.torch("2.9.0.dev1+cu130"),
+    "Cell In[1]\n" + logs.traceback("torch/__init__.py", site="/usr/lib/python3/dist-packages"),
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", MACHINES, ids=["uv", "cmd", "powershell", "notebook"])
+def test_every_rules_fix_can_be_spelt_for_every_machine(machine):
+    facts = Facts(machine)
+    for rule in RULES:
+        for fix in (rule.finding.fix, *(case.fix for case in rule.cases)):
+            incident = Incident(replace(rule.finding, fix=fix), facts, machine, rule.phrases[0], "")
+            written = command.with_its_cure(incident, "posix").fix
+            ways = (w for w in (written, *written.alternatives) if "the terminal" not in w.summary)
+            lines = [line for way in ways for line in way.commands]
+            if "Cell" in machine:
+                assert not [line for line in lines if line.startswith("python")]
+            elif facts.system == "win32":
+                assert not [
+                    line for line in lines if re.search(r"^(export|unset|sudo) |\$\(|:-", line)
+                ]
+            else:
+                assert not [line for line in lines if "-m pip install" in line]

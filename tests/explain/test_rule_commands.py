@@ -37,7 +37,7 @@ CANNOT_RUN = {
 }
 # These stand for the values that explain/variables.py fills in.
 VALUES = {"TORCH": "2.8.0", "TORCH_RELEASE": "2.8.0", "CUDA": "12.8", "SITE": "/site"}
-VALUES["TRITON"] = "3.4"
+VALUES |= {"TRITON": "3.4", "CAPABILITY": "8.6"}
 
 
 def ways(fix):

@@ -22,7 +22,7 @@ def explain(blocks: Iterable[bytes], *, local: bool = True, python: str | None =
     for lines in sieve.passages(blocks, PHRASES):
         reader.read(lines)
     with shell.writing_for("posix"):
-        findings = [_with_its_cure(incident, dialect) for incident in reader.incidents()]
+        findings = [with_its_cure(incident, dialect) for incident in reader.incidents()]
     if not findings:
         return Report(None, not_checked=(_NO_CAUSE,))
     facts = reader.facts
@@ -39,7 +39,7 @@ def explain(blocks: Iterable[bytes], *, local: bool = True, python: str | None =
     return _with_a_scan(report, here[:_MOST_FILES], python) if here else report
 
 
-def _with_its_cure(incident: Incident, dialect: shell.Dialect) -> Finding:
+def with_its_cure(incident: Incident, dialect: shell.Dialect) -> Finding:
     from abicheck.explain import cures, spelling, variables
 
     finding, facts = cures.cured(incident), incident.facts

@@ -25,7 +25,7 @@ _VERSION = (
     r"(\d{1,4}(?:\.\d{1,9}){1,3}(?!\d)(?:(?:a|b|rc|\.dev|\.post)\d{1,9})*"
     r"(?:\+(?:cpu|xpu|cu\d{2,3}|rocm\d[\d.]{0,8}\d|(?:git)?[\da-f]{7,10})(?![a-z\d]))?)"
 )
-_IS = r"[\s:=.'\"]{1,60}"
+_IS = r"[\s:=.'\"|*`]{1,60}"
 _MINOR = r"(\d{1,2}\.\d)(?!\d)"
 # In each tuple, the most reliable pattern comes first.
 _TORCH = (

@@ -101,6 +101,11 @@ def _variable(name: str) -> _Variable | None:
     )
 
 
+def is_ours(name: str) -> bool:
+    """Return whether a variable is one that we fill in, and not one of the environment."""
+    return _variable(name) is not None
+
+
 def filled(fix: Fix, facts: Facts) -> Fix:
     questions: dict[str, None] = {}
 

@@ -72,7 +72,9 @@ def cured(incident: Incident) -> Finding:
     if better:
         finding = better if isinstance(better, Finding) else replace(finding, fix=better)
         finding = replace(finding, fix=either(finding.fix, _scan_of(incident.finding.fix)))
-    return replace(finding, fix=finding.fix and requirements.fitted(finding.fix, incident.facts))
+    # A report shows one level of alternatives, so those of an alternative move up beside it.
+    fix = finding.fix and either(finding.fix, *finding.fix.alternatives)
+    return replace(finding, fix=fix and requirements.fitted(fix, incident.facts))
 
 
 def _scan_of(fix: Fix | None) -> Fix | None:

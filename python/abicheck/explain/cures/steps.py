@@ -9,7 +9,6 @@ from __future__ import annotations
 from abicheck.explain.facts import Facts
 from abicheck.explain.spelling import joined
 from abicheck.findings import Fix
-from abicheck.findings.actions import reworded
 from abicheck.system import shell
 
 TORCH_INDEX = "https://download.pytorch.org/whl/"
@@ -26,8 +25,7 @@ def either(*fixes: Fix | None) -> Fix | None:
     """Return the first that applies, with the others and all of theirs as its alternatives."""
     ways: dict[object, Fix] = {}
     for way in (one for fix in fixes if fix for one in (fix, *fix.alternatives)):
-        summary = way.summary.removeprefix("or ") if not ways else way.summary
-        ways.setdefault(way.commands or summary, Fix(reworded(way.summary, summary), way.commands))
+        ways.setdefault(way.commands or way.summary, way._replace(alternatives=()))
     best, *others = ways.values() or (None,)
     return best and best._replace(alternatives=tuple(filter(None, others)))
 
@@ -44,9 +42,11 @@ def apt(*packages: str) -> str:
     return joined(["sudo", "apt-get", "install", "-y", *packages])
 
 
-def conda(facts: Facts, *packages: str, channel: str = "conda-forge") -> str:
+def conda(facts: Facts, *packages: str, channel: str | None = "conda-forge") -> str:
     where = ["-p", facts.prefix] if facts.is_conda and facts.prefix else []
-    return joined(["conda", "install", "-y", *where, "-c", channel, *packages])
+    return joined(
+        ["conda", "install", "-y", *where, *(["-c", channel] if channel else []), *packages]
+    )
 
 
 def export(name: str, value: str) -> str:

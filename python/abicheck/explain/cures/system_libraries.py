@@ -187,7 +187,7 @@ def ffmpeg(incident: Incident) -> Fix | None:
 def mkl(incident: Incident) -> Fix | None:
     """Only conda's builds of torch take MKL from outside."""
     return either(
-        fix("go back to an MKL that has it", conda(incident.facts, "mkl<2024.1")),
+        fix("go back to an MKL that has it", conda(incident.facts, "mkl<2024.1", channel=None)),
         fix("install that MKL with pip", install("mkl<2024.1")),
     )
 

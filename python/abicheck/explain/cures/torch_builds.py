@@ -173,6 +173,7 @@ def reinstall(facts: Facts, summary: str) -> Fix:
     """torch cannot be imported here, so its release is read from the installer's record."""
     index = index_for(facts.torch or "")
     wanted = f"torch=={release_of('torch')}"
+    summary += "" if index else " (add the --index-url that it came from, unless that is PyPI)"
     return fix(
         summary, install("--force-reinstall", wanted, *(("--index-url", index) if index else ()))
     )

@@ -46,9 +46,7 @@ def _in_torch(incident: Incident) -> Fix | None:
         return either(Fix("install NVIDIA's driver, which this CUDA build of torch needs"), cpu)
     if incident.finding.code != "windows-dll/missing-export":
         return None
-    again = torch_builds.reinstall(
-        facts, "reinstall torch from the index that it came from, since its own DLLs are at odds"
-    )
+    again = torch_builds.reinstall(facts, "reinstall torch, since its own DLLs are at odds")
     openmp = fix(
         "with conda, restore Intel's OpenMP, which another channel's package often replaces",
         "conda install -y -c defaults --force-reinstall intel-openmp",

@@ -20,7 +20,7 @@ RULES = (
          Configured ROCm binary not found at
          libbitsandbytes_{word} not found at
          """, _UPGRADE, is_warning=True,
-         otherwise=[fix("or name a library that it has, of the same CUDA major, in "
+         otherwise=[fix("name a library that it has, of the same CUDA major, in "
                         "BNB_CUDA_VERSION; this says which", SCAN)]),
     rule("bitsandbytes-setup/no-dll", Weight.ROOT,
          "this bitsandbytes is for Linux only, and runs on Windows", """

@@ -21,7 +21,7 @@ _TRITONS_HELPER = "triton/runtime/build.py\n triton/common/build.py\n triton/bac
 _A_COMPILER = fix(
     "install a C and C++ compiler",
     f"{APT} build-essential",
-    otherwise=[fix("or, without root, take conda's", f"{CONDA} c-compiler cxx-compiler")],
+    otherwise=[fix("without root, take conda's", f"{CONDA} c-compiler cxx-compiler")],
 )
 _COMPILER_CASES = (
     when(ON_WINDOWS, BUILD_TOOLS),
@@ -33,9 +33,7 @@ _WINDOWS_TOOLKIT = (
     "the x64 Native Tools Command Prompt"
 )
 _REFUSED = ("architecture 'compute_", "architecture 'sm_", "Value 'sm_")
-_THIS_GPU_ONLY = (
-    'export TORCH_CUDA_ARCH_LIST="$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader -i 0)"'
-)
+_THIS_GPU_ONLY = 'export TORCH_CUDA_ARCH_LIST="${CAPABILITY}"'
 
 
 def _with_gcc(major: int, signs: str) -> Case:
@@ -46,7 +44,7 @@ def _with_gcc(major: int, signs: str) -> Case:
         f"{APT} gcc-{major} g++-{major}",
         f"export CC=gcc-{major} CXX=g++-{major} CUDAHOSTCXX=g++-{major}",
         f'export NVCC_PREPEND_FLAGS="-ccbin g++-{major}"',
-        otherwise=[fix("or take it from conda", f"{CONDA} gcc={major} gxx={major}")],
+        otherwise=[fix("take it from conda", f"{CONDA} gcc={major} gxx={major}")],
     )
 
 
@@ -59,7 +57,7 @@ def _newer_toolkit(architectures: str, cuda: str, fallback: str) -> Case:
         otherwise=[
             *MATCHING_TOOLKIT.alternatives,
             fix(
-                "or keep this nvcc, and build code that the driver can translate",
+                "keep this nvcc, and build code that the driver can translate",
                 f'export TORCH_CUDA_ARCH_LIST="{fallback}+PTX"',
             ),
         ],
@@ -133,7 +131,7 @@ RULES = (
          fatal error: stdatomic.h: No such file
          """, "install a newer GCC, and build again. Every CUDA from 11.4 accepts GCC 11",
          f"{CONDA} gcc=11 gxx=11", "export CC=gcc CXX=g++",
-         otherwise=[fix("or load the system's (module load gcc, or a gcc-toolset), and name it in "
+         otherwise=[fix("load the system's (module load gcc, or a gcc-toolset), and name it in "
                         "CC and CXX")]),
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
          "nvcc and this Visual Studio do not accept each other", """
@@ -142,7 +140,7 @@ RULES = (
          """, "use CUDA 12.4 or later with Visual Studio 2022. For an older toolkit, add the MSVC "
          "v142 (14.29) build tools in the Visual Studio Installer, and select them",
          "vcvarsall.bat x64 -vcvars_ver=14.29",
-         otherwise=[fix("or skip nvcc's check, which often works but is not supported",
+         otherwise=[fix("skip nvcc's check, which often works but is not supported",
                         'export NVCC_APPEND_FLAGS="-allow-unsupported-compiler '
                         '-D_ALLOW_COMPILER_AND_STL_VERSION_MISMATCH"')]),
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
@@ -154,7 +152,7 @@ RULES = (
          exception specification is incompatible with that of previous function
          """, "use a newer toolkit, or build in a container with an older glibc, such as NVIDIA's "
          "-devel image for Ubuntu 24.04",
-         otherwise=[fix("or add noexcept(true) to the declarations that the errors name (sinpi, "
+         otherwise=[fix("add noexcept(true) to the declarations that the errors name (sinpi, "
                         "cospi, rsqrt) in the toolkit's crt/math_functions.h")]),
     rule("toolchain/host-compiler-too-new", Weight.ROOT, "nvcc refuses this host compiler", """
          unsupported GNU version
@@ -210,7 +208,7 @@ RULES = (
          Cuda extensions are being compiled with a version of Cuda that does not match
          CUDA compiler and CUDA toolkit headers are incompatible
          """, MATCHING_TOOLKIT,
-         otherwise=[fix("or install the torch that was built for the CUDA of `nvcc --version`")],
+         otherwise=[fix("install the torch that was built for the CUDA of `nvcc --version`")],
          cases=[when(ON_WINDOWS, _WINDOWS_TOOLKIT)]),
     rule("toolchain/nvcc-mismatch", Weight.ROOT, "DeepSpeed finds an nvcc of another CUDA than "
          "torch", """
@@ -232,7 +230,7 @@ RULES = (
          """, "upgrade to a torch that knows the GPU: 2.0 for 8.9 and 9.0, and 2.7 with CUDA 12.8 "
          "for 10.0 and 12.0",
          f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
-         otherwise=[fix("or build an extension for an older architecture, which the driver can "
+         otherwise=[fix("build an extension for an older architecture, which the driver can "
                         "translate", 'export TORCH_CUDA_ARCH_LIST="8.0+PTX"')]),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "the CUDA compiler does not know a GPU architecture that is asked for", """
@@ -332,7 +330,7 @@ RULES = (
                   "of the same minor version, copied beside python.exe"),
              when("Failed building wheel for flash", "install a prebuilt wheel for your torch, "
                   "CUDA and Python from github.com/Dao-AILab/flash-attention/releases",
-                  otherwise=[fix("or build with few jobs, as each takes several gigabytes",
+                  otherwise=[fix("build with few jobs, as each takes several gigabytes",
                                  "export MAX_JOBS=4", f"{PIP} ninja packaging psutil wheel",
                                  f"{PIP} --no-build-isolation flash-attn")]),
          ]),

@@ -48,7 +48,7 @@ RULES = (
          Platform specific tag mismatch detected
          """, "build the engine again from the model (export it again, or run trtexec on the ONNX "
          "file), on this GPU and with the TensorRT that loads it",
-         otherwise=[fix("or install exactly the TensorRT release that built it")]),
+         otherwise=[fix("install exactly the TensorRT release that built it")]),
     rule("jit-cache/unwritable", Weight.CAUSE,
          "Windows cannot rename a file in Inductor's cache over an existing one", """
          WinError 183] {any}torchinductor

@@ -82,9 +82,9 @@ ALLOW_LONG_PATHS = (
     "/d 1 /f"
 )
 TRITONS_PORT = f'{PIP} "triton-windows==${{TRITON}}.*"'
-WITHOUT_COMPILE = fix("or run without torch.compile", "export TORCHDYNAMO_DISABLE=1")
+WITHOUT_COMPILE = fix("run without torch.compile", "export TORCHDYNAMO_DISABLE=1")
 WITHOUT_XFORMERS = fix(
-    "or remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"
+    "remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"
 )
 MATCH_THE_PACKAGES = fix(
     "install the build of that package that was made for the installed torch. This finds it, "

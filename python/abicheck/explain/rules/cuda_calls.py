@@ -125,7 +125,7 @@ _NOT_HOPPER = fix(
     f"{UNINSTALL} xformers",
     otherwise=[
         fix(
-            "or upgrade it, together with the torch it needs",
+            "upgrade it, together with the torch it needs",
             f"{PIP} --upgrade xformers --index-url {TORCH_INDEX}/cu128",
         )
     ],
@@ -153,7 +153,7 @@ RULES = (
          "bitsandbytes' 8-bit multiplication failed, as it does on H100 before release 0.45", """
          cublasLt ran into an error
          """, "upgrade it", f"{PIP} --upgrade --no-deps bitsandbytes", confidence="likely",
-         otherwise=[fix("or load the model in 4 bits, or in 16")]),
+         otherwise=[fix("load the model in 4 bits, or in 16")]),
     rule("cuda-runtime/library-call", Weight.SYMPTOM, "cuDNN does not take this tensor", """
          CUDNN_STATUS_NOT_SUPPORTED. This error may appear
          """, "pass it .contiguous(), or in smaller batches. If that does not help, set "

@@ -44,7 +44,7 @@ RULES = (
          posix_fallocate failed : No space left on device
          """, "start the container with --shm-size=8g, or --ipc=host. On Kubernetes, mount an "
          "emptyDir with medium: Memory at /dev/shm",
-         otherwise=[fix("or do without it, more slowly: give DataLoaders num_workers=0, and tell "
+         otherwise=[fix("do without it, more slowly: give DataLoaders num_workers=0, and tell "
                         "NCCL", "export NCCL_SHM_DISABLE=1")]),
     rule("wrong-platform/no-build", Weight.CAUSE,
          "this torch has no NCCL, which exists only for Linux with CUDA", """
@@ -66,14 +66,14 @@ RULES = (
          Failed to bind NVLink SHARP
          transport/nvls.cc:{any} NCCL WARN Cuda failure
          """, "run without it", "export NCCL_NVLS_ENABLE=0", is_warning=True, confidence="likely",
-         otherwise=[fix("and have the fabric manager restarted, or the node rebooted")]),
+         otherwise=[fix("have the fabric manager restarted, or the node rebooted")]),
     rule("not-abi/system-limit", Weight.ROOT, "InfiniBand cannot lock enough memory", """
          ibv_reg_mr{any} failed with error Cannot allocate memory
          ibv_create_cq failed with error Cannot allocate memory
          ibv_create_qp failed with error Cannot allocate memory
          """, "lift the limit on locked memory (in Docker: --ulimit memlock=-1)",
          "ulimit -l unlimited", is_warning=True,
-         otherwise=[fix("or run without InfiniBand", "export NCCL_IB_DISABLE=1")]),
+         otherwise=[fix("run without InfiniBand", "export NCCL_IB_DISABLE=1")]),
     rule("not-abi/network", Weight.SYMPTOM,
          "the ranks chose a network interface on which they cannot reach each other", """
          Bootstrap : no socket interface found

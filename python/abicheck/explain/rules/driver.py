@@ -144,13 +144,13 @@ RULES = (
          Could not load library cudnn_ops_infer64_8.dll
          """, "upgrade to a CTranslate2 for cuDNN 9, and put pip's cuDNN on the path",
          f'{PIP} "ctranslate2>=4.5"', _on_the_path("cudnn", "cublas"), confidence="likely",
-         otherwise=[fix("or, where it is pinned, install cuDNN 8 apart from torch's",
-                        f'{PIP} --no-deps --target ~/cudnn8 "nvidia-cudnn-cu12==8.9.*"',
+         otherwise=[fix("where it is pinned, install cuDNN 8 apart from torch's",
+                        f'{PIP} --no-deps --target "${{HOME}}/cudnn8" "nvidia-cudnn-cu12==8.9.*"',
                         'export LD_LIBRARY_PATH="$HOME/cudnn8/nvidia/cudnn/lib'
                         '${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"')],
          cases=[when("infer64_8.dll", "upgrade to a CTranslate2 for cuDNN 9, and import a CUDA "
                      "build of torch first", f'{PIP} "ctranslate2>=4.5"',
-                     otherwise=[fix("or put the bin folder of cuDNN 8 for CUDA 12 on PATH")])]),
+                     otherwise=[fix("put the bin folder of cuDNN 8 for CUDA 12 on PATH")])]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "CTranslate2 opens cuBLAS 12 by name, and does not find it", """
          Library libcublas.so.12 is not found or cannot be loaded
@@ -165,7 +165,7 @@ RULES = (
          Library libcublas.so.11 is not found or cannot be loaded
          Library cublas64_11.dll is not found or cannot be loaded
          """, "with CUDA 12, upgrade it", f"{PIP} --upgrade ctranslate2 faster-whisper",
-         otherwise=[fix("or install CUDA 11's cuBLAS, and put it on the path",
+         otherwise=[fix("install CUDA 11's cuBLAS, and put it on the path",
                         f"{PIP} nvidia-cublas-cu11", _on_the_path("cublas"))]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "NVRTC opens its builtins library by name, and does not look beside itself", """
@@ -186,7 +186,7 @@ RULES = (
          Failed to create CUDAExecutionProvider
          """, "install them with it, and call onnxruntime.preload_dlls() before making a session",
          f'{PIP} --upgrade "onnxruntime-gpu[cuda,cudnn]"', confidence="likely", is_warning=True,
-         otherwise=[fix("or import torch first, with the release for torch's CUDA and cuDNN: "
+         otherwise=[fix("import torch first, with the release for torch's CUDA and cuDNN: "
                         "PyPI's 1.18 and older are for CUDA 11, and 1.19 on for cuDNN 9")]),
     rule("cuda-libraries/missing", Weight.CAUSE, "cuDNN 8 on Windows needs zlib's DLL", """
          Could not locate zlibwapi.dll

@@ -52,7 +52,7 @@ RULES = (
          """, "use weights in 16 bits, or another quantisation such as AWQ or GPTQ. Where there is "
          "a choice, fp8_e5m2 works in place of fp8_e4m3fn",
          cases=[when(IN_COMFYUI, "choose fp8_e5m2 in place of fp8_e4m3fn, or disconnect the "
-                     "torch.compile node", otherwise=[fix("or upgrade to a triton-windows from "
+                     "torch.compile node", otherwise=[fix("upgrade to a triton-windows from "
                                                           "3.5 on, with its torch")])]),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this xFormers is older than the GPU", """
          your GPU has capability {any} (too new)

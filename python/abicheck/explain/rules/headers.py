@@ -50,7 +50,7 @@ def _from_the_system(row: Development) -> Rule:
         step,
         f"{APT} {row.debian}",
         *search,
-        otherwise=[fix("or, without root, take them from conda", *by_conda)],
+        otherwise=[fix("without root, take them from conda", *by_conda)],
         cases=[
             *_SPECIAL_CASES.get(row.project, ()),
             # conda's own compilers do not look in the system's folders.
@@ -69,7 +69,7 @@ def _from_torchs_wheels(folder: str, header: str) -> Rule:
         missing([header]),
         "use the copy that pip installed with torch, and build again",
         f'export CPATH="{home}/include${{CPATH:+:$CPATH}}"',
-        otherwise=[fix("or install it with conda", f"{CONDA} {folder}")],
+        otherwise=[fix("install it with conda", f"{CONDA} {folder}")],
     )
 
 
@@ -88,7 +88,7 @@ _SPECIAL_CASES = {
             "rasteriz\n gsplat",
             "fetch the submodule that holds it, in the project's checkout, and build again",
             _FETCH_SUBMODULES,
-            otherwise=[fix("or install the system's copy", f"{APT} libglm-dev")],
+            otherwise=[fix("install the system's copy", f"{APT} libglm-dev")],
         )
     ],
     "LLVM's OpenMP": [when(ON_MACOS, "install it, and build again", "brew install libomp")],
@@ -155,7 +155,7 @@ RULES = (
          cases=[when("libcuda.so cannot found", "have the loader's cache list the driver's folder "
                      "(/usr/lib64-nvidia in Colab, /usr/local/nvidia/lib64 on Kubernetes)",
                      "sudo ldconfig /usr/lib64-nvidia /usr/local/nvidia/lib64",
-                     otherwise=[fix("or name the folder that holds libcuda.so.1 in "
+                     otherwise=[fix("name the folder that holds libcuda.so.1 in "
                                     "TRITON_LIBCUDA_PATH, and link libcuda.so to it there")])]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the linker does not find a library of the CUDA toolkit",
@@ -184,7 +184,7 @@ RULES = (
          Unable to JIT load the async_io op
          Unable to pre-compile async_io
          """, "install it", f"{APT} libaio-dev",
-         otherwise=[fix("or, without root, take it from conda", f"{CONDA} libaio")]),
+         otherwise=[fix("without root, take it from conda", f"{CONDA} libaio")]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the build does not find a header or a library", """
          ld: cannot find -l

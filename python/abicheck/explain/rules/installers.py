@@ -130,7 +130,7 @@ RULES = (
          is newer than PyO3's maximum supported version
          """, "use a newer release of the package, or an older Python, so that a wheel fits. An "
          "old pin of transformers often holds tokenizers back",
-         otherwise=[fix("or install Rust from rustup.rs, and build again")]),
+         otherwise=[fix("install Rust from rustup.rs, and build again")]),
     rule("toolchain/build-failed", Weight.ROOT,
          "setup.py downloaded a wheel, and cannot move it into pip's cache on another disk", """
          Invalid cross-device link: '{any}.whl
@@ -229,7 +229,7 @@ RULES = (
          "pip does not install into a Python that the system manages", """
          error: externally-managed-environment
          """, "make an environment, and install there", "python -m venv .venv",
-         otherwise=[fix("or use one of conda's or uv's")]),
+         otherwise=[fix("use one of conda's or uv's")]),
     rule("not-abi/system-limit", Weight.ROOT, "a path is over Windows' 260 characters", """
          does not have Windows Long Path support enabled
          The filename or extension is too long

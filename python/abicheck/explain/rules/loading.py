@@ -7,7 +7,7 @@ _AGAIN = "with pip's --force-reinstall --no-deps --no-cache-dir"
 _NUMPY_1 = fix(
     "go back to NumPy 1, and restart the kernel if there is one",
     f'{PIP} "numpy<2"',
-    otherwise=[fix("or upgrade the package that this names; torch needs 2.3 or later", SCAN)],
+    otherwise=[fix("upgrade the package that this names; torch needs 2.3 or later", SCAN)],
 )
 _FOR_THIS_CPU = fix(
     "rebuild the binary on this CPU, or install its build for older ones. This finds and rebuilds "
@@ -88,7 +88,7 @@ RULES = (
          cannot enable executable stack
          """, "upgrade its package, or run `patchelf --clear-execstack` (0.18 or later) on the "
          "library, and on any other that is then named; this lists them all", SCAN,
-         otherwise=[fix("or allow such stacks for this program, which makes it less safe",
+         otherwise=[fix("allow such stacks for this program, which makes it less safe",
                         "export GLIBC_TUNABLES=glibc.rtld.execstack=2")],
          cases=[when("libamdhip64.so: cannot\n libhiprtc.so: cannot", "clear that request in "
                      "ROCm's two libraries, with patchelf 0.18 or later; or upgrade torch",
@@ -172,7 +172,7 @@ RULES = (
          module compiled against API version
          """, "upgrade NumPy, as the module was built against a newer one",
          f"{PIP} --upgrade numpy", confidence="likely",
-         otherwise=[fix("or rebuild the package in the traceback against this NumPy, with pip's "
+         otherwise=[fix("rebuild the package in the traceback against this NumPy, with pip's "
                         "--no-binary and --no-build-isolation")]),
     rule("numpy-abi/mismatch", Weight.SYMPTOM,
          "NumPy's C API did not start, as when a module was built against another NumPy", """

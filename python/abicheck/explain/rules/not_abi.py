@@ -137,7 +137,7 @@ RULES = (
          Too many open files
          received 0 items of ancdata
          """, "raise the limit", 'ulimit -n "$(ulimit -Hn)"',
-         otherwise=[fix("or call torch.multiprocessing.set_sharing_strategy('file_system')")]),
+         otherwise=[fix("call torch.multiprocessing.set_sharing_strategy('file_system')")]),
     rule("not-abi/system-limit", Weight.CAUSE, "no more threads can be started", """
          blas_thread_init: pthread_create failed
          libgomp: Thread creation failed

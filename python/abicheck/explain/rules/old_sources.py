@@ -15,7 +15,7 @@ RULES = (
          """, "in the source, include ATen/cuda/CUDAContext.h and ATen/ceil_div.h in place of "
          "THC/THC.h, and replace THCudaCheck with AT_CUDA_CHECK, THCCeilDiv with at::ceil_div and "
          "THCudaMalloc with c10::cuda::CUDACachingAllocator::raw_alloc",
-         otherwise=[fix("or build it with torch 1.10, which needs Python 3.9 or older")]),
+         otherwise=[fix("build it with torch 1.10, which needs Python 3.9 or older")]),
     rule("toolchain/old-source", Weight.ROOT, "the source uses AT_CHECK, which torch removed", """
          'AT_CHECK' was not declared
          identifier "AT_CHECK" is undefined
@@ -62,7 +62,7 @@ RULES = (
          missing(["longintrepr.h"]) + "\n has no member named 'tp_print'",
          "use a newer release of the package, or generate its C files again and build with "
          "--no-build-isolation", f"{PIP} --upgrade cython",
-         otherwise=[fix("or use the Python of its time", f"{CONDA} python=3.10")]),
+         otherwise=[fix("use the Python of its time", f"{CONDA} python=3.10")]),
     rule("toolchain/nvcc-mismatch", Weight.ROOT, "the toolkit is too old for this source", """
          Value 'c++{any} is not defined for option 'std'
          nvcc fatal : Unknown option '-generate-dependencies-with-compile'
@@ -93,6 +93,6 @@ RULES = (
          "a header of torch's does not compile under MSVC unless USE_CUDA is defined", """
          compiled_autograd.h({any}'std': ambiguous symbol
          """, "define it, and build again", 'export NVCC_APPEND_FLAGS="-DUSE_CUDA"',
-         otherwise=[fix("or build with torch 2.8 or older")]),
+         otherwise=[fix("build with torch 2.8 or older")]),
 )
 # fmt: on

@@ -25,7 +25,7 @@ _APEX = fix(
     f"{PIP} -v --no-build-isolation --no-cache-dir .",
     otherwise=[
         fix("in an older checkout", "python setup.py install --cpp_ext --cuda_ext"),
-        fix("or, where the program can do without it, remove it", f"{UNINSTALL} apex"),
+        fix("where the program can do without it, remove it", f"{UNINSTALL} apex"),
     ],
 )
 _TORCHCODEC_PAIRS = (
@@ -83,7 +83,7 @@ RULES = (
          "torch or GPU", """
          kernel is not available. Make sure you GPUs with compute capability
          """, "install the SageAttention wheel for your torch and CUDA, or build it again from a "
-         "clean checkout", otherwise=[fix("or choose torch's own attention (sdpa)")]),
+         "clean checkout", otherwise=[fix("choose torch's own attention (sdpa)")]),
     rule("toolchain/not-built", Weight.REMARK,
          "a quantisation package runs without its CUDA kernels", """
          CUDA extension not installed
@@ -154,7 +154,7 @@ RULES = (
          """, "install it, after torch", f"{PIP} ninja packaging psutil wheel",
          f"{PIP} --no-build-isolation flash-attn",
          confidence="likely",
-         otherwise=[fix("or do without: pass attn_implementation='sdpa' to from_pretrained")],
+         otherwise=[fix("do without: pass attn_implementation='sdpa' to from_pretrained")],
          cases=[when(ON_WINDOWS, "do without, as it has no official wheel for Windows: pass "
                      "attn_implementation='sdpa' to from_pretrained")]),
     rule("not-abi/missing-module", Weight.EXCEPTION,
@@ -163,7 +163,7 @@ RULES = (
          the `sageattention` package must be installed first
          """, "install it, with Triton (triton-windows on Windows). PyPI has release 1; release 2 "
          "is built from its source", f"{PIP} sageattention", confidence="likely",
-         otherwise=[fix("or choose torch's own attention (sdpa)")]),
+         otherwise=[fix("choose torch's own attention (sdpa)")]),
 )
 # fmt: on
 

@@ -52,7 +52,7 @@ RULES = (
          "FlashInfer's prebuilt kernels are of another release than FlashInfer", """
          does not match flashinfer version
          """, "install them at the version of flashinfer-python", "flashinfer download-kernels",
-         otherwise=[fix("or remove them, and let it compile its kernels with nvcc",
+         otherwise=[fix("remove them, and let it compile its kernels with nvcc",
                         f"{UNINSTALL} flashinfer-cubin flashinfer-jit-cache")]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "mmcv is outside the range that this OpenMMLab package accepts", """
@@ -78,7 +78,7 @@ RULES = (
          Descriptors cannot be created directly
          Descriptors cannot not be created directly
          """, "install the last protobuf that accepts it", f'{PIP} "protobuf==3.20.*"',
-         otherwise=[fix("or use the slower Python implementation",
+         otherwise=[fix("use the slower Python implementation",
                         "export PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python")]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "one C++ type was registered twice: two copies of a compiled module are loaded", """
@@ -102,11 +102,11 @@ RULES = (
              No module named 'torchaudio.backend'
              No module named 'torchaudio.io'
              """, "go back to 2.8, with its torch", '"torch==2.8.*" "torchaudio==2.8.*"',
-             "or upgrade the package that calls it, or take the call out"),
+             "upgrade the package that calls it, or take the call out"),
     _removed("torchvision 0.17 removed transforms.functional_tensor",
              "No module named 'torchvision.transforms.functional_tensor'",
              "in the file that imports it (in BasicSR, data/degradations.py), import from "
-             "torchvision.transforms.functional", "", "or use torchvision 0.16 with torch 2.1"),
+             "torchvision.transforms.functional", "", "use torchvision 0.16 with torch 2.1"),
     _removed("torchvision removed models.utils", "No module named 'torchvision.models.utils'",
              "import load_state_dict_from_url from torch.hub", ""),
     _removed("torch 2 removed torch._six", "No module named 'torch._six'\n from 'torch._six'",
@@ -135,7 +135,7 @@ RULES = (
              No module named 'torch.nn.attention
              require users to upgrade torch to at least
              """, "upgrade torch, together with the packages that are built for it", _NEWER_TORCH,
-             "or keep torch, and install an older release of the package in the traceback's last "
+             "keep torch, and install an older release of the package in the traceback's last "
              "frame"),
     _removed("DeepSpeed before 0.14.1 imports a name that torch 2.4 dropped",
              "cannot import name 'log' from 'torch.distributed.elastic.agent.server.api'\n"
@@ -146,16 +146,16 @@ RULES = (
              module 'numpy' has no attribute 'bool'
              module 'numpy' has no attribute 'object'
              """, "write float, int, bool or object in their place, or upgrade the package that "
-             "uses them", "", "or, on Python 3.11 and older, install numpy==1.23.5"),
+             "uses them", "", "on Python 3.11 and older, install numpy==1.23.5"),
     _removed("NumPy 2 removed this", """
              was removed in the NumPy 2.0 release
              No module named 'numpy.lib.function_base'
              module 'numpy' has no attribute 'bool8'
-             """, "go back to NumPy 1", '"numpy<2"', "or upgrade the package that uses it"),
+             """, "go back to NumPy 1", '"numpy<2"', "upgrade the package that uses it"),
     _removed("huggingface_hub 0.26 removed cached_download",
              "cannot import name 'cached_download' from 'huggingface_hub'",
              "upgrade the package that imports it, most often diffusers", "--upgrade diffusers",
-             "or install huggingface_hub==0.25.2"),
+             "install huggingface_hub==0.25.2"),
     _removed("this transformers is older than the model",
              "but Transformers does not recognize this architecture", "upgrade it",
              "--upgrade transformers"),
@@ -181,11 +181,11 @@ RULES = (
     _removed("flash-attn 2 renamed the unpadded functions of release 1",
              "cannot import name 'flash_attn_unpadded_",
              "write varlen for unpadded in the import and the calls", "",
-             "or install flash-attn 1.0.9, with --no-build-isolation"),
+             "install flash-attn 1.0.9, with --no-build-isolation"),
     _removed("Pillow 10 removed this", """
              module 'PIL.Image' has no attribute 'LINEAR'
              module 'PIL.Image' has no attribute 'ANTIALIAS'
-             """, "go back to Pillow 9", '"pillow<10"', "or upgrade the package that uses it"),
+             """, "go back to Pillow 9", '"pillow<10"', "upgrade the package that uses it"),
     _removed("this was pickled under NumPy 2, and is read under an old NumPy 1",
              "No module named 'numpy._core'", "install the NumPy 1 that reads it", "numpy==1.26.4",
              )._replace(weight=Weight.EXCEPTION),

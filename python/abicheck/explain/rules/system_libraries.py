@@ -20,7 +20,7 @@ _FFMPEG_CASES = (
         "install a shared build of FFmpeg, as the usual static one has no DLLs. Put its bin folder "
         "on PATH, or pass it to os.add_dll_directory",
         "winget install Gyan.FFmpeg.Shared",
-        otherwise=[fix("or take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH],
+        otherwise=[fix("take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH],
     ),
     when(IN_CONDA, "install FFmpeg", f'{CONDA} "ffmpeg<8"', otherwise=[_OTHER_TORCH]),
     when(
@@ -49,7 +49,7 @@ def _lacks(name: str, phrases: str, debian: str, conda: str) -> Rule:
         phrases,
         step,
         f"{APT} {debian}",
-        otherwise=[fix("or take it from conda", f"{CONDA} {conda}")],
+        otherwise=[fix("take it from conda", f"{CONDA} {conda}")],
         cases=[when(f"{ON_WINDOWS}\n{ON_MACOS}", step, f"{CONDA} {conda}")],
     )
 
@@ -82,7 +82,7 @@ RULES = (
          """, "install FFmpeg's shared libraries. On Windows that takes a shared build, on PATH "
          "(winget install Gyan.FFmpeg.Shared), as the usual static one has no DLLs; on Linux, the "
          "ffmpeg package", cases=_FFMPEG_CASES,
-         otherwise=[fix("or take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH]),
+         otherwise=[fix("take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH]),
     _lacks("the ffmpeg program", """
            No such file or directory: 'ffmpeg'
            No such file or directory: 'ffprobe'
@@ -108,7 +108,7 @@ RULES = (
          Cannot initialize a headless EGL display
          """, "start the container with -e NVIDIA_DRIVER_CAPABILITIES=all, and see that "
          "/usr/share/glvnd/egl_vendor.d has 10_nvidia.json", confidence="likely",
-         otherwise=[fix("or render without EGL: RasterizeCudaContext in nvdiffrast, "
+         otherwise=[fix("render without EGL: RasterizeCudaContext in nvdiffrast, "
                         "MUJOCO_GL=osmesa in MuJoCo")]),
     rule("missing-library/system-package", Weight.ROOT,
          "OpenCV's own copy of Qt is used, with no display or beside another Qt", """
@@ -119,7 +119,7 @@ RULES = (
          "Qt has no display, or lacks the libraries for one", """
          Could not load the Qt platform plugin "xcb"
          """, "install them", f"{APT} libxcb-cursor0 libxcb-xinerama0 libxkbcommon-x11-0",
-         otherwise=[fix("or draw off screen", "export QT_QPA_PLATFORM=offscreen")],
+         otherwise=[fix("draw off screen", "export QT_QPA_PLATFORM=offscreen")],
          confidence="likely"),
     rule("missing-library/system-package", Weight.CAUSE, "torchaudio has no back end for this file",
          "Couldn't find appropriate backend to handle uri\n No audio I/O backend is available",

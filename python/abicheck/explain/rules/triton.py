@@ -71,7 +71,7 @@ RULES = (
          Unsupported .version {any} current version is
          """, "give Triton the ptxas of a CUDA toolkit that knows this GPU (12.8 for sm_120, 13 "
          "for sm_103, sm_110 and sm_121)", *_TOOLKITS_PTXAS,
-         otherwise=[fix("or upgrade torch, which brings a newer Triton")],
+         otherwise=[fix("upgrade torch, which brings a newer Triton")],
          only_with=f"{IN_TRITON}\n PTXASError\n `ptxas` stderr\n Internal Triton PTX",
          cases=[when("Value 'sm_120\n Value 'sm_100", "upgrade to torch 2.7 or later for CUDA "
                      "12.8, whose Triton (3.3 or later) knows this GPU",
@@ -101,7 +101,7 @@ RULES = (
          "Triton 3.2 removed triton.ops, which bitsandbytes before 0.45.1 imports", """
          No module named 'triton.ops'
          """, "upgrade bitsandbytes", f'{PIP} --no-deps "bitsandbytes>=0.45.1"',
-         otherwise=[fix("or, with torch 2.5, go back to its Triton", f'{PIP} "triton<3.2"')]),
+         otherwise=[fix("with torch 2.5, go back to its Triton", f'{PIP} "triton<3.2"')]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "the installed Triton is not the release that this code was written for", """
          cannot import name '{word}' from 'triton
@@ -126,7 +126,7 @@ RULES = (
          Triton Error [CUDA]: device kernel image is invalid
          """, "give Triton the ptxas of a toolkit no newer than the CUDA that nvidia-smi shows, "
          "and a new cache", *_TOOLKITS_PTXAS, 'export TRITON_CACHE_DIR="$HOME/triton_cache"',
-         otherwise=[fix("or update the driver")], confidence="likely"),
+         otherwise=[fix("update the driver")], confidence="likely"),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this GPU is too old for Triton", """
          too old to be supported by the triton GPU compiler
          Triton only supports devices of CUDA Capability

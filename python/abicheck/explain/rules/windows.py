@@ -31,7 +31,7 @@ _CASES = (
         VC_RUNTIME,
         otherwise=[
             fix(
-                "then replace any older msvcp140.dll and vcruntime140*.dll beside python.exe with "
+                "replace any older msvcp140.dll and vcruntime140*.dll beside python.exe with "
                 r"System32's, and remove Triton's compiled helpers in %USERPROFILE%\.triton\cache"
             )
         ],
@@ -46,7 +46,7 @@ _CASES = (
         r"torch\lib\c10.dll" + "\n c10.dll",
         VC_RUNTIME,
         otherwise=[
-            fix("and import torch before PyQt and others that bring an old msvcp140.dll"),
+            fix("import torch before PyQt and others that bring an old msvcp140.dll"),
             _WHICH_DLL,
         ],
     ),
@@ -97,7 +97,7 @@ RULES = (
          WinError 1114
          initialization routine failed
          """, VC_RUNTIME, cases=_CASES,
-         otherwise=[fix("and import torch before PyQt and others that bring an old msvcp140.dll"),
+         otherwise=[fix("import torch before PyQt and others that bring an old msvcp140.dll"),
                     _WHICH_DLL]),
     rule("windows-dll/not-found", Weight.AFTERMATH, "Windows could not load a DLL", """
          DLL load failed
