@@ -66,7 +66,7 @@ def test_the_installer_is_the_logs_own(explain, platform, start):
 def test_uv_upgrades_only_what_is_named(explain):
     log = "uv pip list\n" + logs.traceback("bitsandbytes/a.py") + logs.absent("libcudart.so.11.0")
     (line,) = explain(log)[0].fix.commands
-    assert line.endswith("python bitsandbytes --upgrade-package bitsandbytes")
+    assert line.endswith("--no-deps bitsandbytes --upgrade-package bitsandbytes")
 
 
 def test_an_environment_that_is_named_after_a_package_blames_nothing(explain):

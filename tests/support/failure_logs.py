@@ -266,6 +266,14 @@ CURES = {
         f"torch==1.8.1 torchvision torchaudio {INDEX}cu111",
     ),
     "a Python from before torch 2": (unsupported(86) + "\n/lib/python3.7/a.py", f"{INDEX}cu117"),
+    "the one FFmpeg that is there": (
+        traceback("torchcodec/a.py") + absent("libavutil.so.60") + absent("libnppicc.so.12"),
+        "nvidia-npp-cu12",
+    ),
+    "a CUDA package beside a CPU torch": (
+        "xFormers can't load C++/CUDA extensions. with CUDA 1201 (you have 2.7.0+cpu)",
+        f"torch==2.7.0 torchvision torchaudio {INDEX}cu128",
+    ),
     "a DLL of a package": (
         traceback("xformers/_cpp_lib.py", site=PORTABLE + r"\Lib\site-packages")
         + "ImportError: DLL load failed while importing _C: The specified procedure"

@@ -32,6 +32,7 @@ _KEPT_FOR_FACTS = 192 << 10
 _BEFORE, _AFTER = 4000, 1200
 # A pasted report often opens with a title that repeats the error.
 _TITLE_LINES = 3
+_FFMPEG = r"(?:@rpath/)?lib(?:av|sw)[a-z]+\."
 _FRAME = rb"\.py(?:,line|:)\d"
 _EXCEPTION = rb"(?:error|exception):|assertionerror"
 # Launchers and importers raise these to pass on what happened elsewhere.
@@ -200,7 +201,11 @@ class Reader:
         if self.load_errors:
             from abicheck.explain.load_findings import meaning
 
-            for error, sighting in self.load_errors.items():
+            # torchcodec tries each release of FFmpeg, and all but one are expected to be absent.
+            others = [e for e in self.load_errors if not re.match(_FFMPEG, e.name)]
+            is_real = any(not self.load_errors[error].in_a_warning for error in others)
+            for error in others if is_real else self.load_errors:
+                sighting = self.load_errors[error]
                 if diagnosis := meaning(error, self.facts):
                     weight, finding = diagnosis
                     weighed.append((remark if sighting.in_a_warning else weight, finding, sighting))

@@ -60,7 +60,7 @@ def _for_torchs_cuda(incident: Incident, package: Recipe, theirs: int | None) ->
     facts, name = incident.facts, package.name
     if name == "bitsandbytes":
         summary = "upgrade bitsandbytes, which then takes the CUDA libraries that torch brings"
-        return fix(summary, install("--upgrade", name)) if theirs == 11 else None
+        return fix(summary, install("--upgrade", "--no-deps", name)) if theirs == 11 else None
     if not package.links_torch:
         # Without torch's CUDA in the log, only a build for an outdated CUDA is surely at fault.
         ours = facts.cuda_major or (12 if theirs != 12 else None)

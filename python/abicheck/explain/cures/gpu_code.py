@@ -61,8 +61,10 @@ def _of_a_package(incident: Incident, package: Recipe) -> Fix | None:
             f"{name}'s wheels have no code for sm_{facts.gpu}: compile it, or use an older release"
         )
     wanted = package.pinned_by or package.for_cuda.get(facts.cuda_major or 12, name)
+    alone = ("--no-deps",) if name == "bitsandbytes" else ()  # It would upgrade an old torch.
     return fix(
-        f"upgrade {name}, whose newer wheels have code for newer GPUs", install("--upgrade", wanted)
+        f"upgrade {name}, whose newer wheels have code for newer GPUs",
+        install("--upgrade", *alone, wanted),
     )
 
 

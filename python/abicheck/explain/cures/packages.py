@@ -37,6 +37,7 @@ USUAL_SUSPECTS = Fix(
     (_PLANNED,),
 )
 _LAST_TORCH_OF_CONSERVATIVE_WHEELS = (2, 7)
+_FIRST_XFORMERS_ON_THE_INDEX = (2, 1)  # This is a release of torch.
 _IN_EVERY_CUDA_TORCH = ("libc10_cuda.so", "libtorch_cuda.so")
 _MOST_RELEASES_TO_GO_BACK_TO = 3
 # These hold the rest of a package, whose compiled part has a distribution of its own.
@@ -65,9 +66,12 @@ def other_variant(incident: Incident) -> Fix | None:
     own = own or USUAL_SUSPECTS
     if library not in _IN_EVERY_CUDA_TORCH:
         return own
-    has_a_cpu_build = package and (package.name in PAIRED_WITH_TORCH or package.cuda_variables)
     cuda = torch_builds.with_cuda(incident)
-    return either(own, cuda) if has_a_cpu_build else either(cuda, own)
+    return either(own, cuda) if package and _has_a_cpu_build(package) else either(cuda, own)
+
+
+def _has_a_cpu_build(package: Recipe) -> bool:
+    return package.name.startswith(("torch", "deepspeed", "vllm")) or bool(package.cuda_variables)
 
 
 def not_built(incident: Incident) -> Fix | Finding | None:
@@ -93,6 +97,8 @@ def not_built(incident: Incident) -> Fix | Finding | None:
 
 def matching_build(incident: Incident, package: Recipe) -> Fix | None:
     facts = incident.facts
+    if "+cpu" in (facts.torch or "") and not _has_a_cpu_build(package):
+        return either(torch_builds.with_cuda(incident), removal(package))
     if package.name in PAIRED_WITH_TORCH or package.releases:
         cure = paired(facts, package)
     elif package.pinned_by:
@@ -132,7 +138,8 @@ def paired(facts: Facts, package: Recipe) -> Fix | None:
         return torch_builds.beside_a_special_torch(facts, name)
     release = torch and (paired_release(name, torch) or package.release_for(torch))
     summary = f"install the {name} that was built for {your_torch(facts)}"
-    index = ("--index-url", steps.TORCHS_INDEX)
+    is_only_on_pypi = name == "xformers" and numbers(torch or "3") < _FIRST_XFORMERS_ON_THE_INDEX
+    index = () if is_only_on_pypi else ("--index-url", steps.TORCHS_INDEX)
     if package.releases:
         if release:
             return fix(summary, install(*AGAIN, name + release))
