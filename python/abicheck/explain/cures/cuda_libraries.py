@@ -50,8 +50,8 @@ def missing(incident: Incident) -> Fix | Finding | None:
     if package is None or (theirs is None and not is_old_cudnn) or (theirs and theirs == ours):
         return wheel
     cure = either(_for_torchs_cuda(incident, package, theirs), wheel)
-    if not (theirs and ours):
-        return cure
+    if not (theirs and ours):  # No build of torch brings some, such as NPP.
+        return cure if comes_with_torch(name) else either(wheel, cure)
     message = f"{package.name} is built for CUDA {theirs}, but torch brings CUDA {ours}"
     return replace(incident.finding, message=f"{message}: it lacks {name}", fix=cure)
 
