@@ -19,9 +19,9 @@ from abicheck.cure.model import Change, Impossible
 from abicheck.cure.search import Search, Wanted
 from abicheck.cure.trial import Trial, is_shown_by_a_preview
 from abicheck.diagnose import local_plan
-from abicheck.diagnose.commands import is_vendor_build
 from abicheck.findings import Finding, Report
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
+from abicheck.knowledge.torch_wheels import is_vendor_build
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.torch.other_release import with_torch
 from abicheck.system.text import listed, numbers

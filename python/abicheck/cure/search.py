@@ -23,6 +23,7 @@ from abicheck.cure.model import Change, Impossible, Release, Say
 from abicheck.cure.trial import Trial
 from abicheck.diagnose import commands
 from abicheck.findings.actions import Install
+from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH, paired_release
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.machine.scene import Scene
@@ -174,7 +175,9 @@ class Search:
         old = owner.version if owner else None
         action = Install(
             (release.url if release in self._from_makers else f"{name}=={release.version}",),
-            origin=None if release in self._from_makers else commands.index_for(release.version),
+            origin=None
+            if release in self._from_makers
+            else torch_wheels.index_for(release.version),
             again=old == release.version,
         )
         size, to_type = self.index.size_of(release), commands.install(runtime, action, owner)
@@ -227,7 +230,7 @@ class Search:
 
     def _torchs_index(self) -> str | None:
         torch = self.scene.installed.distribution("torch")
-        return commands.index_for(torch.version) if torch else None
+        return torch_wheels.index_for(torch.version) if torch else None
 
     def _wheels(self, name: str, reasons: list[str]) -> Iterator[list[Release]]:
         """Yield the wheels of the user's index, then those that are published elsewhere."""
@@ -237,7 +240,7 @@ class Search:
         torch, owner = self.scene.runtime.torch, self.scene.installed.distribution(name)
         origin = self._torchs_index() if name in ("torch", *PAIRED_WITH_TORCH) else None
         recipe, page = recipe_for(name), None
-        if recipe and torch and owner and not commands.is_vendor_build(torch.version):
+        if recipe and torch and owner and not torch_wheels.is_vendor_build(torch.version):
             page = recipe.wheel_page(torch.version, torch.cuda, owner.version)
         try:
             found = self.index.releases(name, origin, page) if origin or page else []

@@ -17,7 +17,6 @@ from abicheck.packages.distribution import Distribution
 from abicheck.system import process, shell
 from abicheck.system.paths import is_within
 
-_TORCH_INDEX = "https://download.pytorch.org/whl/"
 _AGAIN = {"pip": ("--force-reinstall", "--no-cache-dir"), "uv": ("--reinstall", "--no-cache")}
 _CONDAS = ("conda", "mamba", "micromamba")
 
@@ -138,15 +137,3 @@ def system_install(where: Where, debian: list[str], conda: list[str]) -> tuple[s
     if conda_prefix(where):
         return conda_install(where, *conda, channel="conda-forge")
     return install(where, Install(tuple(debian), "system"))
-
-
-def index_for(version: str) -> str | None:
-    """A local label such as +cpu or +cu121 means PyTorch's own index, not PyPI."""
-    label = version.partition("+")[2]
-    return _TORCH_INDEX + label if re.fullmatch(r"cpu|cu\d+|rocm[\d.]+|xpu", label) else None
-
-
-def is_vendor_build(torch_version: str) -> bool:
-    """Whether this is a container's, a nightly or a source build, which no index holds."""
-    public, _, label = torch_version.partition("+")
-    return not public.replace(".", "").isdigit() or bool(label and not index_for(torch_version))

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from abicheck.diagnose import commands
-from abicheck.knowledge import gpus
+from abicheck.knowledge import gpus, torch_wheels
 from abicheck.knowledge.cuda_libraries import build_label
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
 from abicheck.knowledge.torch_index import Release, index_for
@@ -119,7 +118,7 @@ def torch_obstacle(scene: Scene, version: str, label: str | None = None) -> str 
     It is taken in the installed torch's variant, unless `label` names a CUDA build.
     """
     runtime, torch = scene.runtime, scene.runtime.torch
-    if torch and commands.is_vendor_build(torch.version):
+    if torch and torch_wheels.is_vendor_build(torch.version):
         return f"torch {torch.version} is a vendor's or a source build, which no index can restore"
     python = minor_release(runtime.python.version)
     if numbers(version) >= (2,) and not has_wheels(version, numbers(python)[1]):

@@ -22,6 +22,7 @@ from abicheck.findings.actions import (
     set_variable,
     step,
 )
+from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.packages import NOT_BUILT_BY_PIP, paired_release
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.machine.runtime import Runtime
@@ -149,7 +150,7 @@ def restore_torch(scene: Scene) -> Fix | None:
     version, owner = local_plan.torch_to_restore(scene), scene.installed.distribution("torch")
     if version is None:
         return None
-    index = commands.index_for(f"+{local_plan.torch_label(scene)}")
+    index = torch_wheels.index_for(f"+{local_plan.torch_label(scene)}")
     action = Install((f"torch=={version}",), origin=index, with_dependencies=True)
     if owner and owner.installer == "conda":
         action = Install((f"pytorch={version}",), "conda")
@@ -163,7 +164,7 @@ def matching_build(case: Case) -> Fix:
     if not (torch and owner) or from_source.origin_of(owner):
         return rebuild(case)
     release = paired_release(owner.name, torch.version)
-    if not release or commands.is_vendor_build(torch.version):
+    if not release or torch_wheels.is_vendor_build(torch.version):
         return rebuild(case)
     action = _paired(case, owner, release, torch.version.partition("+")[0])
     if action is None or not local_plan.is_admitted(case.scene, owner.name, release):
@@ -186,8 +187,8 @@ def _paired(case: Case, owner: Distribution, release: str, torch: str) -> Instal
         held = [f"pytorch={torch}"] if torchs and torchs.installer == "conda" else []
         return None if is_same and owner.installer == "conda" else Install((spec, *held), "conda")
     version = torchs.version if torchs else case.runtime.torch.version if case.runtime.torch else ""
-    index = commands.index_for(version)
-    if is_same and index == commands.index_for(owner.version):
+    index = torch_wheels.index_for(version)
+    if is_same and index == torch_wheels.index_for(owner.version):
         return None
     if is_same or not torchs:  # A reinstall with dependencies would reinstall torch too.
         return Install((owner.name + release,), origin=index, again=is_same)
@@ -222,9 +223,11 @@ def reinstall(scene: Scene, owner: Distribution) -> Fix:
         if not from_source.is_wheel(origin):
             action = action._replace(build="editable" if owner.editable_project else "release")
         return Fix(f"{summary} from {origin}", commands.install(runtime, action, owner))
-    index = commands.index_for(owner.version) if owner.name.startswith("torch") else None
+    index = torch_wheels.index_for(owner.version) if owner.name.startswith("torch") else None
     vendors = (
-        owner.name == "torch" and runtime.torch and commands.is_vendor_build(runtime.torch.version)
+        owner.name == "torch"
+        and runtime.torch
+        and torch_wheels.is_vendor_build(runtime.torch.version)
     )
     if vendors or ("+" in owner.version and not index):
         return Fix(f"{summary} {owner.version} from where it came; PyPI does not have that build")

@@ -12,6 +12,7 @@ from abicheck.diagnose import commands, remedies, triton_ptxas
 from abicheck.diagnose import toolchain as checks
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import Install, set_variable
+from abicheck.knowledge import torch_wheels
 from abicheck.knowledge import triton as known
 from abicheck.machine import cluster, toolchain
 from abicheck.machine.runtime import Runtime
@@ -65,7 +66,7 @@ def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
     elif name != ours.name or "+" in version:
         fix = Fix(f"uninstall {ours.name}, and install {name} {version} from where torch came")
     else:
-        index = commands.index_for(torch.version) if name.endswith("rocm") else None
+        index = torch_wheels.index_for(torch.version) if name.endswith("rocm") else None
         action = Install((name + operator + version,), origin=index)
         fix = remedies.change(scene, f"install Triton {wanted}", action, ours)
     yield Finding(

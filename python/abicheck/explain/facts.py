@@ -114,9 +114,12 @@ _MOST_TRIES = 200
 class Facts:
     def __init__(self, text: str) -> None:
         self._text = text
+        self._shown: dict[str, bool] = {}
 
     def shows(self, pattern: str) -> bool:
-        return re.search(pattern, self._text) is not None
+        if pattern not in self._shown:
+            self._shown[pattern] = re.search(pattern, self._text) is not None
+        return self._shown[pattern]
 
     def first(self, *patterns: str) -> str | None:
         """Return what the first pattern to match has captured, with a dot between its groups."""

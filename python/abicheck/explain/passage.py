@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from abicheck.binary import native
 from abicheck.explain.source import readable
 from abicheck.explain.tidy import Piece
 
@@ -40,8 +41,8 @@ def _parts(phrase: str) -> list[bytes]:
 
 
 @cache
-def _longest_parts(phrases: tuple[str, ...]) -> list[tuple[str, bytes]]:
-    return [(phrase, max(_parts(phrase), key=len)) for phrase in phrases]
+def _longest_parts(phrases: tuple[str, ...]) -> list[bytes]:
+    return [max(_parts(phrase), key=len) for phrase in phrases]
 
 
 class Passage:
@@ -56,7 +57,10 @@ class Passage:
 
     def may_hold(self, phrases: tuple[str, ...]) -> set[str]:
         """Return the few of many phrases that are worth a `find`."""
-        return {phrase for phrase, part in _longest_parts(phrases) if part in self._text}
+        parts = _longest_parts(phrases)
+        if native.core:
+            return {phrases[at] for at in native.core.occurring(self._text, parts)}
+        return {phrase for phrase, part in zip(phrases, parts, strict=True) if part in self._text}
 
     def find(self, phrase: str) -> Iterator[Span]:
         parts = _parts(phrase)

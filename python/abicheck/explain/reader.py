@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -28,6 +28,7 @@ _MOST_LOAD_ERRORS = 50
 _MOST_FINDINGS = 4
 # Facts are sought in this many bytes of the lines that were read, at each end of the log.
 _KEPT_FOR_FACTS = 192 << 10
+_MOST_LINES_OF_A_KIND = 8
 # A cure sees this many characters before an error, and after it.
 _BEFORE, _AFTER = 4000, 1200
 # A pasted report often opens with a title that repeats the error.
@@ -129,7 +130,12 @@ class Reader:
         self._read_ending(passage)
 
     def _keep_for_facts(self, pieces: list[tidy.Piece]) -> None:
+        # The steps of a run differ only in digits, and would make every search for a fact slow.
+        kinds = Counter[bytes]()
         for piece in pieces:
+            kinds[kind := piece.text.translate(None, b"0123456789")] += 1
+            if kinds[kind] > _MOST_LINES_OF_A_KIND:
+                continue
             if self._room_at_start > 0:
                 self._first_lines.append(piece.text)
                 self._room_at_start -= len(piece.text)

@@ -10,11 +10,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from abicheck.diagnose.commands import index_for
 from abicheck.explain.facts import Facts
 from abicheck.findings import Fix
 from abicheck.findings.actions import reworded
 from abicheck.knowledge.cuda_libraries import build_label
+from abicheck.knowledge.torch_wheels import index_for
 from abicheck.system.text import minor_release, numbers
 
 

@@ -8,6 +8,7 @@ from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.symbols import is_torch_library, library_stem
 from abicheck.system.text import numbers
 
+TORCH_INDEX = "https://download.pytorch.org/whl/"
 # For each minor release of Python 3, the first and last minor of torch 2 that has wheels for it.
 _TORCH_MINORS_BY_PYTHON = {8: (0, 4), 9: (0, 8), 12: (2, 999), 13: (5, 999), 14: (9, 999)}
 _CUDA_NOT_INSTALLED_WITH_TORCH = ("nvjpeg", "npp")
@@ -35,3 +36,15 @@ def comes_with_torch(library: str) -> bool:
 def is_stable_symbol(symbol: str) -> bool:
     """torch's stable ABI is its C shim; all that it exports from C++ may change."""
     return symbol.startswith(("aoti_torch_", "torch_"))
+
+
+def index_for(version: str) -> str | None:
+    """A local label such as +cpu or +cu121 means PyTorch's own index, not PyPI."""
+    label = version.partition("+")[2]
+    return TORCH_INDEX + label if re.fullmatch(r"cpu|cu\d+|rocm[\d.]+|xpu", label) else None
+
+
+def is_vendor_build(torch_version: str) -> bool:
+    """Whether this is a container's, a nightly or a source build, which no index holds."""
+    public, _, label = torch_version.partition("+")
+    return not public.replace(".", "").isdigit() or bool(label and not index_for(torch_version))

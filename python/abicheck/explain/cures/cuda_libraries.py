@@ -136,8 +136,8 @@ def mixed_versions(incident: Incident) -> Fix | None:
         return None
     if "torch_extensions" in incident.file and ", version" not in incident.line:
         summary = "point CUDA_HOME at a toolkit of torch's CUDA version, and have it built again"
-        again = joined(["abicheck", "repair", incident.file.rpartition("/")[0]])
-        return either(fix(summary, again), toolchain.toolkit(facts))
+        rebuild = joined(["abicheck", "repair", incident.file.rpartition("/")[0]])
+        return either(fix(summary, rebuild), toolchain.toolkit(facts))
     if any(symbol.startswith("__cuda") for symbol in incident.finding.symbols):
         # nvcc itself emits these calls, so a newer one compiled the file than torch's CUDA.
         package = incident.package

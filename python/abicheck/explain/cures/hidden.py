@@ -22,8 +22,9 @@ _LEFT_BEHIND = (
 def missing_module(incident: Incident) -> Fix | None:
     facts, own = incident.facts, incident.finding.fix
     absent = re.search(r"No module named '?(\w+)(?![\w.])", incident.line)
-    package = recipe_for(absent[1]) if absent else None
-    if package is None or (own and own.commands) or absent[1] not in package.modules[:1]:
+    module = absent[1] if absent else ""
+    package = recipe_for(module)
+    if package is None or (own and own.commands) or module not in package.modules[:1]:
         return None
     if package.on_windows and facts.system == "win32":
         return Fix(f"{package.name} has no wheel of its own for Windows: {package.on_windows}")

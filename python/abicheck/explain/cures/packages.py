@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from abicheck.diagnose.commands import is_vendor_build
 from abicheck.explain.cures import steps, torch_builds
 from abicheck.explain.cures.steps import AGAIN, either, fix, install, uninstall, your_torch
 from abicheck.explain.facts import Facts
@@ -15,8 +14,7 @@ from abicheck.findings import Finding, Fix
 from abicheck.knowledge.cuda_libraries import build_label
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH, paired_release
 from abicheck.knowledge.recipes import Recipe
-from abicheck.knowledge.torch_index import index_for
-from abicheck.packages.torch.torch_release import minors
+from abicheck.knowledge.torch_wheels import is_vendor_build
 from abicheck.system.text import listed, minor_release, numbers
 
 _FROM_SOURCE = ("--no-build-isolation", *AGAIN)
@@ -282,11 +280,13 @@ def rebuild_unknown(incident: Incident, *first: str) -> Fix:
 
 def _its_own_torch(incident: Incident) -> Fix | None:
     """Offer the torch that the binary was built for, if its symbol leaves few to choose from."""
+    from abicheck.knowledge.torch_index import index_for
+
     index, symbols = index_for("linux", "x86_64"), incident.finding.symbols
     if index is None or not symbols or incident.facts.system in ("win32", "darwin"):
         return None
     releases = index.exporting(symbols)
-    if not 0 < len(minors(releases)) <= _MOST_RELEASES_TO_GO_BACK_TO:
+    if not 0 < len({release.minor for release in releases}) <= _MOST_RELEASES_TO_GO_BACK_TO:
         return None
     version = releases[-1].version
     if releases[-1] == index.releases[-1] or (incident.facts.torch or "").startswith(version):

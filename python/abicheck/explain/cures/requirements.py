@@ -11,11 +11,12 @@ from abicheck.explain.variables import build_of
 from abicheck.findings import Fix
 from abicheck.findings.actions import reworded
 from abicheck.knowledge import gpus
+from abicheck.knowledge.torch_wheels import TORCH_INDEX
 
 _TORCH_FAMILY = r"(torch|torchvision|torchaudio)([<>=].*)?"
 _KEEP_THE_BUILD = (
     ". On Windows PyPI's torch has no CUDA, so add the --index-url that yours came from, such as "
-    f"{steps.TORCH_INDEX}cu128"
+    f"{TORCH_INDEX}cu128"
 )
 
 
@@ -27,7 +28,7 @@ def fitted(fix: Fix, facts: Facts) -> Fix:
         label = _index_label(words, facts) if _changes_torch(words) else ""
         if label is None and facts.system == "win32":
             summary += _KEEP_THE_BUILD
-        commands.append(f"{command} --index-url {steps.TORCH_INDEX}{label}" if label else command)
+        commands.append(f"{command} --index-url {TORCH_INDEX}{label}" if label else command)
     others = tuple(fitted(other, facts) for other in fix.alternatives)
     return Fix(reworded(fix.summary, summary), tuple(commands), others)
 

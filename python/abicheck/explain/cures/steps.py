@@ -9,9 +9,9 @@ from __future__ import annotations
 from abicheck.explain.facts import Facts
 from abicheck.explain.spelling import joined
 from abicheck.findings import Fix
+from abicheck.knowledge.torch_wheels import TORCH_INDEX
 from abicheck.system import shell
 
-TORCH_INDEX = "https://download.pytorch.org/whl/"
 TORCHS_INDEX = TORCH_INDEX + "${INDEX}"
 # Replace the package even at the same version, take nothing from a cache, and leave torch alone.
 AGAIN = ("--force-reinstall", "--no-deps", "--no-cache-dir")

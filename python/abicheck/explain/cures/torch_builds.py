@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from abicheck.diagnose.commands import index_for
-from abicheck.explain.cures.steps import AGAIN, TORCH_INDEX, either, export, fix, install, uninstall
+from abicheck.explain.cures.steps import AGAIN, either, export, fix, install, uninstall
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
 from abicheck.explain.variables import build_of, release_of
 from abicheck.findings import Fix
 from abicheck.knowledge import gpus
-from abicheck.knowledge.torch_wheels import has_wheels
+from abicheck.knowledge.torch_wheels import TORCH_INDEX, has_wheels, index_for
 from abicheck.system.text import numbers
 
 _FAMILY = ("torch", "torchvision", "torchaudio")

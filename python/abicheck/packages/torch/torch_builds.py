@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from abicheck.diagnose import commands, local_plan, remedies
+from abicheck.diagnose import local_plan, remedies
 from abicheck.findings import Fix
 from abicheck.findings.actions import Install
-from abicheck.knowledge import gpus
+from abicheck.knowledge import gpus, torch_wheels
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
 from abicheck.machine.scene import Scene
 from abicheck.system.text import numbers
@@ -18,7 +18,7 @@ def suitable_torch(scene: Scene) -> Fix:
     wanted = [gpus.number_of(gpu.architecture) for gpu in runtime.gpus]
     python = numbers(runtime.python.version)[1]
     build = gpus.torch_build_for(wanted, runtime.cuda_driver, runtime.platform.system, python)
-    if runtime.torch and commands.is_vendor_build(runtime.torch.version):
+    if runtime.torch and torch_wheels.is_vendor_build(runtime.torch.version):
         return Fix("get a build for this machine from where this torch came; no index has it")
     if build is None or (runtime.torch and runtime.torch.version.endswith(build.label)):
         return Fix("build torch from source for this GPU, with a CUDA that the driver supports")
@@ -33,7 +33,7 @@ def suitable_torch(scene: Scene) -> Fix:
         lacking = f"the {build.label} index lacks torch {exact}"
         return Fix(f"upgrade the packages that pin torch, and then torch: {lacking}")
     names = ["torch" + ",".join(bounds), *filter(scene.installed.distribution, _BUILT_WITH_TORCH)]
-    index = commands.index_for(f"+{build.label}")
+    index = torch_wheels.index_for(f"+{build.label}")
     action = Install(tuple(names), origin=index, again=True, with_dependencies=True)
     summary = f"install PyTorch's {'' if bounds else 'newest '}{build.label} build"
     return remedies.change(scene, summary, action, owner)

@@ -8,6 +8,7 @@ from abicheck.diagnose import commands, local_plan, remedies
 from abicheck.diagnose.case import Case
 from abicheck.findings import Fix
 from abicheck.findings.actions import Install
+from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH, paired_release
 from abicheck.knowledge.symbols import CHECK_FAIL, accelerator_in
 from abicheck.knowledge.torch_index import Release
@@ -31,7 +32,7 @@ def for_mismatch(case: Case, releases: Sequence[Release]) -> Fix:
 
 def _for_this_torch(case: Case) -> Fix:
     fix, torch, owner = remedies.matching_build(case), case.runtime.torch, case.target.distribution
-    if not (torch and owner) or commands.is_vendor_build(torch.version):
+    if not (torch and owner) or torch_wheels.is_vendor_build(torch.version):
         return fix
     if paired_release(owner.name, torch.version) or owner.direct_url or owner.installer == "conda":
         return fix
@@ -90,7 +91,7 @@ def _fitting_torch(case: Case, releases: Sequence[Release]) -> Fix | None:
         return None
     action = Install(
         (f"torch=={version}", *(name + paired for name, paired in companions.items())),
-        origin=commands.index_for(f"+{label}"),
+        origin=torch_wheels.index_for(f"+{label}"),
         again=version == ours,  # With the same number, only a reinstall changes the variant.
         with_dependencies=True,
     )
