@@ -246,3 +246,14 @@ def test_the_loader_itself_is_never_searched_for(tmp_path, bad, loads):
     name = {"x86_64": "ld-linux-x86-64.so.2", "aarch64": "ld-linux-aarch64.so.1"}
     library(bad / name[platform.machine()])
     assert loads(library(tmp_path / "top.so", uses("__tls_get_addr")), LD_LIBRARY_PATH=bad)
+
+
+@slow
+def test_a_library_inherits_anew_from_each_module_above_it(tmp_path, user, good, bad, verdicts):
+    # The modules have one name, so their RPATHs go by one name too.
+    middle = user("libmiddle.so", rpath="/nowhere")
+    modules = [
+        library(tmp_path / str(number) / "top.so", needs=[middle], rpath=f"{tmp_path}:{folder}")
+        for number, folder in enumerate([good, bad, good])
+    ]
+    assert verdicts(modules) == [True, False, True]
