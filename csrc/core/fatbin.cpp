@@ -41,8 +41,8 @@ class Window {
       const uint64_t wanted = at - last_ <= kShortStep ? kLongRead : kShortRead;
       start_ = at;
       const uint64_t length = std::min(std::max(wanted, size), reader_.file().size - at);
-      reader_.copy_uncached({at, length}, buffer_);
-      bytes_ = {buffer_, length};
+      reader_.copy_uncached({at, length}, buffer_.get());
+      bytes_ = {buffer_.get(), length};
     }
     last_ = at;
     return bytes_.substr(at - start_, size);
@@ -60,7 +60,7 @@ class Window {
 
   Reader& reader_;
   uint64_t start_ = 0, last_ = 0, reads_ = 0;
-  char buffer_[kLongRead];
+  std::unique_ptr<char[]> buffer_{new char[kLongRead]};
   std::string_view bytes_;
 };
 
