@@ -25,7 +25,8 @@ examples:
   abicheck scan ~/.cache/torch_extensions     why does my DeepSpeed op not load?
   abicheck scan                               check this environment's caches and packages
   abicheck explain train.log                  what does this error mean?
-  abicheck repair                             rebuild the cache entries that are broken
+  abicheck repair --packages                  cure installed packages that do not fit
+  abicheck repair                             repair the cache entries that are broken
   abicheck run -- deepspeed train.py          repair them as a job loads them
   abicheck probe                              do kernels, copies and NCCL work here?
   abicheck doctor --format markdown           all of it, for a bug report

@@ -1,4 +1,4 @@
-"""scan, check the toolchain and probe, in one report that is safe to paste"""
+"""scan, check the toolchain and probe, in one report with personal names masked"""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ examples:
   abicheck doctor
   abicheck doctor --format markdown > report.md       for a bug report
 
-Home folders and this machine's name are masked in every format.
+Home folders, your user name and this machine's name are masked in every format. Other names
+stay, so read the report before you post it.
 """
 
-configure = probe.configure
+configure = probe.add_checks
 
 
 def execute(options: argparse.Namespace) -> int:

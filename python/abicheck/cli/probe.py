@@ -20,19 +20,24 @@ examples:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--join",
+        action=argparse.BooleanOptionalAction,
+        help="wait up to --timeout for the ranks that RANK and WORLD_SIZE describe, and make one "
+        "report (default: only if a launcher started this process)",
+    )
+    add_checks(parser)
+
+
+def add_checks(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `doctor` shares. It always reports on one machine alone."""
     parser.add_argument("--require-gpu", action="store_true", help="fail if there is no GPU")
     parser.add_argument(
         "--timeout",
         type=_seconds,
         default=60,
         metavar="SECONDS",
-        help="the time limit of each check, and for ranks to join (default: 60)",
-    )
-    parser.add_argument(
-        "--join",
-        action=argparse.BooleanOptionalAction,
-        help="make one report with the ranks that RANK and WORLD_SIZE describe "
-        "(default: only if a launcher started this process)",
+        help="the time limit of each check (default: 60)",
     )
     # DeepSpeed and torch.distributed.launch pass this, and set LOCAL_RANK to the same number.
     parser.add_argument("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)

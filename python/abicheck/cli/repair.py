@@ -1,4 +1,4 @@
-"""rebuild broken cache entries, or cure installed packages, verified and undoably"""
+"""repair broken build caches, or cure installed packages; --undo takes either back"""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ examples:
   abicheck repair ~/.cache/torch_extensions --dry-run
   abicheck repair --undo                      put this interpreter's old files back
   abicheck repair --packages --dry-run        which releases would cure this environment?
+  abicheck repair --packages                  install those, and verify the result
   abicheck repair --source ~/bitsandbytes     build its library for this CUDA and GPU
 """
 
@@ -25,7 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a cache or one entry (default: the interpreter's caches)",
     )
     parser.add_argument("--dry-run", action="store_true", help="show the plan and its commands")
-    parser.add_argument("--undo", action="store_true", help="restore what the last repair replaced")
+    parser.add_argument(
+        "--undo", action="store_true", help="put back what the latest repair replaced"
+    )
     parser.add_argument(
         "--break-locks", action="store_true", help="also free locks that cannot be proved dead"
     )

@@ -1,4 +1,4 @@
-"""run a command with the hook installed in each Python process that it starts"""
+"""run a job, repair its build caches as it loads from them, and explain its failures"""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ examples:
   abicheck run -- deepspeed train.py --deepspeed ds_config.json
   abicheck run -- torchrun --nproc-per-node 8 train.py
   ABICHECK=check abicheck run -- python train.py      diagnose, but write nothing
+
+This puts the hook, a small part of abicheck, into each Python process that the command starts.
+If the job dies of SIGBUS, SIGILL or SIGSEGV, the caches are scanned. The exit status is the job's.
 """
 
 
