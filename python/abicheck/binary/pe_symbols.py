@@ -1,8 +1,9 @@
 """A PE file's import and export tables (Microsoft's "PE Format", .idata and .edata).
 
 They are read directly. pefile builds several objects for each entry, which for torch_cpu.dll takes
-most of a scan's time (docs/windows.md), and even with its limits raised it drops damaged entries
-in silence. The tests check that both readers agree on undamaged files.
+most of a scan's time. With its default limits it cuts that file's tables short without an error,
+and even with them raised it drops damaged entries in silence. The tests check that both readers
+agree on undamaged files.
 """
 
 from __future__ import annotations

@@ -75,7 +75,7 @@ CODES = {
     "driver/container": Code("A log shows a container that was not given the GPU, or a part of its driver.", "Set up NVIDIA's container toolkit, or ask for the missing capability."),
     "driver/stub": Code("The `libcuda` that loads is the toolkit's stub (error 34).", "Take `stubs` out of `LD_LIBRARY_PATH`."),
     "driver/too-old-for-runtime": Code("A CUDA call was refused for the driver's age, or its absence (errors 35, 36, 200).", "Update the driver, or use builds for an older CUDA."),
-    "driver/device-busy": Code("The GPU is held by another process, or needs a reset (error 46). In `probe` a note, where [another job has the GPU](probe.md#gpus-that-are-shared-split-or-mixed).", "`nvidia-smi`"),
+    "driver/device-busy": Code("The GPU is held by another process, or needs a reset (error 46). In `probe` a note, where [another job has the GPU](gpu.md#gpus-that-are-shared-split-or-mixed).", "`nvidia-smi`"),
     "driver/no-device": Code("The driver sees no GPU (error 100). In `probe` a note, unless `--require-gpu`.", "Check `CUDA_VISIBLE_DEVICES`."),
     "driver/mismatched-parts": Code("The driver's libraries and kernel module do not belong together (errors 221, 803).", "Reboot, or reinstall the driver."),
     "driver/ptx-too-new": Code("The only code for this GPU is PTX that the driver is too old to compile (error 222).", "Update the driver, or rebuild for this GPU.", cure="recompile", lacks_gpu_code=True),
@@ -163,7 +163,7 @@ CODES = {
     "wrong-platform/broken-link": Code("A symlink that leads nowhere, or in a circle.", "Reinstall or rebuild.", cure="recompile"),
     "wrong-platform/not-a-library": Code("A program or an object file.", "Reinstall or rebuild.", cure="recompile"),
     "wrong-platform/not-a-binary": Code("Text, a linker script, an archive, a special file or a Git LFS pointer.", "Reinstall or rebuild, or `git lfs pull`.", cure="recompile", windows_error=193),
-    "wrong-platform/over-limit": Code("It, or a library that it needs, is over a [limit](limits.md), so it was not checked.", "None.", "note"),
+    "wrong-platform/over-limit": Code("It, or a library that it needs, is over a [limit](limits.md#limits-on-input), so it was not checked.", "None.", "note"),
     "wrong-platform/unreadable": Code("A file or folder could not be read, so it was not checked.", "Scan as a user who can read it.", "warning"),
     "wrong-platform/not-modelled": Code("There is no model of this system's loader, so the status is `unknown`.", "None.", "note"),
 
@@ -198,7 +198,7 @@ CODES = {
     "packaging/library-out-of-reach": Code("A bundled library is on no RPATH, and no Python source names it.", "Add its folder, relative to `$ORIGIN`.", "warning"),
     "packaging/build-rpath": Code("Its RPATH names a folder of the build machine.", "Keep only `$ORIGIN` paths.", "warning"),
     "packaging/damaged-binary": Code("A binary or its GPU code is cut off or corrupt. A warning for a file that is only named like one, unless another binary needs it.", "Rebuild it, or leave it out."),
-    "packaging/not-judged": Code("The wheel is for neither Linux nor Windows, or the binary is over a [limit](limits.md).", "None.", "note"),
+    "packaging/not-judged": Code("The wheel is for neither Linux nor Windows, or the binary is over a [limit](limits.md#limits-on-input).", "None.", "note"),
 
     "cuda-runtime/invalid-argument": Code("CUDA error 1: often too much shared memory for this GPU, or a bad copy.", "`CUDA_LAUNCH_BLOCKING=1`, `abicheck probe`"),
     "cuda-runtime/initialization": Code("CUDA error 3, most often after a fork.", "Start workers with spawn."),
@@ -221,7 +221,7 @@ CODES = {
     "cuda-runtime/memcpy-not-checked": Code("What could not be told, and why.", "Pass tensors.", "note"),
     "cuda-runtime/library-call": Code("A log shows a failed call into cuBLAS, cuDNN or their kin.", "Rule out mixed libraries, then `CUDA_LAUNCH_BLOCKING=1`."),
 
-    "gpu-arch/no-kernel-image": Code("It has [no code for the GPU](gpu.md#rules), or a launch found none (errors 98, 209, 218).", "`abicheck scan` names the binary; rebuild it, or install a build for that GPU.", cure="recompile", lacks_gpu_code=True),
+    "gpu-arch/no-kernel-image": Code("It has [no code for the GPU](gpu.md#what-runs-where), or a launch found none (errors 98, 209, 218).", "`abicheck scan` names the binary; rebuild it, or install a build for that GPU.", cure="recompile", lacks_gpu_code=True),
     "gpu-arch/some-kernels-missing": Code("A part of it, or a lesser library of torch, has no code for the GPU.", "Rebuild it for that GPU.", "warning", cure="recompile"),
     "gpu-arch/unsupported-feature": Code("A log shows a kernel or data type that does not suit this GPU, however it is built.", "Choose the implementation or type that is named."),
     "gpu-arch/no-rocm-code": Code("A log shows a ROCm build with no code for this AMD GPU.", "Install a build for its gfx target, or name a close one in `HSA_OVERRIDE_GFX_VERSION`."),
@@ -229,7 +229,7 @@ CODES = {
     "gpu-arch/corrupt-fat-binary": Code("The headers of its GPU code are damaged. A warning on a machine with no driver.", "Reinstall or rebuild it.", cure="recompile"),
     "gpu-arch/ranks-differ": Code("Some ranks have another GPU.", "Make the machines alike, or keep their caches apart.", "warning"),
 
-    "bitsandbytes-setup/no-library": Code("The library that it [picks](bitsandbytes.md) is absent, or it refuses the override. A warning where no GPU would be used.", "Set or clear `BNB_CUDA_VERSION`, or install a release that ships the library."),
+    "bitsandbytes-setup/no-library": Code("The library that it [picks](packages.md#bitsandbytes) is absent, or it refuses the override. A warning where no GPU would be used.", "Set or clear `BNB_CUDA_VERSION`, or install a release that ships the library."),
     "bitsandbytes-setup/cpu-library": Code("It ends up on CPU code beside a GPU. A warning where torch cannot use that GPU either.", "Set or clear `BNB_CUDA_VERSION`, or install another release; reinstall it if the CPU library was copied over a CUDA one."),
     "bitsandbytes-setup/no-dll": Code("A release before 0.43, which holds only Linux libraries, is installed on Windows.", "Install a newer one."),
     "bitsandbytes-setup/missing-export": Code("Its library lacks a function that it looks up on import.", "Reinstall it."),

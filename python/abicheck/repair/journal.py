@@ -1,4 +1,4 @@
-"""What each repair replaced, kept so that it can be put back. docs/repair.md has the format."""
+"""What each repair replaced, kept so that it can be put back. docs/api.md has the format."""
 
 from __future__ import annotations
 

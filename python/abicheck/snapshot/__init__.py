@@ -1,1 +1,1 @@
-"""A runtime saved to a file, and scans against one. docs/snapshots.md describes the format."""
+"""A runtime saved to a file, and scans against one. docs/api.md describes the format."""
