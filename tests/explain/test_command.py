@@ -88,5 +88,5 @@ def test_what_is_no_log_gets_a_clear_message(tmp_path, data, said):
 
 
 def test_a_hostile_path_stays_one_argument(explain):
-    (finding,) = explain("ImportError: /a/$x;y&z.so: undefined symbol: gone")
-    assert finding.fix.alternatives[-1].commands == ("abicheck scan '/a/$x;y&z.so'",)
+    (finding,) = explain("ImportError: /a;y/$x&z.so: undefined symbol: gone")
+    assert finding.fix.alternatives[-1].commands == ("abicheck scan '/a;y/$x&z.so'",)

@@ -94,6 +94,7 @@ def resolved(requirements, *options):
 
 def releases_on_pypi(name):
     command = [sys.executable, "-m", "pip", "index", "versions", name]
+    command += ["--platform", "win_amd64"] if name.endswith("-windows") else []
     listing = subprocess.check_output([*command, "--ignore-requires-python"], text=True)
     return re.search("Available versions: (.*)", listing)[1].split(", ")
 

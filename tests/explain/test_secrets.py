@@ -113,6 +113,7 @@ def test_no_format_repeats_one(tmp_path, form):
             "b.so: cannot open shared object file",
         ),
         ("k=x,/a/b.so: undefined symbol: f x", "/a/b.so: undefined symbol: f"),
+        ("/hooks/x;b.so: undefined symbol: f", "b.so: undefined symbol: f"),
         ("https://x@y/b.so: undefined symbol: f", "b.so: undefined symbol: f"),
         ("k=x/y\nb.so: cannot open shared object file", "b.so: cannot open shared object file"),
         ("KeyError: 'x'", "KeyError"),

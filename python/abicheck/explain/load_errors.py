@@ -55,6 +55,8 @@ def _without_leading_text(word: str) -> str:
     if re.match(r"[A-Za-z]:[\\/](?!/)", word):
         return word
     word = re.split(rf"{_DELIMITER}(?=/(?!/)|lib)", word)[-1]
+    # A folder's name may hold these, but in a file's own name they are the end of other text.
+    word = re.split(r"[;,](?=[^/]*$)", word)[-1]
     if "://" in word:
         word = word.rpartition("/")[2]
     return word if re.match(_PATH_START, word) else re.split(rf"{_DELIMITER}|@", word)[-1]
