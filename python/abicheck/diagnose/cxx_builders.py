@@ -11,13 +11,14 @@ from abicheck.diagnose import toolchain as checks
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import prepend_to_variable, set_variable
 from abicheck.knowledge import gpus
+from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.knowledge.jit_compilers import FLASHINFER_OLDEST_CUDA, FLASHINFER_PREBUILT
 from abicheck.knowledge.triton import cuda_knows, first_cuda_for
 from abicheck.machine import toolchain
 from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
 from abicheck.machine.toolchain import Nvcc
-from abicheck.system import process
+from abicheck.system import process, shell
 from abicheck.system.paths import names_in
 from abicheck.system.text import listed, numbers
 
@@ -151,7 +152,7 @@ def _flashinfer_libraries(runtime: Runtime, home: str, nvcc: Nvcc) -> Iterator[F
         driver = os.path.dirname(runtime.libcuda)
         fix = _on_library_path("libcuda.so", [*toolchain.library_folders(nvcc.home), driver])
         if fix is None:
-            folder, steps = checks.link_to_driver(runtime, "libcuda.so")
+            folder, steps = link_to_driver(runtime, "libcuda.so")
             steps += (prepend_to_variable("LIBRARY_PATH", folder),)
             fix = Fix("give the driver's library that name, in a folder of your own", steps)
         yield Finding(
@@ -166,3 +167,16 @@ def _on_library_path(name: str, folders: Sequence[str]) -> Fix | None:
     holder = next((f for f in folders if os.path.exists(os.path.join(f, name))), None)
     summary = "let the linker see the copy on this machine"
     return Fix(summary, (prepend_to_variable("LIBRARY_PATH", holder),)) if holder else None
+
+
+def link_to_driver(runtime: Runtime, name: str) -> tuple[str, tuple[str, ...]]:
+    """Return a folder of the user's, and the commands that make the driver's library `name` there.
+
+    The link goes to the soname where it can, since that outlasts an upgrade of the driver.
+    """
+    driver = runtime.libcuda or ""
+    soname = os.path.join(os.path.dirname(driver), DRIVER_SONAME)
+    target = soname if os.path.exists(soname) else driver
+    folder = os.path.expanduser("~/.local/lib/libcuda-link")
+    link = shell.command("ln", "-sf", target, os.path.join(folder, name))
+    return folder, (shell.command("mkdir", "-p", folder), link)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,7 +15,6 @@ from abicheck.findings.actions import (
     set_variable,
 )
 from abicheck.knowledge import gcc
-from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.machine import toolchain
 from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
@@ -238,19 +236,6 @@ def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
         fix = Fix(f"install GCC {limit}, and set CC to its gcc", steps)
     message = f"nvcc {nvcc.version} takes GCC {limit} at most, but would be given {host}"
     yield Finding("toolchain/host-compiler-too-new", message, "warning", fix=fix)
-
-
-def link_to_driver(runtime: Runtime, name: str) -> tuple[str, tuple[str, ...]]:
-    """Return a folder of the user's, and the commands that make the driver's library `name` there.
-
-    The link goes to the soname where it can, since that outlasts an upgrade of the driver.
-    """
-    driver = runtime.libcuda or ""
-    soname = os.path.join(os.path.dirname(driver), DRIVER_SONAME)
-    target = soname if os.path.exists(soname) else driver
-    folder = os.path.expanduser("~/.local/lib/libcuda-link")
-    link = shell.command("ln", "-sf", target, os.path.join(folder, name))
-    return folder, (shell.command("mkdir", "-p", folder), link)
 
 
 def toolkit(runtime: Runtime, cuda: str, least: tuple[int, ...] = ()) -> Fix:

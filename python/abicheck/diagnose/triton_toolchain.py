@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from abicheck import caches
 from abicheck.diagnose import commands, remedies, triton_ptxas
 from abicheck.diagnose import toolchain as checks
+from abicheck.diagnose.cxx_builders import link_to_driver
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import Install, set_variable
 from abicheck.knowledge import torch_wheels
@@ -146,7 +147,7 @@ def _libcuda(triton: Triton, driver: str) -> Iterator[Finding]:
     elif os.path.exists(os.path.join(home, name)):
         fix = Fix("tell Triton where it is", (set_variable("TRITON_LIBCUDA_PATH", home),))
     else:
-        folder, steps = checks.link_to_driver(runtime, name)
+        folder, steps = link_to_driver(runtime, name)
         steps += (set_variable("TRITON_LIBCUDA_PATH", folder),)
         fix = Fix("give the driver's library that name, in a folder of your own", steps)
     yield Finding("toolchain/no-libcuda", message, "warning", (Evidence("driver", driver),), fix)

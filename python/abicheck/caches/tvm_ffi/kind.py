@@ -28,10 +28,10 @@ class TvmFfi(CacheKind):
 
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
         """A module may be built in any folder, so it is known by the flags in its build.ninja."""
-        for folder in dict.fromkeys([*found.build_folders, *map(os.path.dirname, found.binaries)]):
-            # Most folders of a scan are a package's, and are not worth a question to the disk.
-            may_be_built = folder in found.build_folders or not found.folders
-            if may_be_built and "tvm_ffi" in scene.files.text(os.path.join(folder, "build.ninja")):
+        walked = set(found.folders)
+        named = (folder for folder in map(os.path.dirname, found.binaries) if folder not in walked)
+        for folder in dict.fromkeys([*found.build_folders, *named]):
+            if "tvm_ffi" in scene.files.text(os.path.join(folder, "build.ninja")):
                 from abicheck.caches.tvm_ffi.entries import read_entry
 
                 yield from filter(None, [read_entry(folder, scene)])
