@@ -67,7 +67,7 @@ def test_a_compiler_that_is_too_new(python, gcc14, tmp_path):
     hooked = succeeded(user.job(hook=True))
     assert (hooked.stdout, len(announced(hooked))) == ("result 21 True\n", 1)
     assert repairs(user.check("repair", "--undo")) == [("undo", "done")]
-    assert "GLIBCXX_3.4.32" in user.job().stderr
+    assert "CXXABI_1.3.15" in user.job().stderr
     assert repairs(user.check("repair")) == [("relink", "done")]
     assert succeeded(user.job()).stdout == hooked.stdout
 

@@ -7,9 +7,9 @@ sys.modules["torch"] = None  # tvm-ffi would import it, and has no need of it he
 import tvm_ffi.cpp  # noqa: E402
 
 SOURCE = """
-// With GCC 14, a noexcept function that makes a call needs a symbol that older libraries lack.
+// With GCC 14, a noexcept function that catches needs a symbol that older libraries lack.
 void (*volatile callback)();
-void call_back() noexcept { std::string name(99, 'x'); callback(); }
+void call_back() noexcept { try { callback(); } catch (int) {} }
 int half(int n) { if (n % 2) throw std::runtime_error("odd number"); return n / 2; }
 """
 module = tvm_ffi.cpp.load_inline("half", cpp_sources=SOURCE, functions=["half"])
