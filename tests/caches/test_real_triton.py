@@ -22,6 +22,8 @@ DAMAGE = {
     "gone assembly": ("k.ptx", None),
     "cut assembly": ("k.ptx", 100),
     "cut binary": ("k.cubin", 2000),
+    "binary that ends in zeros": ("k.cubin", 2000),
+    "launcher that ends in zeros": ("__triton_launcher*.so", 4096),
     "empty launcher": ("__triton_launcher*.so", 0),
     "launcher cut in its headers": ("__triton_launcher*.so", 100),
     "cut launcher": ("__triton_launcher*.so", 3000),
@@ -60,7 +62,7 @@ def damaged(built, how=None):
     if how:
         pattern, size = DAMAGE[how]
         path = user.one(pattern)
-        path.unlink() if size is None else cut(path, size)
+        path.unlink() if size is None else cut(path, size, zeros="zeros" in how)
     return user, result
 
 
@@ -89,7 +91,9 @@ def test_it_is_found_with_no_path_and_only_that_entry_is_touched(built, how):
     assert len(errors(user.check("scan", cache))) == 1
 
 
-@pytest.mark.parametrize("how", ["empty metadata", "cut binary", "cut launcher"])
+@pytest.mark.parametrize(
+    "how", ["empty metadata", "cut binary", "cut launcher", "launcher that ends in zeros"]
+)
 def test_the_hook_repairs_once_for_all_ranks(built, how):
     user, result = damaged(built, how)
     ranks = user.ranks(3)

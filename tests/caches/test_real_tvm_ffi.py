@@ -74,3 +74,24 @@ def test_a_compiler_that_is_too_new(python, gcc14, tmp_path):
     cut(user.one("half.so"), 9000)
     assert repairs(user.check("repair")) == [("relink", "done")]
     assert succeeded(user.job()).stdout == hooked.stdout
+
+
+def test_the_verdict_follows_what_ninja_makes_of_its_folder(python, tmp_path):
+    user = CompilingUser(python, tmp_path, "tvm_ffi_module.py")
+    result = succeeded(user.job()).stdout
+    folder = user.one("half.so").parent
+
+    cut(folder / "build.ninja", 0)
+    assert user.check("scan", folder.parent).binary()["status"] == "ok"
+    assert succeeded(user.job()).stdout == result
+
+    cut(folder / "cpp_0.o", 0, zeros=True)
+    (folder / "half.so").unlink()
+    assert user.job().status == 1
+    assert errors(user.check("scan", folder.parent)) == ["jit-cache/damaged"]
+    assert succeeded(user.job(hook=True)).stdout == result
+
+    cut(folder / "half.so", 4096, zeros=True)
+    assert user.check("scan", folder.parent).status == 1
+    assert user.check("scan", folder.parent, CXX="g++").status == 0
+    assert succeeded(user.job(CXX="g++")).stdout == result

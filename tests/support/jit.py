@@ -38,11 +38,14 @@ class CompilingUser(User):
         return found
 
 
-def cut(path, size):
-    """Replaces the file, so that a process which has it mapped is not harmed."""
+def cut(path, size, *, zeros=False):
+    """Replaces the file, so that a process which has it mapped is not harmed.
+
+    With `zeros` it keeps its length, as after a crash before its last blocks were written.
+    """
     data, status = path.read_bytes()[:size], path.stat()
     path.unlink()
-    path.write_bytes(data)
+    path.write_bytes(data.ljust(status.st_size if zeros else 0, b"\0"))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 

@@ -74,7 +74,7 @@ class Judge:
         errors = [finding for finding in findings if finding.severity == "error"]
         if entry and errors and (excuse := entry.excuse(target.path, errors, scene)):
             own = entry.findings(scene, target.path) if excuse.status != "foreign" else ()
-            notes = (*own, *map(Finding.as_note, findings))
+            notes = tuple(own) or tuple(map(Finding.as_note, findings))
             return report._replace(status=excuse.status, findings=notes, reason=excuse.reason)
         if entry:
             findings += entry.findings(scene, target.path)

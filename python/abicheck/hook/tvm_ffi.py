@@ -59,9 +59,11 @@ def _build(folder: str, build: _Build) -> Any:
     with contained("a cache"), contextlib.suppress(OSError):
         folder = os.path.realpath(folder)
         _builds[folder] = build
-        libraries = (os.path.join(folder, n) for n in os.listdir(folder) if n.endswith(".so"))
-        for library in filter(is_cut_short, libraries):
-            mend(library, holds_lock=True)
+        paths = [os.path.join(folder, name) for name in os.listdir(folder)]
+        libraries = [path for path in paths if path.endswith(".so")]
+        # The objects are read only if the library has to be linked again.
+        for path in filter(is_cut_short, libraries or [p for p in paths if p.endswith(".o")]):
+            mend(path, holds_lock=True)
     return build.again()
 
 

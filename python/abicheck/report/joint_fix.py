@@ -21,9 +21,10 @@ def joined(fixes: Mapping[str, Fix]) -> Fix | None:
         }
     if len(summaries) > 1:
         return None
+    summary = re.sub(r"\ban? each package\b", "a release of each package", summaries.pop())
     rows = zip(*(fix.alternatives for fix in fixes.values()), strict=False)
     alternatives = (joined(dict(zip(fixes, row, strict=True))) for row in rows)
-    return Fix(summaries.pop(), _commands(fixes), tuple(filter(None, alternatives)))
+    return Fix(summary, _commands(fixes), tuple(filter(None, alternatives)))
 
 
 def _commands(fixes: Mapping[str, Fix]) -> tuple[str, ...]:

@@ -89,7 +89,9 @@ class Entry(OwnedEntry):
     def findings(self, scene: Scene, binary: str | None = None) -> Iterator[Finding]:
         yield from super().findings(scene, binary)
         bad = scene.files.read(binary) if binary else None
-        if binary and isinstance(bad, BadBinary) and self._is_probe(scene):
+        # From torch 2.14 a marker says that it once loaded, and it is not tried again.
+        is_tried = not any(ending.endswith(".load_ok") for ending in self._endings)
+        if binary and isinstance(bad, BadBinary) and is_tried and self._is_probe(scene):
             finding = self.damage_finding(Damage(binary, bad.detail), scene, is_listed=True)
             message = "Inductor's test of vector instructions is damaged, so it builds slower code"
             if not self.is_being_built():

@@ -6,6 +6,8 @@ import json
 import struct
 from typing import TYPE_CHECKING, Any
 
+from abicheck.system.files import open_regular
+
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
 
@@ -13,6 +15,7 @@ EMPTY, CUT_SHORT = "is empty", "is cut short"
 _ELF_64 = b"\x7fELF\x02\x01"
 # The offsets of the two tables of headers, then the size and the number of each one's rows.
 _TABLES = struct.Struct("<32xQQ6xHHHH2x")
+_LAST_ROW = 56  # These many bytes lie within a row of either table.
 
 
 def of_elf(path: str, files: FileSystem) -> str | None:
@@ -28,7 +31,19 @@ def of_elf(path: str, files: FileSystem) -> str | None:
         header
     )
     end = max(programs + program_size * program_count, sections + section_size * section_count)
-    return CUT_SHORT if (status.size or 0) < end else None
+    if (status.size or 0) < end:
+        return CUT_SHORT
+    return "ends in blocks that were never written" if _is_blank_before(path, end) else None
+
+
+def _is_blank_before(path: str, end: int) -> bool:
+    """A cache always lies on this machine, so this reads the disk itself."""
+    try:
+        with open_regular(path) as file:
+            file.seek(max(end - _LAST_ROW, 0))
+            return not any(file.read(_LAST_ROW))
+    except OSError:
+        return False
 
 
 def json_object(path: str, files: FileSystem) -> dict[str, Any] | str:

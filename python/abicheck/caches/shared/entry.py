@@ -86,8 +86,11 @@ class OwnedEntry(CacheEntry):
         return None
 
     def rebuild_fix(self, runtime: Runtime, summary: str) -> Fix:
+        from abicheck.caches.shared.faults import own_cache
         from abicheck.diagnose import remedies
 
+        if not (runtime.from_snapshot or os.access(self.folder, os.W_OK | os.X_OK)):
+            return own_cache(self.variable)
         return remedies.repair(runtime, Rebuild(self.root), summary)
 
     def holds(self, name: str) -> bool:

@@ -35,9 +35,6 @@ class OwnedRepair(FolderRepair):
         self._broken = {e: causes for e in own if (causes := e.causes(self._scene, holds_lock))}
         if not self._broken:
             return
-        if not os.access(self._folder, os.W_OK | os.X_OK):
-            fix = own_cache(self._entry.variable)
-            raise obstacles.failed("you cannot write to this folder", fix=fix)
         if self._options.dry_run:
             self._prepare(None)
         else:
@@ -53,7 +50,10 @@ class OwnedRepair(FolderRepair):
             mending = entry.mending(causes, self._scene, self._options)
             self._action = mending.action
             if work:
-                self._options.say(f"repairing {entry.name} ({self._action}): {_gist(causes[0])}")
+                where = f"in {entry.owner}'s cache {entry.root}"
+                self._options.say(
+                    f"repairing {entry.name} {where} ({self._action}): {_gist(causes[0])}"
+                )
             if mending.library is None:
                 self._set_aside(entry, mending.set_aside)
             else:
@@ -104,7 +104,8 @@ class OwnedRepair(FolderRepair):
 
 
 def _gist(cause: Finding) -> str:
-    return cause.evidence[0].text if cause.code == "jit-cache/damaged" else cause.message
+    is_about_a_file = cause.code == "jit-cache/damaged"
+    return cause.evidence[0].text.rpartition(os.sep)[2] if is_about_a_file else cause.message
 
 
 def _may_come_back(entry: OwnedEntry) -> Finding:

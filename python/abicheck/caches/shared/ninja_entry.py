@@ -10,7 +10,7 @@ from abicheck.binary.walk import is_binary_name
 from abicheck.caches import Excuse
 from abicheck.caches.shared import damage
 from abicheck.caches.shared.build_file import BuildFile
-from abicheck.caches.shared.entry import Mending, OwnedEntry, is_damaged, package_folder
+from abicheck.caches.shared.entry import Damage, Mending, OwnedEntry, is_damaged, package_folder
 from abicheck.diagnose.gpu_arch import lacks_code
 from abicheck.findings import Finding
 from abicheck.machine.scene import Scene
@@ -35,12 +35,28 @@ class NinjaEntry(OwnedEntry):
         package = package_folder("tvm_ffi", scene)
         paths = (os.path.join(package, *name.split("/")) for name in _RUNTIME_LIBRARIES if package)
         self.supplier = next(filter(scene.files.is_file, paths), None)
+        if not self.binaries:
+            # ninja trusts an object that its log lists, unless it was written after that.
+            logged = scene.files.modified(os.path.join(folder, ".ninja_log")) or 0
+            found = self._damaged_objects(scene)
+            self.damage = [d for d in found if (scene.files.modified(d.path) or 0) <= logged]
+
+    def _objects(self) -> list[str]:
+        is_known = bool(self._outputs)
+        return [n for n in self._names if n.endswith(".o") and (n in self._outputs or not is_known)]
+
+    def _damaged_objects(self, scene: Scene) -> list[Damage]:
+        paths = (os.path.join(self.folder, name) for name in self._objects())
+        return [Damage(path, what) for path in paths if (what := damage.of_elf(path, scene.files))]
 
     def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
         if all(map(lacks_code, errors)):
             return Excuse("unused", f"{self.owner} builds for the GPU that it finds")
         comes_back = any(error.family == "cxx-runtime" for error in errors)
-        if not comes_back and self._is_out_of_date(binary, scene):
+        # A job's script may set a CXX that this shell lacks, so only one that is set counts.
+        chosen = scene.runtime.environment.get("CXX")
+        has_moved_on = chosen and self._build and self._build.variables.get("cxx", chosen) != chosen
+        if has_moved_on or (not comes_back and self._is_out_of_date(binary, scene)):
             return Excuse("unused", f"{self.owner} builds it again before it loads it")
         return super().excuse(binary, errors, scene)
 
@@ -58,12 +74,16 @@ class NinjaEntry(OwnedEntry):
     def mending(self, causes: Sequence[Finding], scene: Scene, options: Options) -> Mending:
         """Objects can take half an hour to compile, so they stay unless they are at fault."""
         libraries = [os.path.basename(path) for path in self.binaries]
-        objects = [n for n in self._names if n in self._outputs and n not in libraries]
-        broken = [n for n in objects if damage.of_elf(os.path.join(self.folder, n), scene.files)]
+        broken = [os.path.basename(item.path) for item in self._damaged_objects(scene)]
         is_too_new = all(cause.family == "cxx-runtime" for cause in causes)
         if not (is_too_new or is_damaged(causes)):
-            return Mending("clear", [*libraries, *objects])
-        if self._build and not broken and (is_too_new or self._would_link_badly(scene)):
+            return Mending("clear", [*libraries, *self._objects()])
+        if (
+            self._build
+            and libraries
+            and not broken
+            and (is_too_new or self._would_link_badly(scene))
+        ):
             return Mending("relink", library=libraries[0])
         return Mending("clear", [*libraries, *broken])
 

@@ -11,7 +11,7 @@ from abicheck.caches import Excuse
 from abicheck.caches.shared.build_file import BuildFile, read_build_file
 from abicheck.caches.shared.entry import Mending, OwnedEntry, is_damaged, package_folder
 from abicheck.caches.shared.ninja_entry import NinjaEntry
-from abicheck.caches.tvm_ffi.kind import BRIDGE, VARIABLE
+from abicheck.caches.tvm_ffi.kind import BRIDGE, VARIABLE, is_named_like_an_entry
 from abicheck.findings import Finding
 from abicheck.machine.scene import Scene
 from abicheck.system.text import minor_release
@@ -19,25 +19,28 @@ from abicheck.system.text import minor_release
 if TYPE_CHECKING:
     from abicheck.repair.options import Options
 
+_OBJECT = r"(c|cpp|cuda)_\d+\.o"
 _LINKED_FROM = r"(?:-L|/LIBPATH:)(.+?) (?:-ltvm_ffi|tvm_ffi\.lib)\b"
 
 
 class Entry(NinjaEntry):
     owner, variable = "tvm-ffi", VARIABLE
 
-    def __init__(self, folder: str, build: BuildFile, linked_from: str, scene: Scene) -> None:
+    def __init__(
+        self, folder: str, build: BuildFile | None, linked_from: str | None, scene: Scene
+    ) -> None:
         super().__init__(folder, build, scene)
         self.lock = os.path.join(folder, "lock")
         if self.supplier is None:
             self.foreign = "an environment with tvm-ffi"
-        elif not scene.files.same_file(linked_from, os.path.dirname(self.supplier)):
+        elif linked_from and not scene.files.same_file(linked_from, os.path.dirname(self.supplier)):
             # With other paths in its commands, ninja builds all of it again.
             self.foreign = f"the tvm-ffi in {os.path.dirname(linked_from)}"
 
     @property
     def root(self) -> str:
         """A folder that the user chose to build in has no hash, and lies in no cache."""
-        return super().root if re.search(r"_[0-9a-f]{16}$", self.name) else self.folder
+        return super().root if is_named_like_an_entry(self.folder) else self.folder
 
     def read_folder(self, scene: Scene) -> list[Entry]:
         return list(filter(None, [read_entry(self.folder, scene)]))
@@ -73,7 +76,11 @@ class Bridge(OwnedEntry):
 
 def read_entry(folder: str, scene: Scene) -> Entry | None:
     build = read_build_file(folder)
-    if build is None or "cxxflags" not in build.variables:
-        return None
+    if build is None or not build.steps:  # tvm-ffi writes the file again, and then trusts its log.
+        names = scene.files.names_in(folder)
+        is_ours = is_named_like_an_entry(folder) and any(re.fullmatch(_OBJECT, n) for n in names)
+        return Entry(folder, None, None, scene) if is_ours else None
     linked = re.search(_LINKED_FROM, build.variables.get("ldflags", "")[:8192])
-    return Entry(folder, build, linked[1], scene) if linked else None
+    return (
+        Entry(folder, build, linked[1], scene) if linked and "cxxflags" in build.variables else None
+    )

@@ -30,8 +30,10 @@ class TvmFfi(CacheKind):
         """A module may be built in any folder, so it is known by the flags in its build.ninja."""
         walked = set(found.folders)
         named = (folder for folder in map(os.path.dirname, found.binaries) if folder not in walked)
-        for folder in dict.fromkeys([*found.build_folders, *named]):
-            if "tvm_ffi" in scene.files.text(os.path.join(folder, "build.ninja")):
+        hashed = filter(is_named_like_an_entry, map(os.path.dirname, found.binaries))
+        for folder in dict.fromkeys([*found.build_folders, *named, *hashed]):
+            build_file = os.path.join(folder, "build.ninja")
+            if is_named_like_an_entry(folder) or "tvm_ffi" in scene.files.text(build_file):
                 from abicheck.caches.tvm_ffi.entries import read_entry
 
                 yield from filter(None, [read_entry(folder, scene)])
@@ -46,6 +48,11 @@ class TvmFfi(CacheKind):
 
         folders = [entry.folder for entry in entries if not entry.name.startswith(BRIDGE)]
         yield from unwritable(folders, "tvm-ffi takes a lock in it even to load", VARIABLE, scene)
+
+
+def is_named_like_an_entry(folder: str) -> bool:
+    """In the cache, a module's name is followed by 16 digits of a hash."""
+    return folder[-17:-16] == "_" and set(folder[-16:]) <= set("0123456789abcdef")
 
 
 KIND = TvmFfi()
