@@ -133,6 +133,13 @@ def test_the_installer_finds_the_pair_of_a_torch_that_the_log_does_not_name(pack
 
 
 @pytest.mark.exhaustive
+def test_going_back_to_a_torch_takes_torchaudio_along():
+    ways = first_fix(logs.undefined("mine/_C.so")).alternatives
+    (command,) = next(way.commands for way in ways if way.summary.startswith("go to PyPI's"))
+    assert "torchaudio==2.2.2" in resolved(shlex.split(command)[5:]).stdout
+
+
+@pytest.mark.exhaustive
 @pytest.mark.skipif(not shutil.which("apt-get"), reason="needs Debian's package lists")
 def test_apt_has_each_package():
     names = {name for line in arguments_of("apt-get", "install") for name in line}
@@ -172,9 +179,10 @@ def test_a_library_that_systems_have_dropped_is_there_after_its_cure(home, libra
 
 
 @pytest.mark.exhaustive
-def test_nvidias_library_loads_after_its_cure(tmp_path):
+@pytest.mark.parametrize("library", ["libcudart.so.11.0", "libmkl_rt.so.1"])
+def test_a_wheels_library_loads_after_its_cure(tmp_path, library):
     venv.create(tmp_path / "venv", with_pip=True)
-    load = "python -c 'import ctypes; ctypes.CDLL(\"libcudart.so.11.0\")'"
+    load = f"python -c 'import ctypes; ctypes.CDLL(\"{library}\")'"
 
     def run(*lines):
         script = "\n".join([f". {tmp_path}/venv/bin/activate", *lines])
@@ -182,7 +190,8 @@ def test_nvidias_library_loads_after_its_cure(tmp_path):
 
     failed = run(load)
     assert failed.returncode == 1
-    assert run(*first_fix(failed.stderr).commands, load).returncode == 0
+    frames = logs.traceback("a.py", site=str(next(tmp_path.glob("venv/lib/*/site-packages"))))
+    assert run(*first_fix(frames + failed.stderr).commands, load).returncode == 0
 
 
 def asking_for_each_value(platform):

@@ -76,6 +76,16 @@ def test_an_environment_that_is_named_after_a_package_blames_nothing(explain):
     assert "its cu128 build" in explain(log)[0].fix.summary
 
 
+@pytest.mark.parametrize("device", ["JetPack 5.1.2", "Jetson AGX Xavier", "Jetson Nano"])
+def test_an_older_jetson_keeps_its_torch(explain, device):
+    assert "uninstall" not in str(explain(f"{logs.NO_KERNEL}\n{device}")[0].fix)
+
+
+def test_a_colon_after_a_word_is_no_part_of_cuda_home(explain):
+    (finding,) = explain("sh:/usr/local/cuda/bin/nvcc: not found")
+    assert "colon" not in finding.message
+
+
 def test_a_cut_off_symbol_names_no_release(explain):
     (finding,) = explain(logs.undefined("mine/_C.so", "_ZN3c105ErrorC2ENS_14Sour"))
     assert (finding.message, finding.confidence) == ("built for another torch", "likely")

@@ -53,7 +53,7 @@ CURES = {
     ),
     "a paired release of an unknown torch": (
         undefined("torchaudio/lib/libtorchaudio.so"),
-        '"torchaudio<=${TORCH}" "torch==${TORCH}"',
+        '"torchaudio<=${TORCH}" "torch==${TORCH}" --only-binary torchaudio --index-url',
     ),
     "a release that pins no torch": (
         undefined("torchcodec/libtorchcodec_core7.so") + "\ntorch   2.8.0\n",
@@ -108,7 +108,7 @@ CURES = {
     "a new GPU and driver": (unsupported(120) + "\nDriver Version: 580.65.06", f"{INDEX}cu130"),
     "an old GPU keeps its torch": (
         unsupported(61) + torch("2.8.0+cu128"),
-        f"torch==2.8.0 torchvision torchaudio {INDEX}cu126",
+        f"torch==2.8.0 torchvision 'torchaudio<=2.8.0' {INDEX}cu126",
     ),
     "a GPU by its name": (
         NO_KERNEL + "\nGPU 0: NVIDIA GeForce RTX 5070 Ti" + torch("2.6.0+cu124"),
@@ -263,7 +263,7 @@ CURES = {
     ),
     "cuDNN on a GPU that is newer than it": (
         "cuDNN error: CUDNN_STATUS_EXECUTION_FAILED\nRTX 3090" + torch("1.8.1+cu102"),
-        f"torch==1.8.1 torchvision torchaudio {INDEX}cu111",
+        f"torch==1.8.1 torchvision 'torchaudio<=1.8.1' {INDEX}cu111",
     ),
     "a Python from before torch 2": (unsupported(86) + "\n/lib/python3.7/a.py", f"{INDEX}cu117"),
     "the one FFmpeg that is there": (
@@ -272,8 +272,68 @@ CURES = {
     ),
     "a CUDA package beside a CPU torch": (
         "xFormers can't load C++/CUDA extensions. with CUDA 1201 (you have 2.7.0+cpu)",
-        f"torch==2.7.0 torchvision torchaudio {INDEX}cu128",
+        f"torch==2.7.0 torchvision 'torchaudio<=2.7.0' {INDEX}cu128",
     ),
+    "a Jetson that the index does not serve": (
+        traceback("torch/__init__.py", site="/usr/lib/python3.6/dist-packages")
+        + absent("libcurand.so.10.0")
+        + "Jetson TX2",
+        "built for exactly this JetPack",
+    ),
+    "a library of torch's that meets another torch's": (
+        undefined("torch/lib/libnvfuser_codegen.so"),
+        "unset LD_LIBRARY_PATH",
+    ),
+    "TorchCodec's DLL": (
+        (
+            r"Could not find module 'C:\py\Lib\site-packages\torchcodec\libtorchcodec_core6.dll' "
+            "(or one of its dependencies). Try using the full path with constructor syntax."
+        ),
+        "Gyan.FFmpeg.Shared",
+    ),
+    "a torch that is too new for DGL": (
+        f"Cannot find DGL C++ graphbolt library at {SITE}/dgl/libgraphbolt_pytorch_2.7.1.so",
+        f"torch==2.4.0 torchvision 'torchaudio<=2.4.0' {INDEX}cu121",
+    ),
+    "a torch that DGL has a page for": (
+        f"Cannot find DGL C++ sparse library at {SITE}/dgl/libdgl_sparse_pytorch_2.3.1.so",
+        "wheels/torch-2.3/",
+    ),
+    "DGL on Windows": (
+        r"Cannot find DGL C++ graphbolt library at C:\py\dgl\graphbolt_pytorch_2.6.0.dll",
+        "torch==2.2.1",
+    ),
+    "bindings for another GPU": (
+        "OSError: Could not find compatible tinycudann extension for compute capability 86.",
+        "TCNN_CUDA_ARCHITECTURES=86\npython -m pip install --no-build-isolation",
+    ),
+    "bindings that were built with no GPU in view": (
+        "OSError: Unknown compute capability. Specify the target compute capabilities in the",
+        "subdirectory=bindings/torch",
+    ),
+    "an architecture that the compiler has dropped": (
+        "nvcc fatal : Unsupported gpu architecture 'compute_37'",
+        'TORCH_CUDA_ARCH_LIST="${CAPABILITY}"',
+    ),
+    "a Python that the newest index lacks": (
+        traceback("torch/jit/a.py", site="/srv/venv/lib/python3.8/site-packages")
+        + "nvrtc: error: invalid value for --gpu-architecture (-arch)",
+        f"{INDEX}cu118",
+    ),
+    "a colon before CUDA_HOME": (
+        "/bin/sh: 1: :/opt/cuda-12.4/bin/nvcc: not found",
+        "export CUDA_HOME=/opt/cuda-12.4",
+    ),
+    "a list in CUDA_HOME": (
+        "No such file or directory: '/opt/bin:/usr/local/cuda/bin/nvcc'",
+        "export CUDA_HOME=/usr/local/cuda",
+    ),
+    "MKL without conda": (
+        traceback("mine/a.py") + absent("libmkl_rt.so.1"),
+        "'mkl==2021.*'\nexport LD_LIBRARY_PATH=\"/srv/venv/lib$",
+    ),
+    "MKL in Colab": ("Cell In[1] /content/a.py\n" + absent("libmkl_rt.so.1"), "!ldconfig"),
+    "MKL for Intel's GPUs": (absent("libmkl_sycl_blas.so.4"), "setvars.sh"),
     "a DLL of a package": (
         traceback("xformers/_cpp_lib.py", site=PORTABLE + r"\Lib\site-packages")
         + "ImportError: DLL load failed while importing _C: The specified procedure"

@@ -34,6 +34,8 @@ _TORCH = (
     rf"PyTorch version \({_VERSION}\)",
     rf"with CUDA \w{{1,6}} \(you have {_VERSION}",
     rf"(?:PyTorch|Torch)(?::| =) {_VERSION}",
+    # DGL names the library that it looks for after the torch that is installed.
+    r"(?:graphbolt|dgl_sparse)_pytorch_(\d\.\d{1,2}\.\d)",
 )
 _TORCHS_CUDA = (
     rf"CUDA used to build PyTorch{_IS}{_MINOR}",
@@ -67,8 +69,8 @@ _PYTHON = (
 _GPU = (
     r"CUDA capability sm_(\d{2,3})",
     (
-        r"(?i)(?:is of cuda|GPU has|- compute|highest compute) capability(?: among GPUs detected)?"
-        r"[:\s(]{1,4}(\d{1,2})(?:\.|, )?(\d)(?!\d)"
+        r"(?i)(?:is of cuda|GPU has|- compute|highest compute|extension for compute) capability"
+        r"(?: among GPUs detected)?[:\s(]{1,4}(\d{1,2})(?:\.|, )?(\d)(?!\d)"
     ),
     r"(?i)which is of compute capability \(CC\) (\d{1,2})\.(\d)",
 )
@@ -81,7 +83,7 @@ _NOT_INSTALLED = (
 _MARKS = {
     "uv": r"[/\\]uv[/\\]|uv (?:pip|run|sync|add|venv)\b|environment at: |Resolved \d+ packages",
     "notebook": r"<ipython-input-|Cell In ?\[|[/\\]ipykernel_\d|google[./]colab|/kaggle/",
-    "colab": r"google[./]colab|(?<![\w.])/content/|/kaggle/",
+    "colab": r"google[./]colab|(?<![\w.])/content/|/kaggle/|\]\(https://localhost:8080/#\)",
     "container": r"[Dd]ocker|[Cc]ontainer\b|(?<![\w.])/(?:app|(?:\w+-)?workspace|opt/venv)/",
     "root": r"(?<![\w.])/root/|\broot@",
     "ngc": r"nvcr\.io|/opt/pytorch/|\d\.nv\d\d|\+[\da-f]{7,10}\.nv",
@@ -96,7 +98,7 @@ _SYSTEMS: dict[System, str] = {
         r"(?<![A-Za-z])(?:[A-Za-z]:\\|[A-Z]:/(?!/))|WinError|win_amd64|DLL load failed|"
         r"\w\.(?:dll|pyd|exe)\b|MSC v\.|Microsoft Visual"
     ),
-    "darwin": r"(?<![\w:])/Users/|\.dylib\b|-darwin|macosx_|/opt/homebrew/",
+    "darwin": r"(?<![\w:])/Users/|\.dylib\b|-darwin|macosx_|/opt/homebrew/|/var/folders/\w\w/",
     "linux": r"\.so\b|linux|(?<![\w.:])/(?:home|usr|opt|root|tmp|mnt)/|/lib/python3",
 }
 # A path ends at any of these characters. One with a space is taken only from between quotes.
@@ -177,12 +179,16 @@ class Facts:
         return self.first(r"(?:Libc version: glibc-|with-glibc)(2\.\d{1,2})")
 
     @cached_property
-    def gpu(self) -> int | None:
+    def named_gpu(self) -> int | None:
         """The NVIDIA GPU's architecture as a number, such as 120 for sm_120."""
         if told := self.first(*_GPU):
             return int(told.replace(".", ""))
-        named = gpu_names.nvidia_in(self._text)
-        return named or int(self.first(*_GPU_IN_A_BUILD) or 0) or None
+        return gpu_names.nvidia_in(self._text)
+
+    @cached_property
+    def gpu(self) -> int | None:
+        """The named GPU, or else the architecture that a build asked for, which may be another."""
+        return self.named_gpu or int(self.first(*_GPU_IN_A_BUILD) or 0) or None
 
     @cached_property
     def system(self) -> System | None:

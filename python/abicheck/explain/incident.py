@@ -27,6 +27,7 @@ _PASSED_THROUGH = (
 _OWN_WORDS = {
     "implementation for device": "mmcv",
     "Couldn't load custom C++ ops": "torchvision",
+    "Specify the target compute capabilities": "tinycudann",
     "libtorchcodec": "torchcodec",
     "'_OpNamespace' '_C'": "vllm",
     "'_OpNamespace' '_moe_C'": "vllm",

@@ -162,7 +162,7 @@ def _unwrapped(error: LoadError, index: TorchIndex | None) -> str:
 
 def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) -> Finding:
     ours, releases = facts.torch, index.exporting([name])
-    if is_torch_library(error.user) and re.search(r"[/\\]torch[/\\]lib[/\\]", error.user):
+    if re.search(r"[/\\]torch[/\\]lib[/\\][^/\\]+$", error.user):
         return torch_abi.mixed_installation((name,), _ONE_TORCH)
     fix = LoggedFile(error.user, facts).build_for_its_torch()
     installed = index.release(ours.partition("+")[0]) if ours else None

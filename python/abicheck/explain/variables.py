@@ -77,10 +77,12 @@ _VARIABLES = {
         '"3." + str(max(1, min((n := int(torch.__version__.split(".")[1])) - 4, n // 2 + 1)))',
     ),
     "CAPABILITY": _Variable(
-        lambda f: (f.gpu and str(f.gpu / 10)) or None,
+        lambda f: (f.named_gpu and str(f.named_gpu / 10)) or None,
         "torch",
         '".".join(map(str, torch.cuda.get_device_capability()))',
     ),
+    # A wheel's files that belong to no package, such as MKL's libraries, are installed under this.
+    "DATA": _Variable(lambda f: f.prefix, "sysconfig", 'sysconfig.get_path("data")'),
     "SITE": _Variable(lambda f: f.site, "sysconfig", 'sysconfig.get_path("platlib")'),
 }
 

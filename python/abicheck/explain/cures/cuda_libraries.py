@@ -27,6 +27,8 @@ _TORCH_LABEL_OF_MAJOR = {11: "cu118", 12: "cu128", 13: "cu130"}
 _OLD_CUDNN = 8
 # These number their files apart from CUDA's own releases.
 _LAST_BEFORE_CUDA_11 = {"cudnn": 7, "cusparse": 10, "cusolver": 9, "cufft": 9}
+# Up to CUDA 10.0 every library had the toolkit's own release in its name.
+_OF_CUDA_10_OR_OLDER = r"\.so\.(?:[89]\.\d|10\.0)$"
 
 
 def missing(incident: Incident) -> Fix | Finding | None:
@@ -36,10 +38,12 @@ def missing(incident: Incident) -> Fix | Finding | None:
     library, theirs, ours = known.cuda_library(name), known.cuda_major_of(name), facts.cuda_major
     if library is None:
         return None
+    if re.search(_OF_CUDA_10_OR_OLDER, name):
+        theirs = 10
     if (known.file_version(name) or 99) <= _LAST_BEFORE_CUDA_11.get(library.stem, 0):
         theirs = 10
     if incident.is_in_torch:
-        return _torchs_own(facts, library, name)
+        return _torchs_own(facts, library, name, theirs or ours or 12)
     if facts.is_on("rocm") or facts.system == "darwin":
         return packages.matching_build(incident, package) if package else None
     is_old_cudnn = library.stem == "cudnn" and known.file_version(name) == _OLD_CUDNN
@@ -117,14 +121,15 @@ def _nvidias_wheel(
     return either(there, installed._replace(summary="if that folder is not there, install it"))
 
 
-def _torchs_own(facts: Facts, library: CudaLibrary, name: str) -> Fix | None:
-    if facts.is_on("jetson"):
-        return either(torch_builds.for_jetson(), _nvidias_wheel(facts, library, name, 12))
+def _torchs_own(facts: Facts, library: CudaLibrary, name: str, cuda: int) -> Fix | None:
+    wheel = _nvidias_wheel(facts, library, name, cuda)
+    if facts.is_on("jetson"):  # NVIDIA has no wheels of an older CUDA for its processor.
+        return either(torch_builds.for_jetson(facts), wheel if cuda >= 12 else None)
     if facts.system == "win32":
         return None
     return either(
         torch_builds.reinstall(facts, "reinstall torch with the NVIDIA wheels that it pins"),
-        _nvidias_wheel(facts, library, name, known.cuda_major_of(name) or facts.cuda_major or 12),
+        wheel,
     )
 
 

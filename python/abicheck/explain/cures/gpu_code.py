@@ -17,6 +17,7 @@ _TORCH_SAYS_SO = (
     r"capability supported by this (?:version of PyTorch|library)|does not include kernels for this"
 )
 _CALLS_A_KERNEL = r"\.cu\b|\w_cuda\b|\b(?:_C|_ext|ext_module|_backend)\.\w"
+_TORCH_DOES_NOT_KNOW_IT = r"Unknown CUDA arch|invalid value for --gpu-architecture"
 _SCAN = Fix("find which binary lacks the code, on the machine with that GPU", ("abicheck scan",))
 
 
@@ -25,7 +26,7 @@ def no_kernel_image(incident: Incident) -> Fix | None:
     if facts.is_on("rocm"):
         return None
     if facts.is_on("jetson") and package is None:
-        return torch_builds.for_jetson()
+        return torch_builds.for_jetson(facts)
     torch_fits = False if facts.shows(_TORCH_SAYS_SO) else torch_builds.has_code_for_the_gpu(facts)
     is_an_extension = package is not None or _is_in_an_extension(incident)
     if torch_fits is False or (torch_fits is None and not is_an_extension):
@@ -66,6 +67,19 @@ def _of_a_package(incident: Incident, package: Recipe) -> Fix | None:
         f"upgrade {name}, whose newer wheels have code for newer GPUs",
         install("--upgrade", *alone, wanted),
     )
+
+
+def unknown_architecture(incident: Incident) -> Fix | None:
+    """torch or a package, and not the toolkit, was made without this GPU in mind."""
+    facts, own, package = incident.facts, incident.finding.fix, incident.package
+    if re.search(_TORCH_DOES_NOT_KNOW_IT, incident.line):
+        return either(torch_builds.knowing_the_gpu(facts), *(own.alternatives if own else ()))
+    if not (own and package and package.name == "tinycudann"):
+        return None
+    built = packages.from_source(incident, package)
+    if built is None or facts.named_gpu:
+        return built
+    return built._replace(commands=(*own.commands, *built.commands))
 
 
 def failed_call(incident: Incident) -> Finding | None:

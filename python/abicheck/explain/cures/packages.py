@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from abicheck.explain.cures import steps, torch_builds
+from abicheck.explain.cures import dgl, steps, torch_builds
 from abicheck.explain.cures.steps import AGAIN, either, fix, install, uninstall, your_torch
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
@@ -45,6 +45,8 @@ _COMPANIONS = {"transformer-engine-torch": ("transformer-engine",)}
 def built_for_another_torch(incident: Incident) -> Fix | None:
     if "torch_extensions" in incident.file or incident.is_in_torch:
         return None
+    if older_torch := dgl.cure(incident):
+        return older_torch
     package = incident.package
     if package and package.links_torch:
         return either(matching_build(incident, package), _its_own_torch(incident))

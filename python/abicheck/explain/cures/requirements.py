@@ -1,4 +1,4 @@
-"""Keeps a fix that installs torch from replacing the log's build with PyPI's."""
+"""Keeps a fix that installs torch on the log's build, and torchaudio at that torch's release."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import shlex
 
 from abicheck.explain.cures import steps, torch_builds
 from abicheck.explain.facts import Facts
+from abicheck.explain.spelling import joined
 from abicheck.explain.variables import build_of
 from abicheck.findings import Fix
 from abicheck.findings.actions import reworded
@@ -22,7 +23,7 @@ _KEEP_THE_BUILD = (
 
 def fitted(fix: Fix, facts: Facts) -> Fix:
     summary, commands = fix.summary, []
-    for command in fix.commands:
+    for command in map(_with_its_torchaudio, fix.commands):
         is_plain = command.startswith(steps.install()) and not re.search(r"://|\$", command)
         words = shlex.split(command)[4:] if is_plain else []
         label = _index_label(words, facts) if _changes_torch(words) else ""
@@ -31,6 +32,17 @@ def fitted(fix: Fix, facts: Facts) -> Fix:
         commands.append(f"{command} --index-url {TORCH_INDEX}{label}" if label else command)
     others = tuple(fitted(other, facts) for other in fix.alternatives)
     return Fix(reworded(fix.summary, summary), tuple(commands), others)
+
+
+def _with_its_torchaudio(command: str) -> str:
+    """torchaudio 2.11 pins no torch, so installers put it beside older ones, where it fails."""
+    words = shlex.split(command) if command.startswith(steps.install()) else []
+    pins = (re.fullmatch(r"torch(?:==|(<=?))([\w.${}]+?)(\.\*)?", word) for word in words)
+    pin = next(filter(None, pins), None)
+    if pin is None or [word for word in words if word.startswith("torchaudio")] != ["torchaudio"]:
+        return command
+    bound = f"torchaudio{pin[1] or '<='}{pin[2]}{'.99' if pin[3] else ''}"
+    return joined([bound if word == "torchaudio" else word for word in words])
 
 
 def _changes_torch(words: list[str]) -> bool:

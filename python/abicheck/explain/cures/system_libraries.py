@@ -126,11 +126,8 @@ def not_found(incident: Incident) -> Fix | None:
             install(f"tensorrt=={major[0]}.*"),
             prepend("LD_LIBRARY_PATH", "${SITE}/tensorrt_libs"),
         )
-    if stem.startswith("libmkl") and (facts.is_conda or not facts.site):
-        return fix(
-            "install the MKL that has this library, with conda",
-            conda(facts, _MKL_BY_VERSION.get(name.rpartition(".so")[2], "mkl<2024.1")),
-        )
+    if stem.startswith("libmkl") and (cure := _part_of_mkl(incident, name)):
+        return cure
     if stem.startswith("libcudss") and facts.is_on("jetson"):
         return fix(
             "install NVIDIA's cuDSS, and put it on the search path",
@@ -169,12 +166,44 @@ def not_found(incident: Incident) -> Fix | None:
     return None
 
 
+def _part_of_mkl(incident: Incident, name: str) -> Fix | None:
+    facts, version = incident.facts, name.rpartition(".so")[2]
+    if name.startswith("libmkl_sycl"):  # This part is for Intel's GPUs, and is not in `mkl`.
+        oneapi = fix(
+            "install the release of Intel's oneAPI Base Toolkit that the package was built for, "
+            "and source its /opt/intel/oneapi/setvars.sh in the shell that starts Python",
+        )
+        summary = "reinstall torch's XPU build, which brings the libraries it needs"
+        torchs = torch_builds.reinstall(facts, summary)
+        return either(torchs, oneapi) if incident.is_in_torch else oneapi
+    wanted = _MKL_BY_VERSION.get(version, "mkl<2024.1")
+    condas = fix("install the MKL that has this library, with conda", conda(facts, wanted))
+    if facts.is_conda:
+        return condas
+    # Colab's kernel cannot be started with another search path, but pip's folder is in ld.so.conf.
+    is_colab = facts.is_on("colab")
+    pips = fix(
+        "install the MKL that has this library, and let the loader find it",
+        install(wanted.replace("=2021", "==2021.*")),
+        "sudo ldconfig" if is_colab else prepend("LD_LIBRARY_PATH", "${DATA}/lib"),
+    )
+    if facts.site and incident.is_in_torch and version not in _MKL_BY_VERSION:
+        return None  # torch's XPU build installs this release itself.
+    return pips if facts.site or is_colab else either(condas, pips)
+
+
 def ffmpeg(incident: Incident) -> Fix | None:
     """Every release of torchcodec takes FFmpeg 7, but only its shared libraries will do."""
     facts = incident.facts
     condas = fix("install FFmpeg's shared libraries with conda", conda(facts, "ffmpeg<8"))
     if facts.is_conda:
         return condas
+    if facts.system == "win32":
+        return fix(
+            "install a shared build of FFmpeg, as the usual static one has no DLLs, and pass its "
+            "bin folder to os.add_dll_directory before the import",
+            "winget install Gyan.FFmpeg.Shared",
+        )
     if facts.system == "darwin":
         return fix(
             "install FFmpeg 7, and put its libraries on the search path",

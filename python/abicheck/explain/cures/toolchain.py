@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+
 from abicheck.explain.cures import packages, torch_builds
 from abicheck.explain.cures.steps import apt, conda, either, export, fix, install, prepend
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
-from abicheck.findings import Fix
+from abicheck.findings import Finding, Fix
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import build_label
 from abicheck.system.text import numbers
@@ -14,6 +17,10 @@ from abicheck.system.text import numbers
 _FIRST_TOOLKIT_ON_CONDA_FORGE = (12,)
 # torch builds extensions with any nvcc of its own CUDA major.
 _BUILD_OF_MAJOR = {11: "cu118", 12: "cu126", 13: "cu130"}
+# Builds run $CUDA_HOME/bin/nvcc, so a colon before its folder was in that variable.
+_NVCC_AFTER_A_COLON = (
+    r"(?:(?<![^\s'\"])|/[\w.+-]{1,60}/?):(/[\w./+-]{0,200}cuda[\d.-]{0,9})/+bin/nvcc"
+)
 
 
 def toolkit(facts: Facts) -> Fix | None:
@@ -46,8 +53,24 @@ def toolkit(facts: Facts) -> Fix | None:
     return either(condas, nvidias) if facts.is_conda else either(nvidias, condas)
 
 
-def no_nvcc(incident: Incident) -> Fix | None:
+def list_in_cuda_home(incident: Incident) -> Finding | None:
+    """People extend CUDA_HOME as they do PATH, with `CUDA_HOME=$CUDA_HOME:/usr/local/cuda`."""
+    found = incident.near(_NVCC_AFTER_A_COLON)
+    if found is None:
+        return None
+    folder = re.sub("/+", "/", found[1])
+    return replace(
+        incident.finding,
+        code="toolchain/no-nvcc",
+        message="CUDA_HOME has a colon in it, as a search path does, but it must be one folder",
+        fix=fix("set it to that folder alone, and build again", export("CUDA_HOME", folder)),
+    )
+
+
+def no_nvcc(incident: Incident) -> Finding | Fix | None:
     facts, own = incident.facts, incident.finding.fix
+    if misspelt := list_in_cuda_home(incident):
+        return misspelt
     if facts.system == "darwin" or facts.is_on("rocm") or not own or "toolset" in incident.line:
         return None
     if "+cpu" in (facts.torch or ""):  # A CPU-only torch ignores every toolkit.

@@ -13,6 +13,9 @@ from abicheck.system.text import numbers
 
 _FAMILY = ("torch", "torchvision", "torchaudio")
 _JETSON_INDEX = "https://pypi.jetson-ai-lab.io/jp6/cu126"
+# That index has wheels for the Python of JetPack 6 alone, and only the Orin runs that JetPack.
+_PYTHON_OF_JETPACK_6 = "3.10"
+_ANOTHER_JETPACK = r"(?i)jetpack[ :v]{0,3}[457]|\b(?:xavier|tx[12]|thor)\b|jetson[ -]nano"
 _BLACKWELL, _TURING, _OLDEST_IN_TORCH_2 = 100, 75, 37
 _AMPERE, _HOPPER, _OLDEST_PYTHON_OF_TORCH_2 = 80, 90, 8
 # The CUDA 11 build of each torch 1, which runs on Ampere and Ada. Projects often need that torch.
@@ -40,14 +43,21 @@ def label_for(facts: Facts, gpu: int | None, driver: str | None = None) -> str |
 def from_index(facts: Facts, summary: str, label: str) -> Fix:
     """Keep torch's release if that index has it, since other packages may be built for it."""
     if facts.is_on("jetson"):
-        return for_jetson()
+        return for_jetson(facts)
     release = (facts.torch or "").partition("+")[0]
     is_there = release.replace(".", "").isdigit() and gpus.torch_build(label, release)
     wanted = (f"torch=={release}" if is_there else "torch", *_FAMILY[1:])
     return fix(summary, uninstall(*_FAMILY), install(*wanted, "--index-url", TORCH_INDEX + label))
 
 
-def for_jetson() -> Fix:
+def for_jetson(facts: Facts) -> Fix:
+    is_another = facts.shows(_ANOTHER_JETPACK) and not facts.shows(r"(?i)jetpack[ :v]{0,3}6")
+    if is_another or facts.python not in (None, _PYTHON_OF_JETPACK_6):
+        return Fix(
+            "install the torch that NVIDIA built for exactly this JetPack, with the JetPack's own "
+            "Python, and compile torchvision against it. /etc/nv_tegra_release has the release, "
+            'and NVIDIA\'s page "PyTorch for Jetson" lists the wheels'
+        )
     return fix(
         "install torch and torchvision as built for Jetson, since PyPI's are not; this index is "
         "for JetPack 6",
@@ -59,7 +69,7 @@ def for_jetson() -> Fix:
 def beside_a_special_torch(facts: Facts, name: str) -> Fix:
     """No released wheel fits a nightly torch, a container's or a Jetson's."""
     if facts.is_on("jetson"):
-        return for_jetson()
+        return for_jetson(facts)
     if ".dev" not in (facts.torch or ""):
         return Fix(
             f"torch {facts.torch} is a vendor's or a source build, which no wheel of {name} fits: "
@@ -88,6 +98,18 @@ def for_the_gpu(facts: Facts) -> Fix | None:
             "environment with Python 3.11, update the driver, and install torch's cu128 build"
         )
     return from_index(facts, f"install torch's {label} build, which has code for sm_{gpu}", label)
+
+
+def knowing_the_gpu(facts: Facts) -> Fix | None:
+    """To compile for a GPU, torch must know its architecture. Running on it is not enough."""
+    if facts.is_on("jetson"):
+        return for_jetson(facts)
+    label = label_for(facts, facts.gpu)
+    if label is None:
+        return for_the_gpu(facts)
+    gpu = f"sm_{facts.gpu}" if facts.gpu else "newer GPUs"
+    summary = f"upgrade to torch's {label} build, which knows {gpu}"
+    return fix(summary, uninstall(*_FAMILY), install(*_FAMILY, "--index-url", TORCH_INDEX + label))
 
 
 def for_an_unknown_gpu(facts: Facts) -> Fix | None:
@@ -151,7 +173,7 @@ def for_the_driver(incident: Incident) -> Fix | None:
             f"a torch 1 that was built for that CUDA (conda's cudatoolkit={told[1]}.{told[2]})"
         )
     if told and facts.is_on("arm") and not facts.is_on("jetson") and told[2] in "26":
-        return for_jetson()
+        return for_jetson(facts)
     label = label_for(facts, facts.gpu, driver) if driver else None
     if label is None or label == build_of(facts):
         return None
@@ -164,7 +186,11 @@ def for_the_driver(incident: Incident) -> Fix | None:
 
 
 def same_release_from(summary: str, label: str) -> Fix:
-    wanted = (f"torch=={release_of('torch')}", *_FAMILY[1:])
+    return of_release(summary, release_of("torch"), label)
+
+
+def of_release(summary: str, release: str, label: str) -> Fix:
+    wanted = (f"torch=={release}", *_FAMILY[1:])
     return fix(summary, uninstall(*_FAMILY), install(*wanted, "--index-url", TORCH_INDEX + label))
 
 
@@ -184,4 +210,5 @@ def made_whole(incident: Incident) -> Fix | None:
     return either(
         fix("stop another torch's libraries from being loaded first", "unset LD_LIBRARY_PATH"),
         reinstall(incident.facts, "reinstall torch, if two of its builds were mixed in one folder"),
+        Fix("remove any libc10.so and libtorch*.so that a source build left in /usr/local/lib"),
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from abicheck.explain.cures import packages, torch_builds
+from abicheck.explain.cures import packages, system_libraries, torch_builds
 from abicheck.explain.cures.steps import either, fix
 from abicheck.explain.incident import Incident
 from abicheck.findings import Finding, Fix
@@ -24,8 +24,10 @@ def cure(incident: Incident) -> Finding | Fix | None:
         return _in_torch(incident)
     if package is None and finding.code == "windows-dll/missing-export":
         return either(packages.USUAL_SUSPECTS, finding.fix)
-    if package is None or not package.links_torch or package.name == "torchcodec":
+    if package is None or not package.links_torch:
         return None
+    if package.name == "torchcodec" and finding.code == "windows-dll/not-found":
+        return either(system_libraries.ffmpeg(incident), packages.matching_build(incident, package))
     # torch itself has loaded by now, and with it the Visual C++ runtime and CUDA's libraries.
     message = (
         f"a DLL of {package.name} does not load although torch's own do, which nearly always "
