@@ -29,15 +29,20 @@ def test_damage_is_found_set_aside_and_brought_back(wine, tmp_path):
     members = {"k.json": wine.path(kernel / "k.json")}
     (kernel / "__grp__k.json").write_text(json.dumps({"child_paths": members}))
     variables = {
-        "PYTHONPATH": wine.path(tmp_path / "site"),
+        "PYTHONPATH": f"{wine.path(tmp_path / 'site')};{wine.checkout}",
         "TORCHINDUCTOR_CACHE_DIR": None,
-        "TMPDIR": wine.path(tmp_path / "temp"),
         "LOGNAME": "me",
         "TRITON_HOME": wine.path(tmp_path),
     }
 
+    # Wine overrides a TEMP that comes from outside.
+    start = (
+        f"import os, runpy; os.environ['TEMP'] = {wine.path(tmp_path / 'temp')!r}; "
+        "runpy.run_module('abicheck', run_name='__main__')"
+    )
+
     def run(*arguments):
-        return wine.abicheck(*arguments, "--format", "json", env=variables)
+        return wine.python("-c", start, *arguments, "--format", "json", env=variables)
 
     assert {"jit-cache/damaged", "wrong-platform/truncated"} <= set(errors(run("scan")))
     assert repairs(run("repair")) == [("clear", "done")] * 2
