@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "folder.h"
 #include "inspector.h"
 #include "needles.h"
 #include "sections.h"
@@ -148,6 +149,21 @@ py::object find_strings(const std::string& path, const std::vector<std::string>&
   });
 }
 
+py::object file_name(const std::string& name) {
+  PyObject* decoded = PyUnicode_DecodeFSDefaultAndSize(name.data(), py::ssize_t_cast(name.size()));
+  if (!decoded) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(decoded);
+}
+
+py::object listing(const std::string& path, const Names& dull) {
+  const auto convert = [](const Listing& found) {
+    const auto& [folders, links, others] = found;
+    return py::make_tuple(listed(folders, file_name), listed(links, file_name),
+                          listed(others, file_name));
+  };
+  return answer([&] { return list_folder(path, dull); }, convert);
+}
+
 py::object demangle(const std::string& name) {
   const std::unique_ptr<char, void (*)(void*)> result(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
@@ -179,6 +195,7 @@ PYBIND11_MODULE(_core, module) {
       });
   module.def("unresolved", unresolved);
   module.def("find_strings", find_strings);
+  module.def("list_folder", listing);
   module.def("demangle", demangle);
   module.def("occurring", occurring);
 }

@@ -7,13 +7,16 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <iterator>
 #include <random>
+#include <set>
 #include <sstream>
 #include <string>
 
+#include "folder.h"
 #include "inspector.h"
 #include "sections.h"
 
@@ -24,6 +27,8 @@ using Content = std::vector<char>;
 
 constexpr uint64_t kEdges[] = {0,          1,          0x7f,       0x8000,     0xffff,
                                0x7fffffff, 0xffffffff, 1ull << 32, 1ull << 63, ~0ull};
+
+constexpr uint64_t kInputsPerListing = 4096;
 
 Content current;
 std::string crash_path;
@@ -159,6 +164,23 @@ void check_reading_ahead(const MemoryFile& input) {
   }
 }
 
+// Compares the listing of a folder of random names with the C++ library's.
+void check_listing(std::mt19937_64& random) {
+  namespace fs = std::filesystem;
+  std::string folder = fs::temp_directory_path() / "abicheck-fuzz-XXXXXX";
+  check(mkdtemp(folder.data()), "cannot make a folder");
+  for (auto left = random() % 400; left > 0; --left) {
+    std::string name(1 + random() % 255, '\0');
+    for (char& letter : name) letter = static_cast<char>('0' + random() % (256 - '0'));
+    std::ofstream(folder + "/" + name);
+  }
+  std::multiset<std::string> expected;
+  for (const auto& entry : fs::directory_iterator(folder)) expected.insert(entry.path().filename());
+  const Names found = std::get<2>(list_folder(folder, {".dull"}));
+  fs::remove_all(folder);
+  check(std::multiset(found.begin(), found.end()) == expected, "a listing went wrong");
+}
+
 bool exercise(std::mt19937_64& random) {
 #ifdef __SANITIZE_THREAD__
   constexpr uint64_t kInputsPerReadAhead = 1;
@@ -226,6 +248,7 @@ int main(int argc, char** argv) {
   for (; done < runs && std::chrono::steady_clock::now() < end; ++done) {
     current = mutate(seeds[done % seeds.size()], random);
     accepted += exercise(random);
+    if (done % kInputsPerListing == 0) check_listing(random);
   }
   std::cout << "fuzz: seed " << argv[1] << ", " << done << " inputs, " << accepted
             << " past the headers, no fault\n";

@@ -128,6 +128,11 @@ def find_strings(path: str, needles: Sequence[bytes]) -> set[bytes] | None:
     return None if found is None else set(itertools.compress(needles, found))
 
 
+def list_folder(path: str, dull: Sequence[str]) -> tuple[list[str], list[str], list[str]] | None:
+    """Return a folder's subfolders, its links, and the other names that have no `dull` ending."""
+    return core.list_folder(_encode_path(path), dull) if core else None
+
+
 def _encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 

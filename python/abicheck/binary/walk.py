@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from abicheck.binary import native
 from abicheck.system.folders import is_own
 from abicheck.system.paths import is_within
 
@@ -15,6 +16,7 @@ _SKIPPED_FOLDERS = frozenset({"__pycache__", ".git"})
 _COMMON = (".py", ".h", ".pyi", ".hpp", ".cuh", ".json")  # Nine files in ten end like this.
 
 _Folder = tuple[str, str | None]  # Its path as it was found, and its real path if that is known.
+_Listing = tuple[list[str], list[str], list[str]]  # subfolders, links, and other names
 
 
 class Found(NamedTuple):
@@ -48,9 +50,7 @@ def walk(roots: Iterable[str]) -> Found:
         if real not in seen:
             seen.add(real)
             try:
-                with os.scandir(folder) as listing:
-                    found.folders.append(folder)
-                    _sort_out(folder, real, listing, found, pending)
+                _sort_out(folder, real, _listing(folder), found, pending)
             except OSError as error:
                 found.unreadable.append((folder, error.strerror or str(error)))
     found.binaries.sort()
@@ -58,28 +58,42 @@ def walk(roots: Iterable[str]) -> Found:
     return found
 
 
+def _listing(folder: str) -> _Listing:
+    if listing := native.list_folder(folder, _COMMON):
+        return listing
+    subfolders, links, others = [], [], []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink():
+                links.append(entry.name)
+            elif entry.is_dir():
+                subfolders.append(entry.name)
+            elif not entry.name.endswith(_COMMON):
+                others.append(entry.name)
+    return subfolders, links, others
+
+
 def _sort_out(
-    folder: str,
-    real: str,
-    entries: Iterable[os.DirEntry[str]],
-    found: Found,
-    pending: deque[_Folder],
+    folder: str, real: str, listing: _Listing, found: Found, pending: deque[_Folder]
 ) -> None:
-    for entry in entries:
-        name = entry.name
-        is_link = entry.is_symlink()
-        if not is_link and entry.is_dir():
-            if is_own(name, entry.path):
-                found.with_own_folder.append(folder)
-            elif name not in _SKIPPED_FOLDERS:
-                pending.appendleft((entry.path, f"{real.rstrip(os.sep)}{os.sep}{name}"))
-        elif is_link and os.path.isdir(entry.path):
-            target = os.path.realpath(entry.path)
-            if not is_within(real, target):  # a link upwards would lead out of what was asked for
-                pending.append((entry.path, target))
-        elif name.endswith(_COMMON):
+    found.folders.append(folder)
+    subfolders, links, others = listing
+    prefix = os.path.join(folder, "")
+    for name in subfolders:
+        if name in _SKIPPED_FOLDERS:
             continue
-        elif name == "build.ninja":
+        if is_own(name, prefix + name):
+            found.with_own_folder.append(folder)
+        else:
+            pending.appendleft((prefix + name, f"{real.rstrip(os.sep)}{os.sep}{name}"))
+    for name in links:
+        if not os.path.isdir(prefix + name):
+            others.append(name)
+        # A link upwards would lead out of what was asked for.
+        elif not is_within(real, target := os.path.realpath(prefix + name)):
+            pending.append((prefix + name, target))
+    for name in others:
+        if name == "build.ninja":
             found.build_folders.append(folder)
         elif is_binary_name(name):
-            found.binaries.append(entry.path)
+            found.binaries.append(prefix + name)

@@ -1,0 +1,64 @@
+"""The walk finds the same things whether `_core` or Python lists the folders."""
+
+import os
+import random
+from unittest import mock
+
+import pytest
+
+from abicheck.binary import native
+from abicheck.binary.walk import walk
+
+NAMES = ("a.so", "B.DLL", "c.so.1.2", "d.so.x", "e.py", "f.h", "build.ninja", "é.so", "\udcff.so")
+NAMES += ("__pycache__", ".git", ".abicheck", ".py", "g" * 252 + ".so", "plain")
+
+pytestmark = pytest.mark.skipif(native.core is None, reason="abicheck._core is not in use")
+
+
+def walk_in_python(roots):
+    with mock.patch.object(native, "core", None):
+        return walk(roots)
+
+
+def grow(root, rng):
+    """Fill a folder with files, FIFOs, folders, and links that lead anywhere or nowhere."""
+    folders, everything = [root], [root, root / "absent"]
+    for _ in range(60):
+        path = rng.choice(folders) / rng.choice(NAMES)
+        if os.path.lexists(path) or len(str(path)) > 1000:
+            continue
+        kind = rng.choice(("file", "file", "folder", "folder", "link", "fifo"))
+        everything.append(path)
+        if kind == "folder":
+            path.mkdir()
+            folders.append(path)
+        elif kind == "link":
+            path.symlink_to(rng.choice(everything))
+        elif kind == "fifo":
+            os.mkfifo(path)
+        else:
+            path.touch()
+    return folders
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_both_walks_agree_on_random_trees(tmp_path, seed):
+    rng = random.Random(seed)
+    folders = grow(tmp_path, rng)
+    assert native.list_folder(str(tmp_path), ()) is not None
+    for roots in ([str(tmp_path)], [f"{rng.choice(folders)}/", str(rng.choice(folders))]):
+        assert walk(roots) == walk_in_python(roots)
+
+
+def test_a_folder_too_large_for_one_call_is_listed_whole(tmp_path):
+    paths = [tmp_path / f"{number:0200}.so" for number in range(500)]
+    for path in paths:
+        path.touch()
+    assert walk([str(tmp_path)]).binaries == list(map(str, paths))
+
+
+def test_what_is_no_folder_gets_pythons_reason(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    roots = [str(tmp_path / "fifo"), str(tmp_path / "absent")]
+    reasons = ["Not a directory", "No such file or directory"]
+    assert walk(roots).unreadable == list(zip(roots, reasons, strict=True))
