@@ -1,9 +1,11 @@
 """What a scan does to save time must not show in its report."""
 
+import ast
 import itertools
 import os
 import shutil
 import sys
+from unittest import mock
 
 import pytest
 
@@ -88,6 +90,24 @@ def test_the_order_of_questions_does_not_change_what_an_import_loads(tmp_path):
     for order in itertools.permutations(expected):
         imports = Imports(package)
         assert {name: imports.when(str(tmp_path / name)) for name in order} == expected
+
+
+def test_a_search_of_a_large_package_gives_the_answer_of_following_its_imports(tmp_path):
+    sources = {f"step{n}": f"from . import step{n + 1}" for n in range(60)}
+    sources["__init__"] = "from . import step0"
+    sources["step60"] = "from . import deep\nCDLL('libopened.so')\ndef f():\n    from . import late"
+    sources["unused"] = "from . import never"
+    for name, text in sources.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    package = Package(str(tmp_path), None, True, FileSystem())
+    expected = {"deep.so": True, "libopened.so": True, "late.so": False, "never.so": False}
+    for order in itertools.permutations(expected):
+        imports = Imports(package)
+        assert {name: imports.always_loads(str(tmp_path / name)) for name in order} == expected
+
+    with mock.patch.object(ast, "parse", wraps=ast.parse) as parser:
+        assert not Imports(package).always_loads(str(tmp_path / "late.so"))
+    assert parser.call_count < 10
 
 
 def test_odd_rows_of_a_record_become_plain_paths(tmp_path):

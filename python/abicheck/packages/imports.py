@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
+import math
 import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from abicheck.knowledge.symbols import library_stem
-from abicheck.packages import modules
+from abicheck.packages import modules, source_hints
 from abicheck.packages.installed import Package
 from abicheck.packages.python_source import parse, parse_without_definitions
 from abicheck.system.paths import folder_of
@@ -23,6 +24,15 @@ When = Literal["always", "tried", "not-on-import"]
 _LOADING_CALLS = ("CDLL", "LoadLibrary", "__import__", "dlopen", "import_module", "load_library")
 _SHORTEST_PREFIX = 8  # A shorter start of a name, such as "lib", would match by chance.
 _STRING = r"""["']([\w./+-]{2,120})["'{]"""
+# Searching all of a package's source costs about as much as parsing one file in this many.
+_SEARCHES_PER_PARSE = 20
+
+
+class _Effects(NamedTuple):
+    """What one file does when it is imported, if that is itself certain."""
+
+    imports: list[tuple[str, bool]]  # Each module, and whether the import fails without it.
+    words: list[str]  # These are passed to loading calls that always run.
 
 
 class Imports:
@@ -37,16 +47,18 @@ class Imports:
         self._unread_certain = deque(self._certain)
         self._unread_possible: deque[str] = deque()
         self._certain_words: set[str] = set()  # These are passed to loading calls that always run.
-        self._texts: list[str] = []  # Those that were read, and not yet searched for strings.
+        self._effects: dict[str, _Effects] = {}
+        self._unsearched: list[str] = []  # These files were imported, and may hold more words.
         self._words: set[str] = set()  # These stand in strings anywhere in the imported files.
 
     def when(self, path: str) -> When:
-        if self.always_loads(path):
+        if self._follow_to(path):
             return "always"
         module, names = _module_of(path), _names_for(path)
         while module not in self._possible:
-            while self._texts:
-                self._words.update(_words_in(re.findall(_STRING, self._texts.pop())))
+            while self._unsearched:
+                text = source_hints.text_of(self._package, self._unsearched.pop())
+                self._words.update(_words_in(re.findall(_STRING, text)))
             if not names.isdisjoint(self._words):
                 break
             if not self._unread_possible:
@@ -56,12 +68,32 @@ class Imports:
         return "tried"
 
     def always_loads(self, path: str) -> bool:
+        """Following the imports proves a "no" only at their end, so a search may come first."""
+        if self._follow_to(path, most_files=len(self._sources) // _SEARCHES_PER_PARSE):
+            return True
+        is_open = bool(self._unread_certain) and self._is_demanded_anywhere(path)
+        return is_open and self._follow_to(path)
+
+    def _follow_to(self, path: str, most_files: float = math.inf) -> bool:
+        """Follow the certain imports until one loads `path`, or `most_files` have been parsed."""
         module, names = _module_of(path), _names_for(path)
         while module not in self._certain and names.isdisjoint(self._certain_words):
-            if not self._unread_certain:
+            if not self._unread_certain or len(self._effects) >= most_files:
                 return False
             self._read(self._unread_certain.popleft())
         return True
+
+    def _is_demanded_anywhere(self, path: str) -> bool:
+        """Whether any file is certain to load it, be that file imported or not."""
+        module, names = _module_of(path), _names_for(path)
+        spellings = {os.path.basename(module), *names}
+        for file in self._sources:
+            text = source_hints.text_of(self._package, file)
+            if any(spelling in text for spelling in spellings):
+                imports, words = self._effects_of(file)
+                if (module, True) in imports or not names.isdisjoint(words):
+                    return True
+        return False
 
     def always_called(self) -> Iterator[ast.FunctionDef]:
         """Yield the functions that the import is certain to call, matched by their bare names."""
@@ -110,15 +142,25 @@ class Imports:
         file = self._source_of(module)
         if file is None:
             return
-        self._texts.append(text := self._package.files.text(file))
-        body = parse_without_definitions(text)
-        may_load = any(name in text for name in _LOADING_CALLS)
-        for statement, is_certain in statements_at_import(body, module in self._certain):
-            if isinstance(statement, (ast.Import, ast.ImportFrom)):
-                for imported in self._targets_of(statement, file):
-                    self._add(imported, is_certain)
-            elif is_certain and may_load:
-                self._certain_words.update(_words_in(_strings_given_to_loaders(statement)))
+        self._unsearched.append(file)
+        imports, words = self._effects_of(file)
+        is_reached = module in self._certain
+        for imported, is_certain in imports:
+            self._add(imported, is_certain and is_reached)
+        if is_reached:
+            self._certain_words.update(words)
+
+    def _effects_of(self, file: str) -> _Effects:
+        if file not in self._effects:
+            imports, words = self._effects[file] = _Effects([], [])
+            text = source_hints.text_of(self._package, file)
+            may_load = any(name in text for name in _LOADING_CALLS)
+            for statement, is_certain in statements_at_import(parse_without_definitions(text)):
+                if isinstance(statement, (ast.Import, ast.ImportFrom)):
+                    imports += ((found, is_certain) for found in self._targets_of(statement, file))
+                elif is_certain and may_load:
+                    words += _words_in(_strings_given_to_loaders(statement))
+        return self._effects[file]
 
     def _add(self, module: str, is_certain: bool) -> None:
         if is_certain and module not in self._certain:

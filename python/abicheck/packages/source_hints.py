@@ -30,12 +30,16 @@ def _texts(package: Package) -> dict[str, str | None]:
     return dict.fromkeys(sorted(package.sources(), key=lambda path: path.count(os.sep)))
 
 
-def _sources(package: Package) -> Iterator[str]:
+def text_of(package: Package, source: str) -> str:
+    """Return the text of one of the package's sources, which several questions share."""
     texts = _texts(package)
-    for path in texts:
-        if (text := texts[path]) is None:
-            text = texts[path] = package.files.text(path)
-        yield text
+    if (text := texts.get(source)) is None:
+        text = texts[source] = package.files.text(source)
+    return text
+
+
+def _sources(package: Package) -> Iterator[str]:
+    return (text_of(package, source) for source in list(_texts(package)))
 
 
 @lru_cache(maxsize=256)
