@@ -12,6 +12,7 @@ from abicheck.packages.requirement import Requirement
 OPERATORS = ["==", "!=", "<=", ">=", "<", ">", "~=", ">= "]
 VERSIONS = ["0", "2", "2.0.0", "2.1", "2.1.0", "2.1.1", "2.01", "2.10", "10"]
 FORMS = ["torch{}", "torch ({})", "a.b-c {},<2.10", 'torch{} ; extra == "gpu"', "a{};extra==''"]
+FORMS += [f'a{{}}; python_version > "3" {word} extra == "b"' for word in ("and", "or")]
 
 
 def test_bounds_and_extras_mean_what_packaging_says():

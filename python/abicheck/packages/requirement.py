@@ -22,11 +22,16 @@ _COMPARISONS = {
     ">": operator.gt,
 }
 _CLAUSE = r"([=!<>]=|[<>]) ?([0-9]{1,9}(?:\.[0-9]{1,9})*)"
-# A name, bounds that are plain numbers, and perhaps the extra that it belongs to.
+_CONDITION = (
+    r'''(?:python_version|sys_platform|platform_(?:system|machine)) ?(?:[=!<>]=|[<>]) ?"[\w.]+"'''
+)
+# A name, bounds that are plain numbers, and perhaps the extra that it belongs to. No extra is ever
+# asked for, so it does not matter what other conditions go with one.
 _SIMPLE = (
     r"(?a)[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)* ?(?P<bracket>\()?"
     rf"(?P<bounds>{_CLAUSE}(?:, ?{_CLAUSE})*)?(?(bracket)\))"
-    r"""(?P<extra> ?; ?extra ?== ?(?P<quote>["'])[A-Za-z0-9][\w.-]*(?P=quote))?"""
+    rf"""(?P<extra> ?; ?(?:{_CONDITION} and )*"""
+    r"""extra ?== ?(?P<quote>["'])[A-Za-z0-9][\w.-]*(?P=quote))?"""
 )
 
 
