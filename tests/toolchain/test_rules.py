@@ -119,7 +119,8 @@ def test_a_fault_that_two_compilers_share_is_reported_once(venv, home):
     scene = Scene(replace(runtime, python=runtime.python._replace(base_prefix=str(home))))
     (finding,) = jit_toolchain.diagnose(scene)
     assert finding.code == "toolchain/no-python-headers"
-    assert list(jit_toolchain.diagnose(scene, known=[finding])) == []
+    assert jit_toolchain.news([finding], known=[finding]) == []
+    assert jit_toolchain.news([finding], known=[]) == [finding]
 
 
 @pytest.mark.parametrize(("version", "is_refused"), [("3.3.1", False), ("3.4.0", True)])

@@ -33,19 +33,23 @@ class Use(NamedTuple):
         return Evidence("its cache", self.roots[0])
 
 
-def diagnose(
-    scene: Scene, paths: Sequence[str] = (), known: Sequence[Finding] = ()
-) -> Iterator[Finding]:
+def diagnose(scene: Scene, paths: Sequence[str] = ()) -> Iterator[Finding]:
     """With `paths`, only a compiler whose cache they cover is checked.
 
-    A fault that is among the `known` findings, or that two compilers share, is reported once.
+    A fault that two compilers share is reported once.
     """
-    seen = {(finding.code, finding.fix) for finding in known}
+    seen = set()
     for use, findings in _checks(scene, uses(scene, paths)):
         for finding in findings:
             if (finding.code, finding.fix) not in seen:
                 seen.add((finding.code, finding.fix))
                 yield replace(finding, evidence=(*finding.evidence, use.evidence))
+
+
+def news(findings: Sequence[Finding], known: Sequence[Finding]) -> list[Finding]:
+    """Leave out the faults that another check has reported."""
+    seen = {(finding.code, finding.fix) for finding in known}
+    return [finding for finding in findings if (finding.code, finding.fix) not in seen]
 
 
 def uses(scene: Scene, paths: Sequence[str] = ()) -> dict[str, Use]:

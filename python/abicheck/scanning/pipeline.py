@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate
@@ -39,9 +39,8 @@ def judge(
     check_toolchain: bool = True,
 ) -> Report:
     """Judge these paths in a scene; with none, all its caches and packages."""
-    survey = cache(lambda: damaged.survey(scene, paths))
     runtime = scene.runtime
-    found = collect(paths, scene, meanwhile=lambda: scene.obstacle or (scene.process, survey()))
+    found = collect(paths, scene, meanwhile=lambda: scene.obstacle or _prepare(scene, paths))
     not_checked = [f"{path} ({reason})" for path, reason in found.unreadable]
     if why := scene.obstacle:
         note = (environment.unsupported(why),)
@@ -51,24 +50,33 @@ def judge(
         )
 
     verdicts = Judge(scene)
-    binaries = _judge_each(found.targets, verdicts, scene, progress)
+    check_toolchain &= not runtime.from_snapshot
+
+    @cache
+    def apart_from_verdicts() -> tuple[damaged.Survey, list[Finding], list[Finding]]:
+        return (
+            damaged.survey(scene, paths),
+            list(verdicts.package_findings(found.targets, everything=found.is_everything)),
+            list(jit_toolchain.diagnose(scene, paths)) if check_toolchain else [],
+        )
+
+    binaries = _judge_each(found.targets, verdicts, scene, progress, apart_from_verdicts)
+    survey, of_packages, of_jit_compilers = apart_from_verdicts()
     general = [
         *_gpu_findings(scene, binaries, not found.is_everything),
         *_general_findings(found, verdicts, scene),
-        *verdicts.package_findings(found.targets, everything=found.is_everything),
+        *of_packages,
     ]
     for chooser in verdicts.choosers.of_scan(found.targets, everything=found.is_everything):
         general += chooser.findings()
         not_checked += chooser.not_checked()
-    general += damaged.diagnose(survey(), scene, binaries, general)
+    general += damaged.diagnose(survey, scene, binaries, general)
     not_checked += gpu_arch.not_checked(runtime, binaries)
     findings = worst_first(general)
     builds = [entry.facts for entry in found.entries if entry.facts.output and not entry.foreign]
-    check_toolchain &= not runtime.from_snapshot
     if check_toolchain and (builds or (found.is_everything and _compiles_on_use(scene))):
         findings += toolchain.diagnose(scene, builds)
-    if check_toolchain:
-        findings += jit_toolchain.diagnose(scene, paths, tuple(findings))
+    findings += jit_toolchain.news(of_jit_compilers, known=findings)
     caches = tuple(cache_summary.summary(found, findings, scene))
     if not (binaries or findings or any(c.unlisted_ok or c.unlisted_foreign for c in caches)):
         not_checked.append("anything: no binaries were found")
@@ -81,10 +89,23 @@ def judge(
     )
 
 
+def _prepare(scene: Scene, paths: Sequence[str]) -> object:
+    """Work out what every verdict needs, so that two processes do not each have to."""
+    owners = () if paths else scene.installed.distributions
+    return scene.process, [owner.binaries for owner in owners]
+
+
 def _judge_each(
-    targets: Sequence[Target], verdicts: Judge, scene: Scene, progress: Progress | None
+    targets: Sequence[Target],
+    verdicts: Judge,
+    scene: Scene,
+    progress: Progress | None,
+    meanwhile: Callable[[], object],
 ) -> list[BinaryReport]:
-    """A package's binaries are judged together and in order, as they share most of the work."""
+    """A package's binaries are judged together and in order, as they share most of the work.
+
+    `meanwhile` is work for this process while another one starts on them.
+    """
     groups: dict[object, list[Target]] = {}
     for target in targets:
         groups.setdefault(target.package or target.entry, []).append(target)
@@ -106,6 +127,7 @@ def _judge_each(
     # A snapshot notes which of this machine's files it lends, and only one process could see that.
     is_shared = len(tasks) > 1 and len(targets) >= _MANY and not scene.runtime.from_snapshot
     with SharedWork(tasks, is_worth_a_fork=is_shared) as work:
+        meanwhile()
         by_path = {report.path: report for reports in work.results() for report in reports}
     return [by_path[target.path] for target in targets]
 
