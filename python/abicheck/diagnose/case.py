@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import TypeVar
+from itertools import groupby
+from typing import Any, TypeVar
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary
@@ -28,7 +29,9 @@ class Case:
         self.resolution = resolution
         self.scene = scene
         self.runtime = scene.runtime
-        self._pending = list(resolution.problems)
+        self._pending: dict[type, list[Any]] = {}  # A file may lack thousands of symbols.
+        for kind, problems in groupby(resolution.problems, type):
+            self._pending.setdefault(kind, []).extend(problems)
 
     @property
     def binary(self) -> Binary | None:
@@ -39,9 +42,9 @@ class Case:
         return [p.name for p in self.resolution.problems if isinstance(p, MissingLibrary)]
 
     def claim(self, kind: type[_P], test: Callable[[_P], object] = bool) -> list[_P]:
-        claimed: list[_P] = [p for p in self._pending if isinstance(p, kind) and test(p)]
+        claimed: list[_P] = list(filter(test, self._pending.get(kind, ())))
         if taken := set(map(id, claimed)):
-            self._pending = [p for p in self._pending if id(p) not in taken]
+            self._pending[kind] = [p for p in self._pending[kind] if id(p) not in taken]
         return claimed
 
     def library(self, name: str) -> Loaded | None:

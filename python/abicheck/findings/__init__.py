@@ -197,13 +197,14 @@ def _plain(value: Any) -> Any:
         fields = vars(value)
     elif hasattr(value, "_asdict"):
         fields = value._asdict()
+    elif isinstance(value, tuple):
+        return [item if isinstance(item, str) else _plain(item) for item in value]
     else:
-        return [_plain(item) for item in value] if isinstance(value, tuple) else value
-    plain = {name: _plain(item) for name, item in fields.items()}
+        return value
     return {
-        name: item
-        for name, item in plain.items()
-        if name in _ALWAYS_PRESENT or not (item is None or (item == [] and name != "torch"))
+        name: item if isinstance(item, str) else _plain(item)
+        for name, item in fields.items()
+        if name in _ALWAYS_PRESENT or not (item is None or (item in ((), []) and name != "torch"))
     }
 
 

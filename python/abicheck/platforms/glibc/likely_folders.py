@@ -51,9 +51,13 @@ def likely_folders(case: Case) -> Iterator[str]:
         *map(os.path.dirname, programs),
         *_usual_prefixes(case.scene.files),
     ]
-    for prefix in dict.fromkeys(prefixes):
-        if case.scene.files.is_folder(prefix):
-            yield from (os.path.join(prefix, folder) for folder in _LIBRARY_FOLDERS)
+    yield from _library_folders(tuple(prefixes), case.scene.files)
+
+
+@lru_cache(maxsize=8)  # They differ only with the compiler that built a cache entry.
+def _library_folders(prefixes: tuple[str, ...], files: FileSystem) -> list[str]:
+    present = filter(files.is_folder, dict.fromkeys(prefixes))
+    return [os.path.join(prefix, folder) for prefix in present for folder in _LIBRARY_FOLDERS]
 
 
 @lru_cache(maxsize=1)  # Every missing library of a scan asks.
