@@ -81,6 +81,7 @@ def test_the_cause(explain, log, code):
     assert explain(log)[0].code == code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.finding.code)
 def test_no_rule_is_hidden_behind_another_family(explain, rule):
     for phrase in rule.phrases:

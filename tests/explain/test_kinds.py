@@ -1,5 +1,9 @@
 """Each kind of failure gets its own cure. The logs are written here, in the programs' words."""
 
+import shlex
+import subprocess
+import sys
+
 import pytest
 
 from abicheck.explain.rules import RULES
@@ -15,6 +19,13 @@ CODEC = (
     "2. The PyTorch version (2.9.0) is not compatible with this version of TorchCodec.\n"
 )
 NO_FFMPEG_8 = "OSError: libavutil.so.60: cannot open shared object file: No such file\n"
+ROCBLAS = (
+    "rocBLAS error: Cannot read TensileLibrary.dat: Illegal seek for GPU arch : %s\n"
+    "List of available TensileLibrary Files :\n"
+    "TensileLibrary_lazy_gfx1010.dat\nTensileLibrary_lazy_gfx1101.dat"
+)
+NO_CODEC = "ImportError: TorchCodec is required for load_with_torchcodec."
+NO_PROVIDER = "Failed to create CUDAExecutionProvider. Require cuDNN 9.*"
 
 # fmt: off
 KINDS = {
@@ -42,7 +53,7 @@ KINDS = {
     "ptxas": ("PTXASError: `ptxas` stderr:\nptxas fatal : Value 'sm_103a' is not defined for "
               "option 'gpu-name'", "TRITON_PTXAS_PATH"),
     "Triton too new": (WINDOWS + "ImportError: cannot import name 'AttrsDescriptor' from "
-                       "'triton.compiler.compiler'", "triton-windows<3.3"),
+                       "'triton.compiler.compiler'", "triton-windows==%TRITON%"),
     "no Triton": (WINDOWS + NO_TRITON, "triton-windows"),
     "no Triton, harmlessly": (WINDOWS + NO_TRITON + "RuntimeError: No CUDA GPUs are available",
                               "CUDA_VISIBLE_DEVICES"),
@@ -53,6 +64,28 @@ KINDS = {
                      "subprocess", "VLLM_WORKER_MULTIPROC_METHOD=spawn"),
     "gfx target": ("rocBLAS error: Cannot read TensileLibrary.dat: Illegal seek for GPU arch : "
                    "gfx1032\nTensileLibrary_lazy_gfx1101.dat", "HSA_OVERRIDE_GFX_VERSION=10.3.0"),
+    "gfx target beside old ones": (ROCBLAS % "gfx1031", "HSA_OVERRIDE_GFX_VERSION=10.3.0"),
+    "new gfx target beside old ones": (ROCBLAS % "gfx1201", "a newer ROCm"),
+    "unlisted gfx target": (ROCBLAS % "gfx90c", "$(rocminfo)"),
+    "gfx target on Windows": (WINDOWS + ROCBLAS % "gfx1031", "no effect on Windows"),
+    "Ray's memory": ("ray.exceptions.OutOfMemoryError: Task was killed", "more RAM"),
+    "NaN": ("RuntimeError: probability tensor contains either `inf`, `nan`", "overflows"),
+    "bad_alloc": ("import torchcodec\n  what():  std::bad_alloc", "repair --packages"),
+    "lost rank": ("gloo/transport/tcp/pair.cc:534] Connection reset by peer", "any rank"),
+    "TorchCodec for this torch": ("torch 2.9.1+cu128\n" + NO_CODEC, "torchcodec==0.9.*"),
+    "TorchCodec for any torch": (NO_CODEC, "torchcodec${TORCHCODEC}"),
+    "Triton two too new": ("torch==2.7.0\nImportError: cannot import name 'triton_key'",
+                           "torch==2.7.0"),
+    "torchaudio 2.9": ("AttributeError: module 'torchaudio' has no attribute 'info'",
+                       "torchvision==0.23"),
+    "ONNX Runtime": (NO_PROVIDER, "<1.27"),
+    "ONNX Runtime for CUDA 13": ("torch 2.11.0+cu130\n" + NO_PROVIDER, ">=1.27"),
+    "cuDNN beside torch's": ("Loaded runtime CuDNN library: 9.1.0 but source was compiled with: "
+                             "9.3.0.", "--target"),
+    "newer NumPy 1": ("RuntimeError: module compiled against API version 0x10 but this version of "
+                      "numpy is 0xe", "numpy<2"),
+    "FlashInfer's cubins": ("RuntimeError: flashinfer-cubin version (0.5.2) does not match "
+                            "flashinfer version (0.5.3)", "flashinfer-cubin=="),
     "HIP": ("RuntimeError: HIP error: an illegal memory access was encountered",
             "AMD_SERIALIZE_KERNEL"),
     "driver's name": ("CUDA_ERROR_OUT_OF_MEMORY: out of memory", "smaller batch"),
@@ -86,11 +119,28 @@ def test_the_first_fix(explain, log, words):
         "ERROR: No matching distribution found for torch-scatter",
         "ERROR: No matching distribution found for tritonclient",
         "Note: you may need to restart the kernel to use updated packages.",
+        "make: *** [Makefile:12: all] Error 126",
+        '"OOMKilled": false,',
+        "oom_kill 0",
+        "curl: (56) Recv failure: Connection reset by peer",
+        "QSqlDatabase: QMYSQL driver not loaded",
+        "e2fsck: Bad magic number in super-block",
         "fsync: operation not supported",
     ],
 )
 def test_a_message_that_only_resembles_a_known_one(explain, log):
     assert explain(log + "\n") == ()
+
+
+@pytest.mark.parametrize(
+    ("torch", "wanted"), [("2.8.0", "==0.7.*"), ("2.10.0+cpu", "==0.10.*"), ("2.14.1", ">=0.12")]
+)
+def test_the_machine_is_asked_for_its_torchcodec(explain, tmp_path, torch, wanted):
+    (tmp_path / "torch.py").write_text(f"__version__ = {torch!r}")
+    question = explain(f"{SITE}/torchaudio/a.py\n{NO_CODEC}\n")[0].fix.commands[0]
+    code = shlex.split(question.partition(" -c ")[2].removesuffix(")"))[0]
+    answer = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert answer.strip() == wanted
 
 
 def test_a_signature_mismatch_does_not_clear_the_binaries(explain):

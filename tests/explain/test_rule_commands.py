@@ -22,7 +22,7 @@ from abicheck.knowledge import headers
 CANNOT_RUN = {
     r"^(winget|reg add|wsl|vcvarsall)": "needs Windows",
     r"\bbrew |^xcode-select": "needs macOS",
-    r"nvidia-smi|rocminfo|^flashinfer ": "needs a GPU and its driver",
+    r"nvidia-smi|rocminfo": "needs a GPU and its driver",
     r"^sudo (dmesg|rmmod|dkms|systemctl|nvidia-ctk|usermod|ldconfig)|^ulimit -l": (
         "needs root, and changes or reads the host itself"
     ),
@@ -37,7 +37,7 @@ CANNOT_RUN = {
 }
 # These stand for the values that explain/variables.py fills in.
 VALUES = {"TORCH": "2.8.0", "TORCH_RELEASE": "2.8.0", "CUDA": "12.8", "SITE": "/site"}
-VALUES |= {"TRITON": "3.4", "CAPABILITY": "8.6"}
+VALUES |= {"TRITON": "3.4", "CAPABILITY": "8.6", "TORCHCODEC": "==0.7.*"}
 
 
 def ways(fix):

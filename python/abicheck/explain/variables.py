@@ -6,6 +6,7 @@ value it is written in, and otherwise a line that asks the machine is put in fro
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from abicheck.explain.facts import Facts
 from abicheck.findings import Fix
 from abicheck.findings.actions import reworded
 from abicheck.knowledge.cuda_libraries import build_label
+from abicheck.knowledge.recipes import RECIPES
 from abicheck.knowledge.torch_wheels import index_for
 from abicheck.system.text import minor_release, numbers
 
@@ -46,6 +48,7 @@ def _triton_for(torch: str | None) -> str | None:
     return f"3.{max(1, min(release[1] - 4, release[1] // 2 + 1))}"
 
 
+_TORCHCODEC = next(recipe for recipe in RECIPES if recipe.name == "torchcodec")
 _BUILD = (
     '"cu" + torch.version.cuda.replace(".", "") if torch.version.cuda '
     'else torch.__version__.partition("+")[2] or "cpu"'
@@ -75,6 +78,13 @@ _VARIABLES = {
         lambda f: _triton_for(f.torch),
         "torch",
         '"3." + str(max(1, min((n := int(torch.__version__.split(".")[1])) - 4, n // 2 + 1)))',
+    ),
+    # This is a whole specifier, such as "==0.9.*". TorchCodec's wheels do not name their torch.
+    "TORCHCODEC": _Variable(
+        lambda f: _TORCHCODEC.release_for(f.torch or ""),
+        "torch",
+        f"dict({json.dumps([*_TORCHCODEC.releases.items()])})"
+        f'.get(min(int(torch.__version__.split(".")[1]), {max(_TORCHCODEC.releases)}), "")',
     ),
     "CAPABILITY": _Variable(
         lambda f: (f.named_gpu and str(f.named_gpu / 10)) or None,

@@ -11,7 +11,7 @@ from abicheck.system.text import numbers
 
 _UPGRADE = fix(
     "upgrade bitsandbytes: current releases take their CUDA version and libraries from torch, and "
-    "have builds for more of them. This needs a CUDA build of torch",
+    "have builds for more of them. This needs a CUDA build of torch 2.4 or later",
     install("--upgrade", "--no-deps", "bitsandbytes"),
 )
 

@@ -9,6 +9,7 @@ from abicheck.explain.cures import packages, torch_builds
 from abicheck.explain.cures.steps import apt, conda, either, export, fix, install, prepend
 from abicheck.explain.facts import Facts
 from abicheck.explain.incident import Incident
+from abicheck.explain.rules.common import FLASHINFERS_KERNELS
 from abicheck.findings import Finding, Fix
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import build_label
@@ -88,14 +89,8 @@ def no_nvcc(incident: Incident) -> Finding | Fix | None:
 
 
 def _flashinfers_kernels() -> Fix:
-    release = "${FLASHINFER_PYTHON_RELEASE}"
-    return fix(
-        "install FlashInfer's prebuilt kernels, at the version of flashinfer-python",
-        install(f"flashinfer-cubin=={release}"),
-        install(
-            f"flashinfer-jit-cache=={release}", "--index-url", "https://flashinfer.ai/whl/${BUILD}"
-        ),
-    )
+    summary = "install FlashInfer's prebuilt kernels, at the version of flashinfer-python"
+    return fix(summary, *FLASHINFERS_KERNELS)
 
 
 def nvcc_mismatch(incident: Incident) -> Fix | None:

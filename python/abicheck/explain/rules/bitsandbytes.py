@@ -5,7 +5,7 @@ from abicheck.explain.rules.model import SCAN, Weight, fix, rule
 
 _UPGRADE = fix(
     "upgrade bitsandbytes. Current releases ship libraries for more CUDA versions, and use torch's "
-    "own CUDA instead of searching for one. torch must be a CUDA build that sees the GPU",
+    "own CUDA instead of searching for one. This needs a CUDA build of torch 2.4 or later",
     f"{PIP} --upgrade --no-deps bitsandbytes",
 )
 _WHY = fix("if it still fails, this says which library it picks, and why that does not load", SCAN)

@@ -4,6 +4,7 @@ from abicheck.explain.rules.common import (
     APT,
     BUILD_TOOLS,
     CONDA,
+    FLASHINFERS_KERNELS,
     IN_COMFYUI,
     IN_INDUCTOR,
     MATCHING_TOOLKIT,
@@ -129,7 +130,7 @@ RULES = (
          is less than the minimum required version by CUDA
          fatal error: filesystem: No such file
          fatal error: stdatomic.h: No such file
-         """, "install a newer GCC, and build again. Every CUDA from 11.4 accepts GCC 11",
+         """, "install a newer GCC, and build again. Every CUDA from 11.6 works with GCC 11",
          f"{CONDA} gcc=11 gxx=11", "export CC=gcc CXX=g++",
          otherwise=[fix("load the system's (module load gcc, or a gcc-toolset), and name it in "
                         "CC and CXX")]),
@@ -146,7 +147,7 @@ RULES = (
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
          "CUDA 11.5 and older cannot compile the headers of GCC 11", """
          parameter packs not expanded with '...'
-         """, _with_gcc(10, "").fix, otherwise=[MATCHING_TOOLKIT]),
+         """, _with_gcc(10, "").fix, otherwise=[MATCHING_TOOLKIT], only_with="std_function.h"),
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
          "this toolkit's math headers clash with glibc 2.41 and later", """
          exception specification is incompatible with that of previous function
@@ -172,8 +173,7 @@ RULES = (
          "FlashInfer compiles its kernels when they are first used, and finds no nvcc", """
          Could not find nvcc and default cuda_home
          """, "install its prebuilt kernels: flashinfer-cubin and flashinfer-jit-cache, at the "
-         "version of flashinfer-python (from flashinfer.ai/whl/cuNNN, which this command chooses)",
-         "flashinfer download-kernels", otherwise=[MATCHING_TOOLKIT]),
+         "version of flashinfer-python", *FLASHINFERS_KERNELS, otherwise=[MATCHING_TOOLKIT]),
     rule("toolchain/no-nvcc", Weight.ROOT, "the CUDA toolkit, or its nvcc, is not found", """
          CUDA_HOME environment variable is not set
          CUDA_HOME does not exist, unable to compile CUDA op
@@ -224,14 +224,16 @@ RULES = (
          """, "name the GPUs that it will run on (in a Dockerfile, with ENV), and build again",
          'export TORCH_CUDA_ARCH_LIST="7.5;8.0;8.6+PTX"'),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
-         "this torch is older than the GPU architecture that is asked for", """
+         "this torch does not know the GPU architecture that is asked for", """
          Unknown CUDA arch (
          invalid value for --gpu-architecture
          """, "upgrade to a torch that knows the GPU: 2.0 for 8.9 and 9.0, and 2.7 with CUDA 12.8 "
          "for 10.0 and 12.0",
          f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
          otherwise=[fix("build an extension for an older architecture, which the driver can "
-                        "translate", 'export TORCH_CUDA_ARCH_LIST="8.0+PTX"')]),
+                        "translate", 'export TORCH_CUDA_ARCH_LIST="8.0+PTX"'),
+                    fix("if it names no GPU of yours, correct TORCH_CUDA_ARCH_LIST",
+                        _THIS_GPU_ONLY)], confidence="likely"),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "the CUDA compiler does not know a GPU architecture that is asked for", """
          Unsupported gpu architecture
@@ -242,7 +244,8 @@ RULES = (
          """, "build only for this machine's GPU, and take any other -gencode or -arch flag out "
          "of the build's own files. CUDA 12 dropped sm_35, and 13 all before sm_75",
          _THIS_GPU_ONLY, otherwise=[MATCHING_TOOLKIT],
-         cases=[_newer_toolkit("103 121", "12.9", "9.0"), _newer_toolkit("100 120", "12.8", "9.0"),
+         cases=[_newer_toolkit("110", "13.0", "9.0"), _newer_toolkit("103 121", "12.9", "9.0"),
+                _newer_toolkit("100 120", "12.8", "9.0"),
                 _newer_toolkit("89 90", "11.8", "8.6"), _newer_toolkit("86", "11.1", "7.5")]),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "tiny-cuda-nn was not built for this GPU, or sees none to build for", """

@@ -82,6 +82,17 @@ ALLOW_LONG_PATHS = (
     "/d 1 /f"
 )
 TRITONS_PORT = f'{PIP} "triton-windows==${{TRITON}}.*"'
+# `flashinfer download-kernels` does this too, but only from 0.6.17. PyPI's cubins end at 0.6.13.
+FLASHINFERS_KERNELS = (
+    (
+        f'{PIP} "flashinfer-cubin==${{FLASHINFER_PYTHON_RELEASE}}" '
+        "--find-links https://flashinfer.ai/whl/flashinfer-cubin/"
+    ),
+    (
+        f'{PIP} "flashinfer-jit-cache==${{FLASHINFER_PYTHON_RELEASE}}" '
+        '--index-url "https://flashinfer.ai/whl/${BUILD}"'
+    ),
+)
 WITHOUT_COMPILE = fix("run without torch.compile", "export TORCHDYNAMO_DISABLE=1")
 WITHOUT_XFORMERS = fix(
     "remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"

@@ -36,7 +36,7 @@ _HOSTS_DRIVER_FIRST = (
 _BLOCKING = "export CUDA_LAUNCH_BLOCKING=1"
 WITHOUT_OTHER_CUDAS = fix(
     "take other CUDA installations off the library path, so that torch loads the libraries that "
-    "came with it",
+    "came with it. If that hides the driver, as in Colab or Kubernetes, put its folder back",
     "unset LD_LIBRARY_PATH",
     otherwise=[fix("if it still fails, this shows which copies load", SCAN)],
 )
@@ -144,11 +144,12 @@ RULES = (
          """, _NOT_HOPPER, confidence="likely"),
     *_cuda_errors(),
     rule("cuda-runtime/library-call", Weight.CAUSE,
-         "cuFFT failed inside, as that of CUDA 11.7 does on RTX 40 and Hopper GPUs", """
+         "cuFFT failed inside: GPU memory is low, or it is CUDA 11.7's, which fails on RTX 40 and "
+         "Hopper GPUs", """
          CUFFT_INTERNAL_ERROR
-         """, "use a torch for CUDA 11.8 or later. If it is one already, free some GPU memory",
-         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu126",
-         confidence="likely"),
+         """, "if torch.version.cuda is 11.7 or older, take a torch for a later CUDA",
+         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
+         otherwise=[fix("otherwise, free some GPU memory")], confidence="likely"),
     rule("cuda-runtime/library-call", Weight.CAUSE,
          "bitsandbytes' 8-bit multiplication failed, as it does on H100 before release 0.45", """
          cublasLt ran into an error

@@ -10,6 +10,28 @@ from abicheck.explain.rules.model import Weight, fix, rule, when
 
 _DEFAULT_INTERFACE = "$(ip -o route show default | awk '{print $5; exit}')"
 _PROBE_THEM = fix("this tries each rank, and NCCL with each feature off", PROBE_EVERY_RANK)
+_WAITED = "ranks waited for each other in vain: one is slow, stuck, dead or out of reach"
+_FIND_THE_RANK = fix(
+    "find the first error on any rank. If there is none, one rank is slow or skips a collective: "
+    "keep them in step, or give init_process_group a longer timeout",
+    otherwise=[
+        fix(
+            "if it hangs at the very first collective, run without peer-to-peer",
+            "export NCCL_P2P_DISABLE=1",
+        ),
+        _PROBE_THEM,
+    ],
+)
+_BETWEEN_RANKS = """
+    torch/distributed
+    torch.distributed
+    c10d
+    gloo/
+    TCPStore
+    NCCL WARN
+    NCCL error
+    ProcessGroupNCCL
+    """
 
 # fmt: off
 RULES = (
@@ -103,22 +125,22 @@ RULES = (
          "in a container, start it with --shm-size=8g or --ipc=host. Across machines, set "
          "NCCL_SOCKET_IFNAME. This has NCCL name the call", "export NCCL_DEBUG=WARN",
          otherwise=[_PROBE_THEM]),
-    rule("not-abi/network", Weight.AFTERMATH,
-         "ranks waited for each other in vain: one is slow, stuck, dead or out of reach", """
+    rule("not-abi/network", Weight.AFTERMATH, _WAITED, """
          Watchdog caught collective operation timeout
+         ncclRemoteError
+         The client socket has timed out
+         """, _FIND_THE_RANK, confidence="likely"),
+    # Any download can fail in these words.
+    rule("not-abi/network", Weight.AFTERMATH, _WAITED, """
          Socket Timeout
          Connection closed by peer
          Connection reset by peer
-         ncclRemoteError
-         The client socket has timed out
-         """, "find the first error on any rank. If there is none, one rank is slow or skips a "
-         "collective: keep them in step, or give init_process_group a longer timeout",
-         otherwise=[fix("if it hangs at the very first collective, run without peer-to-peer",
-                        "export NCCL_P2P_DISABLE=1"), _PROBE_THEM], confidence="likely"),
-    rule("not-abi/network", Weight.CAUSE, "the launcher's port is taken", """
+         """, _FIND_THE_RANK, confidence="likely", only_with=_BETWEEN_RANKS),
+    rule("not-abi/network", Weight.CAUSE, "the port to listen on is taken", """
          Address already in use
          EADDRINUSE
-         """, "end the earlier job, or choose another port, as with --master-port 29501"),
+         """, "end the earlier job, or choose another port: --master-port 29501 for torchrun, and "
+         "most often --port for a server"),
     rule("not-abi/killed", Weight.AFTERMATH, "a DataLoader's worker died", """
          DataLoader worker (pid(s) {any}) exited unexpectedly
          """, "run with num_workers=0, which avoids it or shows the real error. Workers most often "

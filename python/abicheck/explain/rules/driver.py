@@ -11,6 +11,7 @@ from abicheck.explain.rules.common import (
 )
 from abicheck.explain.rules.cuda_calls import WITHOUT_OTHER_CUDAS
 from abicheck.explain.rules.model import PROBE, SCAN, Weight, fix, rule, when
+from abicheck.findings import Fix
 
 
 def _on_the_path(*folders: str) -> str:
@@ -18,6 +19,31 @@ def _on_the_path(*folders: str) -> str:
     return f'export LD_LIBRARY_PATH="{path}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
 
 
+def _cudnn_apart(major: int) -> tuple[str, str]:
+    """Every cuDNN wheel has the same folder, so one in the environment would replace torch's."""
+    home, wheel = f"${{HOME}}/cudnn{major}", f"nvidia-cudnn-cu12=={major}.*"
+    return (
+        f'{PIP} --no-deps --target "{home}" "{wheel}"',
+        f'export LD_LIBRARY_PATH="{home}/nvidia/cudnn/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"',
+    )
+
+
+def _onnxruntime_for(cuda: int, releases: str) -> Fix:
+    return fix(
+        f"if torch is 2.4 or later and for CUDA {cuda}, install the ONNX Runtime for that CUDA, "
+        "and import torch before making a session, so that it uses torch's libraries",
+        f'{PIP} "onnxruntime-gpu{releases}"',
+    )
+
+
+_ONNXRUNTIME_12 = _onnxruntime_for(12, ">=1.19,<1.27")
+_ONNXRUNTIME_13 = _onnxruntime_for(13, ">=1.27")
+# These extras bring a cuDNN, which would replace torch's.
+_ONNXRUNTIME_ALONE = fix(
+    "without torch, install them with it, and call onnxruntime.preload_dlls() first",
+    f'{PIP} --upgrade "onnxruntime-gpu[cuda,cudnn]"',
+)
+_NO_CUDNN = f'{PIP} "ctranslate2>=4.6.3"'
 _A_GPU_RUNTIME = when(
     IN_A_NOTEBOOK,
     "give the notebook a GPU (in Colab: Runtime, Change runtime type), or run on the CPU",
@@ -69,7 +95,7 @@ RULES = (
          "there is no NVIDIA driver here, or the container was not given it", """
          Found no NVIDIA driver on your system
          NVML Shared Library Not Found
-         Driver Not Loaded
+         NVML{any}Driver Not Loaded
          The NVIDIA Driver was not detected
          NVML_ERROR_DRIVER_NOT_LOADED
          NVMLError_LibraryNotFound
@@ -134,22 +160,19 @@ RULES = (
          Unable to load any of {libcudnn
          """, "put pip's cuDNN and cuBLAS on the path, before Python starts",
          _on_the_path("cudnn", "cublas"), confidence="likely",
-         otherwise=[fix("if nvidia/cudnn/lib has no .so.9 files, install them first (torch before "
-                        "2.4 needs cuDNN 8, and ctranslate2==4.4.0 goes with that)",
-                        f'{PIP} nvidia-cublas-cu12 "nvidia-cudnn-cu12==9.*"')]),
+         otherwise=[fix("for Whisper, upgrade to a CTranslate2 that needs no cuDNN", _NO_CUDNN),
+                    fix("if nvidia/cudnn/lib has no .so.9 files, as with torch before 2.4, install "
+                        "cuDNN 9 apart from torch's", *_cudnn_apart(9))]),
     rule("cuda-libraries/missing", Weight.ROOT,
          "this CTranslate2 needs cuDNN 8, and torch 2.4 and later bring cuDNN 9", """
          Could not load library libcudnn_ops_infer.so.8
          Could not locate cudnn_ops_infer64_8.dll
          Could not load library cudnn_ops_infer64_8.dll
-         """, "upgrade to a CTranslate2 for cuDNN 9, and put pip's cuDNN on the path",
-         f'{PIP} "ctranslate2>=4.5"', _on_the_path("cudnn", "cublas"), confidence="likely",
+         """, "upgrade to a CTranslate2 that needs no cuDNN", _NO_CUDNN, confidence="likely",
          otherwise=[fix("where it is pinned, install cuDNN 8 apart from torch's",
-                        f'{PIP} --no-deps --target "${{HOME}}/cudnn8" "nvidia-cudnn-cu12==8.9.*"',
-                        'export LD_LIBRARY_PATH="$HOME/cudnn8/nvidia/cudnn/lib'
-                        '${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"')],
-         cases=[when("infer64_8.dll", "upgrade to a CTranslate2 for cuDNN 9, and import a CUDA "
-                     "build of torch first", f'{PIP} "ctranslate2>=4.5"',
+                        *_cudnn_apart(8))],
+         cases=[when("infer64_8.dll", "upgrade to a CTranslate2 that needs no cuDNN, and import a "
+                     "CUDA build of torch first", _NO_CUDNN,
                      otherwise=[fix("put the bin folder of cuDNN 8 for CUDA 12 on PATH")])]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "CTranslate2 opens cuBLAS 12 by name, and does not find it", """
@@ -184,10 +207,9 @@ RULES = (
          onnxruntime_providers_cuda.dll" which depends on
          CUDA_PATH is set but CUDA wasn
          Failed to create CUDAExecutionProvider
-         """, "install them with it, and call onnxruntime.preload_dlls() before making a session",
-         f'{PIP} --upgrade "onnxruntime-gpu[cuda,cudnn]"', confidence="likely", is_warning=True,
-         otherwise=[fix("import torch first, with the release for torch's CUDA and cuDNN: "
-                        "PyPI's 1.18 and older are for CUDA 11, and 1.19 on for cuDNN 9")]),
+         """, _ONNXRUNTIME_12, otherwise=[_ONNXRUNTIME_13, _ONNXRUNTIME_ALONE],
+         confidence="likely", is_warning=True,
+         cases=[when("+cu130\n +cu132\n nvidia/cu13", _ONNXRUNTIME_13)]),
     rule("cuda-libraries/missing", Weight.CAUSE, "cuDNN 8 on Windows needs zlib's DLL", """
          Could not locate zlibwapi.dll
          """, "copy zlibwapi.dll from torch's lib folder, or from NVIDIA's cuDNN guide, into the "
@@ -232,9 +254,11 @@ RULES = (
     rule("cuda-libraries/shadowed", Weight.CAUSE,
          "another cuDNN replaced the one that was wanted", """
          Loaded runtime CuDNN library: {any} but source was compiled with
-         """, "install a cuDNN at least as new as the one it was compiled with, and take older "
-         "ones off the library path. torch pins its own, so keep the two apart if they disagree",
-         f"{PIP} --upgrade nvidia-cudnn-cu12", "unset LD_LIBRARY_PATH"),
+         """, "put a cuDNN at least as new as the one it was compiled with first on the library "
+         "path. torch pins its own, so keep the two apart. This is cuDNN 9 for CUDA 12",
+         *_cudnn_apart(9),
+         cases=[when("source was compiled with: 8.", "put a newer cuDNN 8 first on the library "
+                     "path. This one is for CUDA 12; write cu11 for CUDA 11", *_cudnn_apart(8))]),
     rule("cuda-libraries/mixed-versions", Weight.CAUSE,
          "NVIDIA libraries of different versions meet in one process", """
          cuDNN version incompatibility: PyTorch was compiled against

@@ -23,15 +23,23 @@ RULES = (
          "cu126 for GTX 900, GTX 10 and V100. On the GPU's machine this gives the command", SCAN,
          is_warning=True),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
-         "FlashAttention 2 needs an Ampere GPU or later, and no build of it runs on this one", """
+         "FlashAttention 2 needs an Ampere GPU or later, and before 2.7.3 refuses Blackwell too",
+         """
          FlashAttention only supports Ampere GPUs or newer
-         FlashAttention only supports {any} GPUs
-         FlashAttention backward for head dim > {any} requires
-         Expected is_sm{any} to be true, but got false
          FA2 is only supported on devices with compute capability
          """, f"use torch's own attention: {_SDPA}",
+         otherwise=[fix("on an RTX 50 or a B200, upgrade flash-attn")],
          cases=[when(IN_VLLM, "choose another attention back end, with --attention-backend "
                      "TRITON_ATTN (older releases: VLLM_ATTENTION_BACKEND=XFORMERS)")]),
+    rule("gpu-arch/unsupported-feature", Weight.CAUSE,
+         "this FlashAttention kernel, or this head size, needs another kind of GPU", """
+         FlashAttention only supports Hopper GPUs
+         FlashAttentionHopper only supports Hopper GPUs
+         FlashAttention backward for head dim > {any} requires
+         Expected is_sm{any} to be true, but got false
+         """, f"use torch's own attention: {_SDPA}",
+         otherwise=[fix("if the call is torch's own, upgrade torch, or first call "
+                        "torch.backends.cuda.enable_flash_sdp(False)")]),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
          "bfloat16 needs an Ampere GPU or later", """
          Bfloat16 is only supported on GPUs with compute capability

@@ -32,9 +32,7 @@ RULES = (
          ELF file data encoding not
          but is an incompatible architecture
          mach-o, but wrong architecture
-         Exec format error
          file in wrong format
-         file format not recognized
          but attempting to link with file built for
          which is not the architecture being linked
          built for unsupported file format
@@ -47,6 +45,13 @@ RULES = (
          cases=[when(f"{ON_MACOS}\n mach-o", "use a Python of the Mac's own architecture (not one "
                      f"under Rosetta), and install the package again {_AGAIN}",
                      "python -c 'import platform; print(platform.machine())'")]),
+    rule("wrong-platform/other-architecture", Weight.ROOT,
+         "a file is built for another CPU, or is not a binary at all", """
+         Exec format error
+         file format not recognized
+         """, f"install its package again on this machine, {_AGAIN}, or take the image for this "
+         "CPU", confidence="likely",
+         otherwise=[fix("if it is a script, begin it with a #! line"), WHICH_FILE]),
     rule("wrong-platform/other-system", Weight.ROOT,
          "a file is for another operating system or release, or is not a binary at all", """
          invalid ELF header
@@ -98,8 +103,8 @@ RULES = (
                      "or upgrade torch",
                      'patchelf --clear-execstack "${SITE}/torch/lib/libtorch_cpu.so"'),
                 when("libctranslate2", "upgrade CTranslate2", f'{PIP} "ctranslate2>=4.6"'),
-                when("onnxruntime_pybind11", "upgrade ONNX Runtime (or onnxruntime-gpu)",
-                     f"{PIP} --upgrade onnxruntime")]),
+                when("onnxruntime_pybind11", "upgrade ONNX Runtime. If you have onnxruntime-gpu, "
+                     "name that, as this one would overwrite it", f"{PIP} --upgrade onnxruntime")]),
     rule("glibc/static-tls", Weight.CAUSE,
          "glibc has no static thread-local storage left for a library", """
          cannot allocate memory in static TLS block
@@ -123,7 +128,7 @@ RULES = (
          PyThreadState_Get: the function must be called with the GIL held
          PyInterpreterState_Get: the function must be called with the GIL held
          SRE module mismatch
-         bad magic number in
+         ImportError: bad magic number in
          was built for Python {any} but
          """, f"install its package again with the Python that runs it, {_AGAIN}, and see that "
          "PYTHONPATH names no other Python's packages", otherwise=[WHICH_FILE],
@@ -173,7 +178,10 @@ RULES = (
          """, "upgrade NumPy, as the module was built against a newer one",
          f"{PIP} --upgrade numpy", confidence="likely",
          otherwise=[fix("rebuild the package in the traceback against this NumPy, with pip's "
-                        "--no-binary and --no-build-isolation")]),
+                        "--no-binary and --no-build-isolation")],
+         cases=[when("ndarray size changed\n API version 0xe\n API version 0xf\n API version 0x10\n"
+                     "API version 0x11", "upgrade to the last NumPy 1, as the module was built "
+                     "against a newer NumPy 1", f'{PIP} --upgrade "numpy<2"')]),
     rule("numpy-abi/mismatch", Weight.SYMPTOM,
          "NumPy's C API did not start, as when a module was built against another NumPy", """
          numpy.core.multiarray failed to import
@@ -209,8 +217,6 @@ RULES = (
          Missing required CPU features
          EXCEPTION_ILLEGAL_INSTRUCTION
          EXC_BAD_INSTRUCTION
-         doesn't support AVX
-         does not support AVX
          requires {any} CPU with AVX
          """, _FOR_THIS_CPU, cases=_CPU_CASES, is_warning=True),
     rule("cpu-isa/illegal-instruction", Weight.SYMPTOM,
@@ -233,6 +239,12 @@ RULES = (
          returned non-zero exit status -4
          status=4/ILL
          Illegal instruction
+         """, _FOR_THIS_CPU, cases=_CPU_CASES),
+    # Programs also say this as they fall back to other code.
+    rule("cpu-isa/illegal-instruction", Weight.REMARK,
+         "a binary wants instructions that this CPU lacks", """
+         doesn't support AVX
+         does not support AVX
          """, _FOR_THIS_CPU, cases=_CPU_CASES),
     rule("cxx-runtime/version-too-old", Weight.CAUSE,
          "the linker's libstdc++ is older than the one that a library was built with", """

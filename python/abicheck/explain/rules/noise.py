@@ -22,6 +22,8 @@ NOISE = {
     # Advice that torch adds to every CUDA error.
     "to enable device-side assertions": 0,
     "Compile with `TORCH_USE_CUDA_DSA`": 0,
+    # Docker and Kubernetes print this field for every container.
+    "OOMKilled: false": 0,
     # llama.cpp's banner describes the build, not the CPU.
     "system_info: {any} AVX2 =": 200,
 }

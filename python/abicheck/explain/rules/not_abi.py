@@ -19,7 +19,9 @@ RULES = (
          optimizer got an empty parameter list
          element 0 of tensors does not require grad and does not have a grad_fn
          """, "call prepare_model_for_kbit_training before get_peft_model, and make the optimizer "
-         f"after both. {_CHECK_MODEL}", confidence="likely"),
+         f"after both. {_CHECK_MODEL}", confidence="likely",
+         otherwise=[fix("without adapters, see that the loss is not detached, nor computed under "
+                        "torch.no_grad()")]),
     rule("not-abi/zero-vocabulary", Weight.ROOT,
          "the vocabulary size is 0. Resizing the embeddings under ZeRO-3 read the shape of a "
          "partitioned weight, as transformers 4.33 and 4.43 do", """
@@ -40,10 +42,16 @@ RULES = (
          Assertion `srcIndex < srcSelectDimSize` failed
          Assertion `t >= 0 && t < n_classes` failed
          Assertion `{any}index out of bounds
-         Assertion `input_val >= zero
          index out of range in self
-         probability tensor contains either
          """, "compare the largest id with the embedding's size, or run one step on the CPU"),
+    rule("not-abi/python-exception", Weight.ROOT, "the model's output is not a probability", """
+         probability tensor contains either
+         """, "look for NaN or infinity in the logits. float16 often overflows, so use bfloat16 or "
+         "float32, and keep the temperature above 0", confidence="likely"),
+    rule("not-abi/python-exception", Weight.ROOT,
+         "binary cross-entropy was given a value outside 0 to 1, or NaN", """
+         Assertion `input_val >= zero
+         """, "give the logits to BCEWithLogitsLoss. If they are NaN, lower the learning rate"),
     rule("not-abi/out-of-memory", Weight.ROOT, "the compiler was killed, for want of memory", """
          Killed signal terminated program cc1plus
          internal compiler error: Killed
@@ -71,7 +79,9 @@ RULES = (
          "nvidia-smi"),
     rule("not-abi/out-of-memory", Weight.ROOT, "the GPU's memory ran out", """
          CUDA out of memory
-         OutOfMemoryError
+         torch.OutOfMemoryError
+         cuda.OutOfMemoryError
+         cuda.memory.OutOfMemoryError
          HIP out of memory
          HIP error: out of memory
          hipErrorOutOfMemory
@@ -102,10 +112,9 @@ RULES = (
          DefaultCPUAllocator: can't allocate memory
          DefaultCPUAllocator: not enough memory
          [Errno 12] Cannot allocate memory
-         std::bad_alloc
          MemoryError:
          oom-kill
-         oom_kill
+         oom_kill event
          OOMKilled
          Out of memory: Killed process
          Unable to allocate {any} for an array with shape

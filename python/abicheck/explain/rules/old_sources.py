@@ -1,6 +1,6 @@
 """Source that today's torch or compiler refuses. Sources: torch's headers and release notes."""
 
-from abicheck.explain.rules.common import CONDA, MATCHING_TOOLKIT, PIP
+from abicheck.explain.rules.common import MATCHING_TOOLKIT, PIP
 from abicheck.explain.rules.headers import missing
 from abicheck.explain.rules.model import Weight, fix, rule
 
@@ -62,7 +62,8 @@ RULES = (
          missing(["longintrepr.h"]) + "\n has no member named 'tp_print'",
          "use a newer release of the package, or generate its C files again and build with "
          "--no-build-isolation", f"{PIP} --upgrade cython",
-         otherwise=[fix("use the Python of its time", f"{CONDA} python=3.10")]),
+         otherwise=[fix("make an environment with the Python of its time (3.8 for tp_print)",
+                        "conda create -y -n python310 -c conda-forge python=3.10")]),
     rule("toolchain/nvcc-mismatch", Weight.ROOT, "the toolkit is too old for this source", """
          Value 'c++{any} is not defined for option 'std'
          nvcc fatal : Unknown option '-generate-dependencies-with-compile'

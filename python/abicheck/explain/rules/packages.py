@@ -75,7 +75,7 @@ RULES = (
          only_with="wasn't build with CUDA support\n xFormers can't load C++/CUDA extensions"),
     rule("torch-abi/pin-mismatch", Weight.CAUSE, "this DGL has no library for this torch", """
          Cannot find DGL C++ {word} library at
-         """, "install it from DGL's page for your torch, which must be one that has a page: 2.4 "
+         """, "install it from DGL's page for your torch, which must be one that has a page: 2.6 "
          "or older", f"{UNINSTALL} dgl",
          f'{PIP} dgl -f "https://data.dgl.ai/wheels/torch-${{TORCH_MINOR}}/${{BUILD}}/repo.html"'),
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,

@@ -1,6 +1,12 @@
 """Packages whose releases do not suit each other. Source: each project's code and release notes."""
 
-from abicheck.explain.rules.common import ON_WINDOWS, PIP, TORCH_INDEX, UNINSTALL
+from abicheck.explain.rules.common import (
+    FLASHINFERS_KERNELS,
+    ON_WINDOWS,
+    PIP,
+    TORCH_INDEX,
+    UNINSTALL,
+)
 from abicheck.explain.rules.model import Rule, Weight, fix, rule, when
 
 
@@ -30,7 +36,7 @@ RULES = (
          "mamba-ssm calls causal-conv1d's compiled module with another release's arguments", """
          causal_conv1d_{word}(): incompatible function arguments
          """, "install releases of the two that were made for each other: the latest of both",
-         f"{_BOTH_ANEW} causal-conv1d mamba-ssm",
+         "export MAMBA_KEEP_CUDA_BUILD=TRUE", f"{_BOTH_ANEW} causal-conv1d mamba-ssm",
          otherwise=[fix("a project with its own copy of Mamba 1.1, as Vim has, needs this one",
                         f"{PIP} --no-build-isolation causal-conv1d==1.1.1")]),
     rule("packaging/release-mismatch", Weight.SYMPTOM,
@@ -51,7 +57,7 @@ RULES = (
     rule("packaging/release-mismatch", Weight.CAUSE,
          "FlashInfer's prebuilt kernels are of another release than FlashInfer", """
          does not match flashinfer version
-         """, "install them at the version of flashinfer-python", "flashinfer download-kernels",
+         """, "install them at the version of flashinfer-python", *FLASHINFERS_KERNELS,
          otherwise=[fix("remove them, and let it compile its kernels with nvcc",
                         f"{UNINSTALL} flashinfer-cubin flashinfer-jit-cache")]),
     rule("packaging/release-mismatch", Weight.CAUSE,
@@ -72,7 +78,7 @@ RULES = (
          partially initialized module 'cv2' has no attribute
          """, "remove them all, and install one", f"{UNINSTALL} opencv-python "
          "opencv-python-headless opencv-contrib-python opencv-contrib-python-headless",
-         f"{PIP} opencv-python", confidence="likely"),
+         f"{PIP} --no-deps opencv-python", confidence="likely"),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "generated protobuf code is older than the protobuf runtime allows", """
          Descriptors cannot be created directly
@@ -85,12 +91,12 @@ RULES = (
          generic_type: type "{word}" is already registered
          """, "restart the process. If it persists, uninstall the package until no copy is left "
          "(its CPU and GPU builds count as two), and install one", confidence="likely"),
-    rule("not-abi/missing-module", Weight.CAUSE, "torchaudio 2.9 and later decode with TorchCodec",
-         """
+    rule("not-abi/missing-module", Weight.CAUSE,
+         "TorchCodec is not installed, and this release of a package decodes media with it", """
          TorchCodec is required for
          please install 'torchcodec'
          """, "install the release for your torch (0.9 for torch 2.9, 0.10 for 2.10), and FFmpeg",
-         f"{PIP} torchcodec"),
+         f'{PIP} "torchcodec${{TORCHCODEC}}"'),
     _removed("torchaudio 2.9 removed this, with its own audio back ends", """
              module 'torchaudio' has no attribute 'list_audio_backends'
              module 'torchaudio' has no attribute 'set_audio_backend'
@@ -101,7 +107,8 @@ RULES = (
              module 'torchaudio' has no attribute 'io'
              No module named 'torchaudio.backend'
              No module named 'torchaudio.io'
-             """, "go back to 2.8, with its torch", '"torch==2.8.*" "torchaudio==2.8.*"',
+             """, "go back to 2.8, with its torch and torchvision",
+             '"torch==2.8.*" "torchaudio==2.8.*" "torchvision==0.23.*"',
              "upgrade the package that calls it, or take the call out"),
     _removed("torchvision 0.17 removed transforms.functional_tensor",
              "No module named 'torchvision.transforms.functional_tensor'",
@@ -137,7 +144,7 @@ RULES = (
              """, "upgrade torch, together with the packages that are built for it", _NEWER_TORCH,
              "keep torch, and install an older release of the package in the traceback's last "
              "frame"),
-    _removed("DeepSpeed before 0.14.1 imports a name that torch 2.4 dropped",
+    _removed("DeepSpeed before 0.14.4 imports a name that torch 2.4 dropped",
              "cannot import name 'log' from 'torch.distributed.elastic.agent.server.api'\n"
              "cannot import name '_get_socket_with_port'", "upgrade it", "--upgrade deepspeed"),
     _removed("NumPy 1.24 removed its aliases of Python's own types", """
@@ -151,7 +158,8 @@ RULES = (
              was removed in the NumPy 2.0 release
              No module named 'numpy.lib.function_base'
              module 'numpy' has no attribute 'bool8'
-             """, "go back to NumPy 1", '"numpy<2"', "upgrade the package that uses it"),
+             """, "on Python 3.12 or older, go back to NumPy 1", '"numpy<2"',
+             "upgrade the package that uses it"),
     _removed("huggingface_hub 0.26 removed cached_download",
              "cannot import name 'cached_download' from 'huggingface_hub'",
              "upgrade the package that imports it, most often diffusers", "--upgrade diffusers",
@@ -185,13 +193,14 @@ RULES = (
     _removed("Pillow 10 removed this", """
              module 'PIL.Image' has no attribute 'LINEAR'
              module 'PIL.Image' has no attribute 'ANTIALIAS'
-             """, "go back to Pillow 9", '"pillow<10"', "upgrade the package that uses it"),
+             """, "on Python 3.11 or older, go back to Pillow 9", '"pillow<10"',
+             "write Image.BILINEAR for LINEAR and Image.LANCZOS for ANTIALIAS"),
     _removed("this was pickled under NumPy 2, and is read under an old NumPy 1",
              "No module named 'numpy._core'", "install the NumPy 1 that reads it", "numpy==1.26.4",
              )._replace(weight=Weight.EXCEPTION),
     _removed("generated code needs a newer protobuf",
              "cannot import name 'builder' from 'google.protobuf.internal'",
-             "install the first that has it", '"protobuf>=3.20"'),
+             "install the first that has it", '"protobuf==3.20.*"'),
     _removed("the TorchScript file was made by a newer torch than this one", """
              Unknown builtin op: aten::
              version_ <= kMaxSupportedFileFormatVersion

@@ -1,7 +1,8 @@
 """Failures on AMD GPUs. Sources: HIP's error strings, rocBLAS, MIOpen, ROCm's guides."""
 
-from abicheck.explain.rules.common import APT, PIP, TORCH_INDEX
-from abicheck.explain.rules.model import Case, Weight, fix, rule, when
+from abicheck.explain.rules.common import APT, ON_MACOS, ON_WINDOWS, PIP, TORCH_INDEX
+from abicheck.explain.rules.model import Weight, fix, rule, when
+from abicheck.findings import Fix
 
 _BY_GENERATION = (
     "case $(rocminfo) in *gfx12*) ;; *gfx11*) export HSA_OVERRIDE_GFX_VERSION=11.0.0 ;; "
@@ -11,35 +12,59 @@ _NEWER_BUILD = fix(
     "install a torch for a newer ROCm, which has code for more GPUs",
     f"{PIP} --force-reinstall torch torchvision torchaudio --index-url {TORCH_INDEX}/rocm7.1",
 )
+_OWN_GENERATION = fix(
+    "have the GPU run the code of its own generation, as this does: 11.0.0 for gfx11xx (RX 7000, "
+    "Ryzen AI), 10.3.0 for gfx103x (RX 6000). An override from another generation can hang the GPU",
+    _BY_GENERATION,
+    otherwise=[
+        _NEWER_BUILD,
+        fix("if the CPU has graphics too, use only the card", "export HIP_VISIBLE_DEVICES=0"),
+    ],
+)
+_NOT_SERVED = fix(
+    "PyTorch's ROCm builds do not serve this generation, and no override makes them. Build torch "
+    "with this target in PYTORCH_ROCM_ARCH, or use AMD's own wheels if github.com/ROCm/TheRock "
+    "lists it"
+)
 
 
-def _runs_code_of(version: str, signs: str) -> Case:
+def _runs_code_of(version: str) -> Fix:
     """An override is sound only within one generation, whose GPUs share their instructions."""
-    return when(
-        "\n".join(signs.split(",")),
+    return fix(
         f"have it run the code for gfx{version.replace('.', '')}, which is of its own generation",
         f"export HSA_OVERRIDE_GFX_VERSION={version}",
         otherwise=[_NEWER_BUILD],
     )
 
 
-# rocBLAS also lists the targets that it does have. So the ones that builds lack are tried first.
+# Each row has gfx targets, the GPUs that are sold with them, and their fix.
+_GPUS = (
+    ("gfx803 gfx1010 gfx1012", "RX 580,RX 5700,RX 5500", _NOT_SERVED),
+    (
+        "gfx1031 gfx1032 gfx1034 gfx1035",
+        "RX 6750,RX 6700,RX 6650,RX 6600,Radeon 680M",
+        _runs_code_of("10.3.0"),
+    ),
+    ("gfx1200 gfx1201", "RX 9060,RX 9070", _NEWER_BUILD),
+    (
+        "gfx1101 gfx1102 gfx1103 gfx1150 gfx1151",
+        "RX 7600,RX 7700,RX 7800,Radeon 780M,Radeon 890M,8060S",
+        _runs_code_of("11.0.0"),
+    ),
+)
 _BY_TARGET = (
     when(
-        "gfx803\n gfx1010\n gfx1012\n RX 580\n RX 5700\n RX 5500",
-        "PyTorch's ROCm builds no longer serve this generation, and no override makes them. Build "
-        "torch with this target in PYTORCH_ROCM_ARCH, or use AMD's own wheels if "
-        "github.com/ROCm/TheRock lists it",
+        ON_WINDOWS,
+        "install AMD's wheels for this GPU's gfx target, which github.com/ROCm/TheRock lists. "
+        "HSA_OVERRIDE_GFX_VERSION has no effect on Windows",
     ),
-    _runs_code_of(
-        "10.3.0", "gfx1031,gfx1032,gfx1034,gfx1035,RX 6750,RX 6700,RX 6650,RX 6600,Radeon 680M"
+    *(
+        when("\n".join(f"GPU arch : {target}" for target in targets.split()), cure)
+        for targets, _, cure in _GPUS
     ),
-    _runs_code_of("11.0.0", "gfx1103,Radeon 780M"),
-    when("arch : gfx1200\n arch : gfx1201\n RX 9060\n RX 9070", _NEWER_BUILD),
-    _runs_code_of(
-        "11.0.0", "gfx1150,gfx1151,Radeon 890M,8060S,gfx1102,gfx1101,RX 7600,RX 7700,RX 7800"
-    ),
-    when("gfx1200\n gfx1201", _NEWER_BUILD),
+    # rocBLAS goes on to list the targets that it does have, and none of those is this GPU's.
+    when("available TensileLibrary Files", _OWN_GENERATION),
+    *(when("\n".join(targets.split() + gpus.split(",")), cure) for targets, gpus, cure in _GPUS),
 )
 
 # fmt: off
@@ -53,12 +78,7 @@ RULES = (
          hipErrorNoBinaryForGpu
          HSA_STATUS_ERROR_INVALID_ISA
          TensileLibrary{any} for GPU arch
-         """, "have the GPU run the code of its own generation, as this does: 11.0.0 "
-         "for gfx11xx (RX 7000, Ryzen AI), 10.3.0 for gfx103x (RX 6000). An override from another "
-         "generation can hang the GPU", _BY_GENERATION,
-         otherwise=[_NEWER_BUILD,
-                    fix("if the CPU has graphics too, use only the card",
-                        "export HIP_VISIBLE_DEVICES=0")], cases=_BY_TARGET),
+         """, _OWN_GENERATION, cases=_BY_TARGET),
     rule("driver/no-device", Weight.CAUSE, "ROCm sees no usable AMD GPU", """
          No HIP GPUs are available
          hipErrorNoDevice
@@ -81,11 +101,15 @@ RULES = (
          'export MIOPEN_CUSTOM_CACHE_DIR="$MIOPEN_USER_DB_PATH"', 'mkdir -p "$MIOPEN_USER_DB_PATH"',
          confidence="likely"),
     rule("toolchain/missing-dependency", Weight.ROOT,
-         "ROCm's Clang chose the newest GCC here, whose C++ headers are not installed", """
+         "Clang finds no C++ headers. On Linux, ROCm's or any other takes those of the newest GCC",
+         """
          fatal error: 'cmath' file not found
          Could not find standard C++ header 'cmath'
-         """, "install them, for the highest number in /usr/lib/gcc/x86_64-linux-gnu",
-         f"{APT} libstdc++-12-dev", confidence="likely"),
+         """, "install them",
+         f'{APT} "libstdc++-$(ls /usr/lib/gcc/x86_64-linux-gnu | sort -V | tail -1)-dev"',
+         confidence="likely",
+         cases=[when(ON_MACOS, "install Apple's command line tools again",
+                     "xcode-select --install")]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the build does not find ROCm's compiler or headers", """
          ROCM_HOME environment variable is not set

@@ -14,12 +14,14 @@ from abicheck.explain.rules.model import SCAN, Rule, Weight, fix, rule, when
 _OTHER_TORCH = fix(
     "if FFmpeg's shared libraries are there, the package is for another torch; this tells", SCAN
 )
+# Every release of TorchCodec takes FFmpeg 7, and only the latest take the latest FFmpeg.
+_FFMPEG_7_ON_WINDOWS = "winget install Gyan.FFmpeg.Shared --version 7.1.1"
 _FFMPEG_CASES = (
     when(
         f"{ON_WINDOWS}\n libtorchcodec_{{word}}.dll",
         "install a shared build of FFmpeg, as the usual static one has no DLLs. Put its bin folder "
         "on PATH, or pass it to os.add_dll_directory",
-        "winget install Gyan.FFmpeg.Shared",
+        _FFMPEG_7_ON_WINDOWS,
         otherwise=[fix("take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH],
     ),
     when(IN_CONDA, "install FFmpeg", f'{CONDA} "ffmpeg<8"', otherwise=[_OTHER_TORCH]),
@@ -80,7 +82,7 @@ RULES = (
          Failed to intialize FFmpeg extension
          FFmpeg extension is not available
          """, "install FFmpeg's shared libraries. On Windows that takes a shared build, on PATH "
-         "(winget install Gyan.FFmpeg.Shared), as the usual static one has no DLLs; on Linux, the "
+         f"({_FFMPEG_7_ON_WINDOWS}), as the usual static one has no DLLs; on Linux, the "
          "ffmpeg package", cases=_FFMPEG_CASES,
          otherwise=[fix("take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH]),
     _lacks("the ffmpeg program", """

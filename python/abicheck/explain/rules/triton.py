@@ -1,6 +1,7 @@
 """Triton's failures. Sources: Triton, torch's Inductor, triton-windows' README."""
 
 from abicheck.explain.rules.common import (
+    IN_INDUCTOR,
     IN_TRITON,
     IN_VLLM,
     ON_MACOS,
@@ -31,18 +32,20 @@ _TOOLKITS_PTXAS = (
 )
 
 
-def _dropped(phrases: str, release: str, torch: str) -> Rule:
-    """Make the rule for a name that this torch imports, and a later Triton no longer has."""
-    step = f"install an older Triton: torch {torch} needs one before {release} ({_PAIRS})"
+def _dropped(phrases: str, release: str) -> Rule:
+    """Make the rule for a name that this torch imports, and a later Triton no longer has.
+
+    Several releases of torch import each name, so the Triton just before may still be too new.
+    """
+    older = fix("if that changes nothing, install an older one", f'{PIP} "triton<{release}"')
     return rule(
         "packaging/release-mismatch",
         Weight.CAUSE,
         f"Triton is {release} or later, which is too new for this torch",
         phrases,
-        step,
-        f'{PIP} "triton<{release}"',
-        otherwise=[_TORCHS_OWN, WITHOUT_COMPILE],
-        cases=[when(ON_WINDOWS, step, f'{PIP} "triton-windows<{release}"')],
+        _TORCHS_OWN,
+        otherwise=[older, WITHOUT_COMPILE],
+        cases=[when(ON_WINDOWS, _THE_PORT)],
     )
 
 
@@ -53,7 +56,7 @@ def _not_installed(weight: Weight, phrases: str) -> Rule:
         "Triton is not installed. torch brings it only on Linux",
         phrases,
         f"install triton, or triton-windows on Windows, in the release for your torch ({_PAIRS})",
-        f"{PIP} triton",
+        f'{PIP} "triton==${{TRITON}}.*"',
         otherwise=[WITHOUT_COMPILE],
         confidence="likely",
         cases=[
@@ -88,15 +91,16 @@ RULES = (
          """, "upgrade torch, which brings the Triton that was made for it; 2.7 is the first for "
          "RTX 50 cards", _NEWER_TORCH,
          confidence="likely",
-         cases=[when(ON_WINDOWS, "upgrade the port, with a torch for CUDA 12.8 or later "
-                     f"({_PAIRS})", f"{PIP} --upgrade triton-windows")]),
+         cases=[when(ON_WINDOWS, f"upgrade torch and the port as a pair ({_PAIRS})",
+                     f'{PIP} "torch==2.10.*" "torchvision==0.25.*" "torchaudio==2.10.*" '
+                     f"--index-url {TORCH_INDEX}/cu128", f'{PIP} "triton-windows==3.6.*"')]),
     rule("toolchain/triton-ptxas", Weight.ROOT, "this Triton does not know CUDA 13's ptxas", """
          Triton only support CUDA 10.0 or higher, but got CUDA version: 13
          """, "let it use its own ptxas, or upgrade to torch 2.9 or later",
          "unset TRITON_PTXAS_PATH", confidence="likely"),
-    _dropped("cannot import name 'AttrsDescriptor'", "3.3", "2.6"),
-    _dropped("cannot import name 'triton_key'", "3.5", "2.8"),
-    _dropped("type object 'CompiledKernel' has no attribute 'launch_enter_hook'", "3.4", "2.7"),
+    _dropped("cannot import name 'AttrsDescriptor'", "3.3"),
+    _dropped("cannot import name 'triton_key'", "3.5"),
+    _dropped("type object 'CompiledKernel' has no attribute 'launch_enter_hook'", "3.4"),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "Triton 3.2 removed triton.ops, which bitsandbytes before 0.45.1 imports", """
          No module named 'triton.ops'
@@ -149,7 +153,8 @@ RULES = (
          Cannot select: intrinsic %llvm.nvvm.shfl.sync
          """, "use an Ampere GPU or a later one, or the program's implementation without Triton. "
          "On a T4 or an RTX 20, inputs in float16 in place of float32 or bfloat16 often compile",
-         otherwise=[WITHOUT_COMPILE]),
+         otherwise=[WITHOUT_COMPILE],
+         only_with=f"{IN_TRITON}\n {IN_INDUCTOR}\n mma layout\n llvm.nvvm"),
     rule("toolchain/missing-dependency", Weight.CAUSE,
          "ldconfig, with which Triton looks for the driver, is not on PATH", """
          No such file or directory: 'ldconfig'

@@ -27,7 +27,7 @@ RULES = (
                                              fix("to see the hidden error", SCAN)],
          confidence="likely",
          cases=[when("Graphbolt", "install DGL from its page for your torch and CUDA. Only torch "
-                     "2.4 and older have one, so go back to such a torch first if need be",
+                     "2.6 and older have one, so go back to such a torch first if need be",
                      f"{PIP} --force-reinstall --no-deps dgl -f "
                      '"https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html"')]),
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,
@@ -35,6 +35,14 @@ RULES = (
          RuntimeError: Unknown layout
          Unrecognized tensor type ID:
          """, _BUILD_IT_AGAIN, confidence="possible"),
+    rule("torch-abi/crash", Weight.SYMPTOM,
+         "native code could not allocate memory. Either there is none left, or an extension that "
+         "was built for another torch asked for an absurd amount, as TorchCodec does at import", """
+         std::bad_alloc
+         """, "see whether memory is short, and give the job more if it is",
+         otherwise=[MATCH_THE_PACKAGES, _WHERE_IT_DIED], confidence="possible",
+         cases=[when("torchcodec\n pyannote\n whisperx\n lerobot", MATCH_THE_PACKAGES,
+                     otherwise=[fix("if that finds nothing, give the job more memory")])]),
     rule("torch-abi/crash", Weight.EXCEPTION,
          "native code crashed. One cause is an extension that was built for another torch; a bug "
          "in it, or two copies of one library, are others", """

@@ -21,7 +21,7 @@ _OF_A_TORCH_EXTENSION = r"""
 _CASES = (
     when(
         "fbgemm.dll",
-        "upgrade torch 2.4.0, which needs libomp140.x86_64.dll, which only Visual Studio "
+        "if torch is 2.4.0, upgrade it: it needs libomp140.x86_64.dll, which only Visual Studio "
         "installs. Never take a DLL from a download site",
         f"{PIP} torch==2.4.1 torchvision torchaudio --index-url {TORCH_INDEX}/cu121",
         otherwise=[VC_RUNTIME],
@@ -38,7 +38,7 @@ _CASES = (
     ),
     when(
         "while importing onnx_cpp2py_export",
-        "install the onnx before the one whose DLL fails to start",
+        "on Python 3.12 or older, install the onnx before the one whose DLL fails to start",
         f"{PIP} onnx==1.16.1",
         otherwise=[VC_RUNTIME],
     ),
@@ -64,7 +64,9 @@ RULES = (
          "Windows did not find a DLL (error 126). It names the file asked for, but what is "
          "missing is usually one that this file needs", """
          WinError 126
-         Error 126
+         with error 126
+         os error 126
+         Win32 error 126
          error code 126
          (or one of its dependencies). Try using the full path
          The specified module could not be found

@@ -70,7 +70,8 @@ RULES = (
          "with -DWITH_CUDA=ON -DWITH_CUDNN=ON"),
     rule("toolchain/built-without-gpu", Weight.REMARK, "this jaxlib has no CUDA", """
          but a CUDA-enabled jaxlib is not installed
-         """, "install JAX's CUDA plug-in", f'{PIP} --upgrade "jax[cuda12]"', confidence="likely"),
+         """, "install JAX's CUDA plug-in. Beside a torch for CUDA 13 write cuda13, or its cuDNN "
+         "is overwritten", f'{PIP} --upgrade "jax[cuda12]"', confidence="likely"),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this Faiss is the CPU build", """
          module 'faiss' has no attribute 'StandardGpuResources'
          module 'faiss' has no attribute 'GpuIndex
@@ -84,7 +85,7 @@ RULES = (
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this spconv is the CPU build", """
          not implemented for CPU ONLY build
          """, "replace it with the one for your CUDA (spconv-cu118 for CUDA 11)",
-         f"{UNINSTALL} spconv cumm", f"{PIP} spconv-cu120"),
+         f"{UNINSTALL} spconv cumm", f"{PIP} spconv-cu126"),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "PyPI's OpenCV has no CUDA", """
          The library is compiled without CUDA support
          """, "use its CPU functions, or build OpenCV from source with -DWITH_CUDA=ON"),
