@@ -86,14 +86,11 @@ class Imports:
     def _is_demanded_anywhere(self, path: str) -> bool:
         """Whether any file is certain to load it, be that file imported or not."""
         module, names = _module_of(path), _names_for(path)
-        spellings = {os.path.basename(module), *names}
-        for file in self._sources:
-            text = source_hints.text_of(self._package, file)
-            if any(spelling in text for spelling in spellings):
-                imports, words = self._effects_of(file)
-                if (module, True) in imports or not names.isdisjoint(words):
-                    return True
-        return False
+        files = source_hints.sources_with(self._package, *{os.path.basename(module), *names})
+        return any(
+            (module, True) in imports or not names.isdisjoint(words)
+            for imports, words in map(self._effects_of, files)
+        )
 
     def always_called(self) -> Iterator[ast.FunctionDef]:
         """Yield the functions that the import is certain to call, matched by their bare names."""

@@ -38,13 +38,19 @@ def text_of(package: Package, source: str) -> str:
     return text
 
 
-def _sources(package: Package) -> Iterator[str]:
-    return (text_of(package, source) for source in list(_texts(package)))
-
-
 @lru_cache(maxsize=256)
 def mentions(package: Package, *words: str) -> bool:
-    return any(word in source for source in _sources(package) for word in words)
+    return next(sources_with(package, *words), None) is not None
+
+
+def sources_with(package: Package, *words: str) -> Iterator[str]:
+    """Yield the paths of the sources in which any of the words occurs."""
+    # The spellings of one name mostly end alike, so one search rules nearly every file out.
+    ending = os.path.commonprefix([word[::-1] for word in words])[::-1]  # noqa: RUF071 - not paths
+    for source in list(_texts(package)):
+        text = text_of(package, source)
+        if ending in text and any(word in text for word in words):
+            yield source
 
 
 def loads_by_path(package: Package) -> bool:
@@ -89,7 +95,6 @@ def imports_unguarded(package: Package, module: str) -> bool:
     word = rf"\b{re.escape(module)}\b"
     return any(
         re.search(word, statement)
-        for source in _sources(package)
-        if module in source
-        for statement in re.findall(_TOP_LEVEL_IMPORT, re.sub("#.*", "", source))
+        for source in sources_with(package, module)
+        for statement in re.findall(_TOP_LEVEL_IMPORT, re.sub("#.*", "", text_of(package, source)))
     )
