@@ -102,6 +102,27 @@ KINDS = {
                  "least 8.0. Use --dtype=half.", "--dtype half"),
     "engine": ("[TRT] [E] The engine plan file is generated on an incompatible device",
                "build the engine again"),
+    "float.h under GCC": ("a.cpp:4:9: error: 'FLT_MAX' was not declared in this scope", "float.h"),
+    "OpenMP on macOS": ("clang++ /var/folders/ab/c/T/a.cpp\nfatal error: 'omp.h' file not found",
+                        "brew install libomp"),
+    "a newer macOS": ("Library not loaded: @rpath/libomp.dylib\nReason: no suitable image found.\n"
+                      "cannot load 'libomp.dylib' (load command 0x80000034 is unknown)",
+                      "update macOS"),
+    "no libomp": ("ImportError: dlopen(/a/_C.so, 2): Library not loaded: @rpath/libomp.dylib",
+                  "brew install libomp"),
+    "no link to the driver": ("AssertionError: libcuda.so cannot found!\nPlease create a symlink "
+                              "of libcuda.so to any of the files.", "ln -s libcuda.so.1"),
+    "cuDNN for CMake": ("CMake Error at a.cmake:3 (find_path):\nCould not find CUDNN_INCLUDE_DIR "
+                        "using the following files: cudnn.h", "CUDNN_PATH"),
+    "ROCm under WSL": ("Linux-5.15-microsoft-standard\nRuntimeError: No HIP GPUs are available",
+                       "libhsa-runtime64"),
+    "an unregistered type": ("ImportError: arg(): could not convert default argument into a "
+                             "Python object (type not registered yet?)", "defines the type"),
+    "SIGFPE": ("H20\nFatal Python error: Floating point exception", "nvidia-cublas-cu12"),
+    "SIGFPE in spconv": (f"{SITE}/spconv/a.py\nSignal 8 (SIGFPE) received", "numpy<2"),
+    "FBGEMM": (f"{SITE}/fbgemm_gpu/a.so: undefined symbol: _ZN3c104cuda9SetDeviceEi\n"
+               "PyTorch version: 2.6.0+cpu",
+               "'fbgemm-gpu==1.1.*' --index-url https://download.pytorch.org/whl/cpu"),
     "pybind11": ("TypeError: fwd(): incompatible function arguments.", "release"),
 }
 # fmt: on

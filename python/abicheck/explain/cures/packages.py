@@ -38,6 +38,9 @@ _LAST_TORCH_OF_CONSERVATIVE_WHEELS = (2, 7)
 _FIRST_XFORMERS_ON_THE_INDEX = (2, 1)  # This is a release of torch.
 _IN_EVERY_CUDA_TORCH = ("libc10_cuda.so", "libtorch_cuda.so")
 _MOST_RELEASES_TO_GO_BACK_TO = 3
+_WITH_A_CPU_BUILD = ("torch", "deepspeed", "vllm", "fbgemm")
+# PyPI has these for one CUDA only, and they do not load beside any other build of torch.
+_TAKEN_FROM_TORCHS_INDEX = ("fbgemm-gpu",)
 # These hold the rest of a package, whose compiled part has a distribution of its own.
 _COMPANIONS = {"transformer-engine-torch": ("transformer-engine",)}
 
@@ -71,7 +74,7 @@ def other_variant(incident: Incident) -> Fix | None:
 
 
 def _has_a_cpu_build(package: Recipe) -> bool:
-    return package.name.startswith(("torch", "deepspeed", "vllm")) or bool(package.cuda_variables)
+    return package.name.startswith(_WITH_A_CPU_BUILD) or bool(package.cuda_variables)
 
 
 def not_built(incident: Incident) -> Fix | Finding | None:
@@ -142,9 +145,10 @@ def paired(facts: Facts, package: Recipe) -> Fix | None:
     index = () if is_only_on_pypi else ("--index-url", steps.TORCHS_INDEX)
     if package.releases:
         if release:
-            return fix(summary, install(*AGAIN, name + release))
+            where = index if name in _TAKEN_FROM_TORCHS_INDEX else ()
+            return fix(summary, install(*AGAIN, name + release, *where))
         pairs = (f"{r.strip('=.*')} for torch 2.{minor}" for minor, r in package.releases.items())
-        return _PLANNED._replace(summary=f"{summary}: {listed(pairs, most=9)}")
+        return _PLANNED._replace(summary=f"{summary}: {listed(pairs, most=12)}")
     if name == "torchtext" and not release:
         summary = "torchtext ended with release 0.18, for torch 2.3: go back to that pair"
         return fix(summary, install("torch==2.3.0", "torchtext==0.18.0"))

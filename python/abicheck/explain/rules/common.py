@@ -31,6 +31,7 @@ ON_MACOS = """
     OS: macOS
     /Library/Frameworks
     /Library/Developer
+    /var/folders/
     """
 ON_JETSON = "jetson\n tegra'\n JetPack"
 IN_CONDA = "miniconda\n anaconda\n miniforge\n mambaforge\n conda/\n conda3/\n micromamba"

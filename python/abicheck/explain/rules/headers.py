@@ -134,6 +134,14 @@ RULES = (
     *map(_from_the_system, headers.SYSTEM),
     *(_from_torchs_wheels(*row) for row in headers.IN_NVIDIAS_WHEELS.items()),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "CMake does not find cuDNN, which is no part of the CUDA toolkit", """
+         Could not find cudnn_LIBRARY using the following names
+         Could not find CUDNN_INCLUDE_DIR using the following files
+         """, "install cuDNN with its development files, name its folder, delete `build`, and "
+         "build again", f"{CONDA} cudnn", 'export CUDNN_PATH="$CONDA_PREFIX"',
+         otherwise=[fix("without conda, unpack NVIDIA's archive of cuDNN and name that folder in "
+                        "CUDNN_PATH")]),
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the build does not find a header of the CUDA toolkit: CUDA_HOME is only a part of one",
          missing(headers.OF_THE_TOOLKIT), MATCHING_TOOLKIT,
          cases=[
@@ -152,7 +160,9 @@ RULES = (
          otherwise=[fix("with no toolkit, make a link named libcuda.so to the driver's "
                         "libcuda.so.1, in a folder on LIBRARY_PATH. conda keeps its stub in "
                         "cuda-driver-dev", f"{CONDA} cuda-driver-dev")],
-         cases=[when("libcuda.so cannot found", "have the loader's cache list the driver's folder "
+         cases=[when("Please create a symlink of libcuda.so", "in the folder of the file that the "
+                     "message lists, make the link: sudo ln -s libcuda.so.1 libcuda.so"),
+                when("libcuda.so cannot found", "have the loader's cache list the driver's folder "
                      "(/usr/lib64-nvidia in Colab, /usr/local/nvidia/lib64 on Kubernetes)",
                      "sudo ldconfig /usr/lib64-nvidia /usr/local/nvidia/lib64",
                      otherwise=[fix("name the folder that holds libcuda.so.1 in "

@@ -63,10 +63,12 @@ RULES = (
          only ET_DYN and ET_EXEC can be loaded
          cannot dynamically load {any} executable
          slice is not valid mach-o
-         (load command 0x{any} is unknown)
-         built for macOS {any} which is newer than running OS
          """, f"install the package on this machine, {_AGAIN}, rather than copying it here",
          otherwise=[WHICH_FILE]),
+    rule("wrong-platform/other-system", Weight.ROOT, "a library was built for a newer macOS", """
+         (load command 0x{any} is unknown)
+         built for macOS {any} which is newer than running OS
+         """, "update macOS, or install an older release of the package that holds the library"),
     rule("wrong-platform/truncated", Weight.CAUSE, "a library is cut short or damaged", """
          : file too short
          cannot read file data

@@ -42,6 +42,10 @@ RULES = (
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses FLT_MAX without including its header, as older toolkits allowed", """
          identifier "FLT_MAX" is undefined
+         'FLT_MAX' undeclared
+         'FLT_MAX' was not declared
+         undeclared identifier 'FLT_MAX'
+         'FLT_MAX': undeclared identifier
          """, "add #include <float.h> to the file that the error names, and build again"),
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses fixed-width integers without their header, which GCC 13 requires", """

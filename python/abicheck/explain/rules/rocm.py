@@ -66,6 +66,10 @@ _BY_TARGET = (
     when("available TensileLibrary Files", _OWN_GENERATION),
     *(when("\n".join(targets.split() + gpus.split(",")), cure) for targets, gpus, cure in _GPUS),
 )
+_UNDER_WSL = fix(
+    "under WSL, torch must use /opt/rocm/lib's libhsa-runtime64.so, so move the copy in torch/lib "
+    "aside"
+)
 
 # fmt: off
 RULES = (
@@ -86,8 +90,7 @@ RULES = (
          Unable to open /dev/kfd
          """, "join the groups that own the GPU, and log in again. Give a container --device "
          "/dev/kfd --device /dev/dri", 'sudo usermod -aG render,video "$USER"', confidence="likely",
-         otherwise=[fix("under WSL, torch must use /opt/rocm/lib's libhsa-runtime64.so, so move "
-                        "the copy in torch/lib aside")]),
+         otherwise=[_UNDER_WSL], cases=[when("microsoft-standard\n WSL2", _UNDER_WSL)]),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "hipBLASLt does not serve this GPU", """
          Attempting to use hipBLASLt on a{word} unsupported architecture
          HIPBLAS_STATUS_NOT_SUPPORTED

@@ -126,7 +126,7 @@ RULES = (
     rule("missing-library/system-package", Weight.CAUSE, "torchaudio has no back end for this file",
          "Couldn't find appropriate backend to handle uri\n No audio I/O backend is available",
          "install one, and see that the file exists", f"{PIP} soundfile", confidence="likely"),
-    rule("missing-library/system-package", Weight.ROOT, "LLVM's OpenMP is not installed", """
+    rule("missing-library/system-package", Weight.CAUSE, "LLVM's OpenMP is not installed", """
          Library not loaded: {word}libomp.dylib
          """, "install it", "brew install libomp"),
     rule("missing-library/not-found", Weight.SYMPTOM, "a package found no library to work with", """

@@ -10,6 +10,15 @@ _BUILD_IT_AGAIN = fix(
     otherwise=[fix("to see which extension does not fit", SCAN)],
 )
 _WHERE_IT_DIED = fix("to see in which package it dies", "export PYTHONFAULTHANDLER=1")
+_NEWER_CUBLAS = fix(
+    "on an H20, the cuBLAS of CUDA 12.1 does this in half precision: upgrade it",
+    f'{PIP} "nvidia-cublas-cu12>=12.4.5.8"',
+)
+_SPCONVS_NUMPY = fix(
+    "spconv 2.3.6 and older do this under NumPy 2: go back to NumPy 1, or replace spconv and cumm "
+    "with spconv-cu126",
+    f'{PIP} "numpy<2"',
+)
 
 # fmt: off
 RULES = (
@@ -43,6 +52,21 @@ RULES = (
          otherwise=[MATCH_THE_PACKAGES, _WHERE_IT_DIED], confidence="possible",
          cases=[when("torchcodec\n pyannote\n whisperx\n lerobot", MATCH_THE_PACKAGES,
                      otherwise=[fix("if that finds nothing, give the job more memory")])]),
+    rule("torch-abi/hidden-failure", Weight.SYMPTOM,
+         "a pybind11 module does not know a type of another module, which is not imported yet, or "
+         "was built with another compiler or pybind11", """
+         into a Python object (type not registered yet?)
+         """, "import the module that defines the type first. If that does not help, install "
+         "releases of the two that were built together, or compile both with one compiler",
+         cases=[when("tv::Tensor", "uninstall every spconv and cumm that `pip list` shows, and "
+                     "install one spconv-cuNNN wheel, which brings the matching cumm")]),
+    rule("torch-abi/crash", Weight.EXCEPTION, "native code divided an integer by zero", """
+         Floating point exception (core dumped)
+         Fatal Python error: Floating point exception
+         Caught signal 8 (Floating point exception
+         SIGFPE
+         """, _NEWER_CUBLAS, otherwise=[_SPCONVS_NUMPY, _WHERE_IT_DIED],
+         cases=[when("spconv\n cumm/", _SPCONVS_NUMPY, otherwise=[_WHERE_IT_DIED])]),
     rule("torch-abi/crash", Weight.EXCEPTION,
          "native code crashed. One cause is an extension that was built for another torch; a bug "
          "in it, or two copies of one library, are others", """

@@ -42,6 +42,12 @@ RECIPES = (
         },
         without="only quantisation with torchao needs it",
     ),
+    _wheels("fbgemm-gpu", "its table of releases", "fbgemm_gpu")._replace(
+        releases={
+            0: "==0.4.*", 1: "==0.5.*", 2: "==0.6.*", 3: "==0.7.*", 4: "==0.8.*", 5: "==1.0.*",
+            6: "==1.1.*", 7: "==1.2.*", 8: "==1.3.*", 9: "==1.4.*", 10: "==1.5.*",
+        }
+    ),
     Recipe(
         "flashinfer-jit-cache",
         ("flashinfer_jit_cache",),
