@@ -99,6 +99,7 @@ def test_a_failed_import_is_explained_below_its_own_traceback(run, tmp_path, bef
         "raise RuntimeError('mat1 and mat2 shapes cannot be multiplied (2x3 and 4x5)')",
         "raise KeyboardInterrupt('no kernel image is available')",
         "%no_such_magic",
+        "1 + 'ImportError: libcudart.so.11.0: cannot open shared object file'",
     ],
 )
 def test_an_ordinary_error_is_left_alone(run, code):

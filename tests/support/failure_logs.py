@@ -47,6 +47,29 @@ def lacks_variant(variant):
 
 
 CURES = {
+    "a cached launcher that lacks the driver": (
+        undefined("KEY/__triton_launcher.so", "cuGetErrorString", site="/home/u/.triton/cache"),
+        "abicheck repair",
+    ),
+    "a cached launcher on Windows": (
+        (
+            "ImportError: DLL load failed while importing __triton_launcher: The specified module "
+            "could not be found."
+        ),
+        "abicheck repair",
+    ),
+    "a kernel from a compiler that is too new": (
+        (
+            "ImportError: /lib/libstdc++.so.6: version `GLIBCXX_3.4.32' not found (required by "
+            "/tmp/torchinductor_u/ab/cab.main.so)"
+        ),
+        "abicheck repair",
+    ),
+    "an old C++ standard": ("error: #error You need C++14 to compile PyTorch", "-std=c++14"),
+    "a damaged precompiled header": (
+        "cc1plus: fatal error: cannot read PCH file\ng++ /tmp/torchinductor_u/ab/cab.main.cpp",
+        "precompiled_headers",
+    ),
     "a paired release": (
         undefined("torchvision/_C.so") + torch("2.5.1+cu118"),
         f"'torchvision==0.20.*' torch==2.5.1 --only-binary torchvision {INDEX}cu118",

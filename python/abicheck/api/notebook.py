@@ -6,6 +6,7 @@ while it is being raised, and other extensions may replace the traceback's print
 
 from __future__ import annotations
 
+import re
 import sys
 import traceback
 from typing import TYPE_CHECKING
@@ -55,11 +56,17 @@ def _after_cell(result: ExecutionResult | None) -> None:
         say_once("notebook", f"could not explain the error above ({fault!r})")
 
 
+def _without_source(part: str) -> str:
+    is_a_cells_frame = re.match(r'  File "[^"]*(ipykernel_|<ipython-input-)', part)
+    return part.partition("\n")[0] + "\n" if is_a_cells_frame else part
+
+
 def _diagnosis(error: Exception) -> str:
     from abicheck.api.explaining import explain
     from abicheck.hook.child import ask
 
-    log = "".join(traceback.format_exception(error))[-_MOST_CHARACTERS:]
+    # A traceback quotes the cell's source, which may itself quote an error.
+    log = "".join(map(_without_source, traceback.format_exception(error)))[-_MOST_CHARACTERS:]
     # Most errors are ordinary ones, and reading the text here rules them out without a wait.
     findings = explain(log).findings
     if not findings or findings[0].code in _SELF_EVIDENT:

@@ -97,7 +97,8 @@ def _version(before: str, after: str) -> LoadError | None:
     name = "".join(found[2].split())
     if name != re.sub(_WRAP, "", found[2]) and not re.fullmatch(_VERSION_TAG, name):
         return None  # several words, so this is some other program's sentence
-    user = re.sub(r"^\s*\(?\s*required\s+by", "", after)
+    # A report may lose the words, and keep the bracket and the path.
+    user = re.sub(r"^\s*\(?\s*required\s+by|^\s*\((?=\s*\S+\.so)", "", after)
     needs = _path_starting(user) if user != after else ""
     return LoadError("version", name, needs, _path_ending(found[1]))
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from abicheck.explain.cures import (
     bitsandbytes,
+    cached,
     cuda_calls,
     cuda_libraries,
     gpu_code,
@@ -74,6 +75,7 @@ def cured(incident: Incident) -> Finding:
     if better:
         finding = better if isinstance(better, Finding) else replace(finding, fix=better)
         finding = replace(finding, fix=either(finding.fix, _scan_of(incident.finding.fix)))
+    finding = cached.cure(incident, finding) or finding
     # A report shows one level of alternatives, so those of an alternative move up beside it.
     fix = finding.fix and either(finding.fix, *finding.fix.alternatives)
     return replace(finding, fix=fix and requirements.fitted(fix, incident.facts))

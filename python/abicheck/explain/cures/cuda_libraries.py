@@ -124,7 +124,16 @@ def _nvidias_wheel(
 def _torchs_own(facts: Facts, library: CudaLibrary, name: str, cuda: int) -> Fix | None:
     wheel = _nvidias_wheel(facts, library, name, cuda)
     if facts.is_on("jetson"):  # NVIDIA has no wheels of an older CUDA for its processor.
-        return either(torch_builds.for_jetson(facts), wheel if cuda >= 12 else None)
+        mounted = Fix(
+            "in a container, start it with --runtime nvidia, which mounts JetPack's libraries. "
+            "For `docker build`, make that the default-runtime in /etc/docker/daemon.json"
+        )
+        ways = [torch_builds.for_jetson(facts), wheel if cuda >= 12 else None]
+        return (
+            either(mounted, *ways)
+            if facts.shows(r"(?i)docker|container")
+            else either(*ways, mounted)
+        )
     if facts.system == "win32":
         return None
     return either(

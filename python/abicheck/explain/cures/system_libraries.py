@@ -113,6 +113,15 @@ def libpython(incident: Incident) -> Fix | None:
     return systems if incident.facts.site else either(_CONDAS_LIBRARIES, systems)
 
 
+# From Ubuntu 24.04 and Debian 13 the package holds this under another name, with the same calls.
+_RENAMED = {
+    "libaio.so.1": fix(
+        "if that leaves only libaio.so.1t64, as on Ubuntu 24.04, give it its old name too",
+        'sudo ln -s libaio.so.1t64 "/usr/lib/$(uname -m)-linux-gnu/libaio.so.1"',
+    )
+}
+
+
 def not_found(incident: Incident) -> Fix | None:
     facts, name = incident.facts, incident.finding.library or ""
     stem = library_stem(name)
@@ -158,7 +167,7 @@ def not_found(incident: Incident) -> Fix | None:
             return fix(
                 f"install {names[1]}", f"brew install {names[1]}".replace("llvm-openmp", "libomp")
             )
-        return either(debians, condas if facts.is_conda else None)
+        return either(debians, _RENAMED.get(name), condas if facts.is_conda else None)
     if name and incident.is_in_torch and comes_with_torch(name):
         return torch_builds.reinstall(facts, "reinstall torch, which brings the libraries it needs")
     if name and facts.is_conda and facts.system == "linux":

@@ -124,7 +124,6 @@ RULES = (
          too old version of GCC
          too old version of Clang
          or later compatible compiler is required to use
-         You need C++1{any} to compile PyTorch
          unrecognized command line option '-std=c++
          unrecognized command-line option '-std=c++
          is less than the minimum required version by CUDA
@@ -164,7 +163,7 @@ RULES = (
          cases=[_with_gcc(major, f"gcc versions later than {major}\n , <{major + 1}.0)")
                 for major in range(8, 15)]),
     rule("toolchain/no-ninja", Weight.ROOT, "torch needs ninja to build an extension", """
-         Ninja is required to load C++ extensions
+         Ninja is required to load C++ extension
          due to ninja not being installed
          No such file or directory: 'ninja'
          """, "install it, and activate the environment, so that its bin folder is on PATH",

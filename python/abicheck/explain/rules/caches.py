@@ -109,6 +109,11 @@ RULES = (
          "a file in a build cache was replaced or removed by another process as it was read", """
          torch_extensions/{any}Stale file handle
          """, _EXTENSIONS_APART, confidence="likely"),
+    rule("jit-cache/damaged", Weight.ROOT, "a header that Inductor precompiled is damaged", """
+         cannot read PCH file
+         """, "delete the folder precompiled_headers, which Inductor makes again. It lies in "
+         "torchinductor_USER in the temporary folder, even where TORCHINDUCTOR_CACHE_DIR is set",
+         only_with="inductor", confidence="likely"),
     rule("jit-cache/locked", Weight.SYMPTOM, "processes disturbed each other in a build cache", """
          Stale file handle {any} torch_extensions
          File exists: '{any}torch_extensions

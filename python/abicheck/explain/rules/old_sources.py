@@ -29,6 +29,13 @@ RULES = (
          ".scalar_type(), and build again"),
     rule("toolchain/old-source", Weight.ROOT,
          "the source is compiled for an older C++ standard than torch's headers need", """
+         C++14 or later compatible compiler is required to use
+         You need C++14 to compile PyTorch
+         """, "change -std=c++11 to -std=c++14 in its setup.py or CMakeLists.txt, and build again",
+         otherwise=[fix("if it sets no standard, the compiler is too old: name GCC 5 or later "
+                        "in CXX")]),
+    rule("toolchain/old-source", Weight.ROOT,
+         "the source is compiled for an older C++ standard than torch's headers need", """
          C++17 or later compatible compiler is required to use
          You need C++17 to compile PyTorch
          """, "change -std=c++14 to -std=c++17 in its setup.py or CMakeLists.txt, and build again",

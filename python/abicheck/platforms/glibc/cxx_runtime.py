@@ -140,7 +140,7 @@ def conda_update(
     prefix, release = commands.conda_prefix(where), _first_release_with_all(needed)
     if not prefix or not is_within(os.path.normpath(loaded), prefix):
         return None
-    floor = f">={release}" if release else f">{max(has, default=0)}.99"
+    floor = f">={release}" if release else f">{max(has)}.99" if has else ""
     wanted = _CONDA_PACKAGES.get(stem, stem) + floor
     update = commands.conda_install(where, wanted, channel="conda-forge")
     # The library has moved to a package without "-ng". Where both are installed, updating the
