@@ -84,3 +84,14 @@ def test_a_compiler_that_is_too_new(built, gcc14, tmp_path):
     assert repairs(user.check("repair", CXX="")) == [("recompile", "done")]
     assert succeeded(user.job()).stdout == first.stdout
     assert {path for path, _ in before.items() ^ kernels(user).items()} == {user.one("*.main.so")}
+
+
+def test_the_workers_that_compile_tritons_kernels_are_hooked(cpu_python, tmp_path):
+    code = (
+        "from torch._inductor.compile_worker.subproc_pool import SubprocPool; "
+        "pool = SubprocPool(1); "
+        "print(pool.submit(eval, \"'abicheck.hook' in __import__('sys').modules\").result()); "
+        "pool.shutdown()"
+    )
+    job = succeeded(CompilingUser(cpu_python, tmp_path, PROGRAM).run("-c", code, hook=True))
+    assert (job.stdout, "abicheck" in job.stderr) == ("True\n", False)

@@ -1,4 +1,4 @@
-"""Measures abicheck beside its peers. Exits 1 if a target is missed."""
+"""Measures abicheck beside its peers. Exits 1 if a figure falls short of its target."""
 
 import argparse
 import sys

@@ -54,8 +54,10 @@ def become(command: list[str], environment: dict[str, str]) -> NoReturn:
 
 
 def _stay_to_see_the_end(command: list[str]) -> None:
-    from abicheck.cli import post_mortem, supervisor
-
+    try:
+        from abicheck.cli import post_mortem, supervisor
+    except ImportError:  # This Python was built without ctypes, and the job must run all the same.
+        return
     if os.getpgrp() != os.getpid() or not _mentions(_SIGNALS_ITS_OWN_GROUP, command):
         supervisor.leave_behind(os.path.basename(command[0]), partial(post_mortem.look, command[0]))
 

@@ -30,6 +30,8 @@ _builds: dict[str, _Build] = {}
 
 
 def patch_code_cache(module: Any) -> None:
+    if not hasattr(module.CppCodeCache, "load_async"):
+        return  # Before torch 2.3 the cache worked otherwise, which is no news for a job's log.
     wrap(module, "_worker_compile_cpp", _compile)
     wrap(module.CppCodeCache, "_load_library", _load)
     wrap(module, "write", _write)

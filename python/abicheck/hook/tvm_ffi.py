@@ -40,7 +40,8 @@ def patch_builds(module: Any) -> None:
 
 
 def patch_flashinfer(module: Any) -> None:
-    wrap(module, "run_ninja", _build_for_flashinfer)
+    if hasattr(module, "tvm_ffi"):  # Before that, its modules were extensions of torch's.
+        wrap(module, "run_ninja", _build_for_flashinfer)
 
 
 def _build_for_tvm_ffi(original: Any, build_dir: str, *args: Any, **kwargs: Any) -> Any:
