@@ -73,7 +73,9 @@ def test_a_type_checker_sees_the_function(tmp_path):
 
 
 def test_importing_the_package_imports_nothing_else():
-    code = "import sys; old = {*sys.modules}; import abicheck; print(*{*sys.modules} - old)"
+    """An editable install's own finder imports parts of importlib."""
+    code = "import importlib.machinery, importlib.util, sys; "
+    code += "old = {*sys.modules}; import abicheck; print(*{*sys.modules} - old)"
     assert python(code).split() == ["abicheck"]
 
 
