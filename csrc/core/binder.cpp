@@ -5,8 +5,7 @@
 namespace abicheck {
 namespace {
 
-// 512 blocks of 16 KiB, which hold the tables that one closure is searched in.
-constexpr unsigned kBlockBits = 14;
+// 512 blocks, which hold the tables that one closure is searched in.
 constexpr size_t kCacheSets = 128;
 
 // A set of files, by their serials.
@@ -45,6 +44,7 @@ Library::Library(Reader& reader, std::shared_ptr<Binder> owner)
   } catch (const Declined&) {
     // Such a file can still define symbols for others.
   }
+  exports_.prepare(reader);
 }
 
 std::shared_ptr<Binder> Binder::shared() {
@@ -107,6 +107,13 @@ void Binder::search(Library& provider, std::vector<Symbol*>& sought) {
     return true;
   };
   sought.erase(std::remove_if(sought.begin(), sought.end(), is_found), sought.end());
+}
+
+bool Binder::refers_to(Library& library, std::string_view name) {
+  require(library.imports.has_value());
+  const auto is_named = [&](const Symbol* symbol) { return symbol->name == name; };
+  return std::any_of(library.imports->begin(), library.imports->end(), is_named) ||
+         defines(library, name, nullptr);
 }
 
 bool Binder::defines(Library& library, std::string_view name, const Version* version) {

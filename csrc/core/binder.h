@@ -47,6 +47,7 @@ class Binder {
   std::vector<Unresolved> unresolved(const std::vector<Library*>& users,
                                      const std::vector<Library*>& scope);
   bool defines(Library& library, std::string_view name, const Version* version);
+  bool refers_to(Library& library, std::string_view name);  // It imports or defines it.
 
   // Calls `use` with a reader of `file` that goes through the binder's own cache.
   template <typename Use>

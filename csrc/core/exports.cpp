@@ -46,6 +46,12 @@ Exports::Exports(const Headers& headers)
       gnu_hash_(headers.table(DT_GNU_HASH)),
       sysv_hash_(headers.table(DT_HASH)) {}
 
+void Exports::prepare(Reader& reader) try {
+  if (gnu_hash_) read_filter(reader);
+} catch (const Declined&) {
+  // Each question will meet the same damage.
+}
+
 void Exports::read_filter(Reader& reader) {
   const Bytes table(reader, *gnu_hash_);
   gnu_ = table.at<GnuHashHeader>();

@@ -24,6 +24,9 @@ class Exports {
  public:
   explicit Exports(const Headers& headers);
 
+  // Reads the filter now, which spares opening the file again for most questions.
+  void prepare(Reader& reader);
+
   bool defines(const Wanted& wanted, Reader& reader) {
     return (bloom_.empty() || passes_filter(wanted.gnu_hash)) && search(wanted, reader);
   }

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "sections.h"
-
 namespace abicheck {
 namespace {
 
@@ -110,8 +108,7 @@ void read_section(Reader& reader, Range section, Containers& found) {
 
 }  // namespace
 
-Containers read_containers(Reader& reader) {
-  const Sections sections(reader);
+Containers read_containers(Reader& reader, const Sections& sections) {
   Containers found;
   for (const auto name : {".nv_fatbin", ".nv_fatb"}) {
     if (const auto section = sections.find(name)) read_section(reader, *section, found);

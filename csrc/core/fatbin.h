@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "file.h"
+#include "sections.h"
 
 namespace abicheck {
 
@@ -16,6 +16,6 @@ using Form = std::tuple<uint16_t, uint16_t, uint16_t, uint32_t, uint64_t>;
 using Containers = std::vector<std::pair<std::vector<Form>, uint64_t>>;
 
 // Declines any damage.
-Containers read_containers(Reader& reader);
+Containers read_containers(Reader& reader, const Sections& sections);
 
 }  // namespace abicheck

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <memory>
 
-#include "folder.h"
 #include "inspector.h"
 #include "needles.h"
 #include "sections.h"
@@ -142,26 +141,22 @@ py::dict unresolved(const py::sequence& users, const py::sequence& scope) {
   return answer([&] { return Binder::shared()->unresolved(libraries[0], libraries[1]); }, convert);
 }
 
-py::object find_strings(const std::string& path, const std::vector<std::string>& needles) {
-  return answer([&] {
-    return Binder::shared()->with_reader(
-        File(path), [&](Reader& reader) { return search_data(reader, needles); });
-  });
-}
-
 py::object file_name(const std::string& name) {
   PyObject* decoded = PyUnicode_DecodeFSDefaultAndSize(name.data(), py::ssize_t_cast(name.size()));
   if (!decoded) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(decoded);
 }
 
-py::object listing(const std::string& path, const Names& dull) {
-  const auto convert = [](const Listing& found) {
-    const auto& [folders, links, others] = found;
-    return py::make_tuple(listed(folders, file_name), listed(links, file_name),
-                          listed(others, file_name));
+py::object listing(Inspector& inspector, const std::string& root, Names marks, Names skipped) {
+  const auto heed_signals = [] {  // This is what lets Ctrl-C end the listing of a whole disk.
+    const py::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   };
-  return answer([&] { return list_folder(path, dull); }, convert);
+  const auto convert = [](const Listing& found) {
+    return py::make_tuple(listed(found.entered, file_name), listed(found.subfolders, file_name),
+                          listed(found.links, file_name), listed(found.others, file_name));
+  };
+  return answer([&] { return inspector.list(root, {marks, skipped}, heed_signals); }, convert);
 }
 
 py::object demangle(const std::string& name) {
@@ -181,11 +176,24 @@ PYBIND11_MODULE(_core, module) {
       .def("imports", [](const Library& library) { return import_list(library.imports); })
       .def("uses_static_tls", [](const Library& library) { return library.uses_static_tls; })
       .def("defines", defines)
+      .def("refers_to",
+           [](Library& library, std::string_view name) {
+             return answer([&] { return library.binder->refers_to(library, name); });
+           })
       .def("names", names)
       .def("mentions", mentions);
   py::class_<Inspector>(module, "Inspector", py::module_local())
       .def(py::init([] { return std::make_unique<Inspector>(Binder::shared()); }))
       .def("read_ahead", &Inspector::read_ahead)
+      .def("list_ahead", [](Inspector& inspector, const std::string& root, Names marks,
+                            Names skipped) { inspector.list_ahead(root, {marks, skipped}); })
+      .def("work_ahead", &Inspector::work_ahead)
+      .def("stop", &Inspector::stop, py::call_guard<py::gil_scoped_release>())
+      .def("listing", listing)
+      .def("find_strings",
+           [](Inspector& inspector, const std::string& path, const Names& needles) {
+             return answer([&] { return inspector.find_strings(path, needles); });
+           })
       .def("library",
            [](Inspector& inspector, const std::string& path) {
              return answer([&] { return inspector.library(path); });
@@ -194,8 +202,6 @@ PYBIND11_MODULE(_core, module) {
         return answer([&] { return inspector.containers(path); });
       });
   module.def("unresolved", unresolved);
-  module.def("find_strings", find_strings);
-  module.def("list_folder", listing);
   module.def("demangle", demangle);
   module.def("occurring", occurring);
 }

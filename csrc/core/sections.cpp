@@ -126,8 +126,9 @@ std::vector<bool> search(Reader& reader, Range range, const std::vector<std::str
   return sieve.found;
 }
 
-std::vector<bool> search_data(Reader& reader, const std::vector<std::string>& needles) {
-  const auto data = Sections(reader).find(".rodata");
+std::vector<bool> search_data(Reader& reader, const Sections& sections,
+                              const std::vector<std::string>& needles) {
+  const auto data = sections.find(".rodata");
   require(data.has_value());
   return search(reader, {data->offset, std::min(data->size, limits::kSearchBytes)}, needles);
 }

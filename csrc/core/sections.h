@@ -26,6 +26,7 @@ class Sections {
 std::vector<bool> search(Reader& reader, Range range, const std::vector<std::string>& needles);
 
 // The same for the read-only data. A file without a `.rodata` section is declined.
-std::vector<bool> search_data(Reader& reader, const std::vector<std::string>& needles);
+std::vector<bool> search_data(Reader& reader, const Sections& sections,
+                              const std::vector<std::string>& needles);
 
 }  // namespace abicheck

@@ -63,6 +63,7 @@ def test_reading_ahead_changes_no_answer_and_leaves_nothing_open(read_in_core, p
     odd = [*(str(tmp_path / name) for name in ("text", "fifo", "absent", "")), "a\0b", "\ud800"]
     descriptors, inspector = sorted(os.listdir("/proc/self/fd")), Inspector()
     inspector.read_ahead([*odd, *paths.values()] * 2)
+    inspector.work_ahead(4)
     for path in (*paths.values(), *odd):
         ahead = everything(lambda path, inspector=inspector: read_binary(path, inspector), path)
         assert ahead == everything(read_in_python, path)

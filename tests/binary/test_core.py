@@ -89,4 +89,4 @@ def test_a_string_is_found_wherever_it_lies(read_in_core, tmp_path, at):
     rest = (1 << 19) - 6 - at
     data = f'.section .rodata; .fill {at}, 1, 110; .ascii \\"needle\\"; .fill {rest}, 1, 101'
     path = str(build(tmp_path / "a.so", f'__asm__("{data}");'))
-    assert native.find_strings(path, [b"needle", b"neddle", b"d"]) == {b"needle", b"d"}
+    assert native.Inspector().find_strings(path, [b"needle", b"neddle", b"d"]) == {b"needle", b"d"}

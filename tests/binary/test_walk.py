@@ -45,7 +45,7 @@ def grow(root, rng):
 def test_both_walks_agree_on_random_trees(tmp_path, seed):
     rng = random.Random(seed)
     folders = grow(tmp_path, rng)
-    assert native.list_folder(str(tmp_path), ()) is not None
+    assert native.Inspector().listing(str(tmp_path), (), ()) is not None
     for roots in ([str(tmp_path)], [f"{rng.choice(folders)}/", str(rng.choice(folders))]):
         assert walk(roots) == walk_in_python(roots)
 

@@ -16,7 +16,6 @@
 #include <sstream>
 #include <string>
 
-#include "folder.h"
 #include "inspector.h"
 #include "sections.h"
 
@@ -129,6 +128,8 @@ void check_search(Reader& reader, std::mt19937_64& random) {
   }
 }
 
+Containers containers_in(Reader& reader) { return read_containers(reader, Sections(reader)); }
+
 // Returns whether the headers were accepted. `meanwhile` is called once they have been read.
 template <typename Meanwhile>
 bool read_all(const File& file, Cache cache, Transcript& answers, Meanwhile meanwhile) {
@@ -140,9 +141,12 @@ bool read_all(const File& file, Cache cache, Transcript& answers, Meanwhile mean
   });
   meanwhile();
   if (library) answers.add(*library);
-  answers.ask([&] { answers.add(binder->with_reader(file, read_containers)); });
+  if (library) answers.ask([&] { answers.out << binder->refers_to(*library, "puts"); });
+  answers.ask([&] { answers.add(binder->with_reader(file, containers_in)); });
   answers.ask([&] {
-    const auto find = [](Reader& reader) { return search_data(reader, {"needle", "absent"}); };
+    const auto find = [](Reader& reader) {
+      return search_data(reader, Sections(reader), {"needle", "absent"});
+    };
     for (const bool found : binder->with_reader(file, find)) answers.out << found;
   });
   return library != nullptr;
@@ -154,6 +158,7 @@ void check_reading_ahead(const MemoryFile& input) {
   const std::vector paths{input.path(), copies[0].path(), copies[1].path(), copies[2].path()};
   Inspector inspector(Binder::shared());
   inspector.read_ahead(paths);
+  inspector.work_ahead(2);
   std::optional<std::string> first;
   for (const auto& path : paths) {
     Transcript answers;
@@ -164,21 +169,36 @@ void check_reading_ahead(const MemoryFile& input) {
   }
 }
 
-// Compares the listing of a folder of random names with the C++ library's.
+// Compares the listing of a tree of random names, made by several threads, with the C++ library's.
 void check_listing(std::mt19937_64& random) {
   namespace fs = std::filesystem;
-  std::string folder = fs::temp_directory_path() / "abicheck-fuzz-XXXXXX";
-  check(mkdtemp(folder.data()), "cannot make a folder");
+  std::string root = fs::temp_directory_path() / "abicheck-fuzz-XXXXXX";
+  check(mkdtemp(root.data()), "cannot make a folder");
+  Names folders{root};
   for (auto left = random() % 400; left > 0; --left) {
     std::string name(1 + random() % 255, '\0');
     for (char& letter : name) letter = static_cast<char>('0' + random() % (256 - '0'));
-    std::ofstream(folder + "/" + name);
+    const std::string path = folders[random() % folders.size()] + "/" + name;
+    if (fs::exists(path)) continue;
+    if (random() % 4 == 0 && path.size() < 2000 && fs::create_directory(path)) {
+      folders.push_back(path);
+    } else {
+      std::ofstream{path};
+    }
   }
-  std::multiset<std::string> expected;
-  for (const auto& entry : fs::directory_iterator(folder)) expected.insert(entry.path().filename());
-  const Names found = std::get<2>(list_folder(folder, {".dull"}));
-  fs::remove_all(folder);
-  check(std::multiset(found.begin(), found.end()) == expected, "a listing went wrong");
+  std::multiset<std::string> expected{root};
+  for (const auto& entry : fs::recursive_directory_iterator(root)) expected.insert(entry.path());
+
+  const Sieves everything{{""}, {}};
+  Inspector inspector(Binder::shared());
+  inspector.list_ahead(root, everything);
+  inspector.work_ahead(random() % 5);
+  if (random() % 4 == 0) inspector.stop();
+  const Listing listing = inspector.list(root, everything, [] {});
+  fs::remove_all(root);
+  std::multiset found(listing.entered.begin(), listing.entered.end());
+  found.insert(listing.others.begin(), listing.others.end());
+  check(found == expected, "a listing went wrong");
 }
 
 bool exercise(std::mt19937_64& random) {

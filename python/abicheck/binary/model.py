@@ -109,6 +109,17 @@ class Binary:
         search = getattr(self.symbols, "mentions", None)
         return bool(search(part)) if search else part in self.symbols.names()
 
+    def refers_to(self, name: str) -> bool:
+        """Whether it imports or defines this symbol. Damaged tables hold no symbol."""
+        ask = getattr(self.symbols, "refers_to", None)
+        if ask and (answer := ask(name)) is not None:
+            return bool(answer)
+        try:
+            is_imported = any(symbol.name == name for symbol in self.symbols.imports())
+            return is_imported or self.symbols.defines(name)
+        except BadBinary:
+            return False
+
     def exports_containing(self, fragment: str) -> Iterator[str]:
         """Exported names that hold `fragment`, found without walking the symbol table."""
         names, wanted = self.symbols.names(), fragment.encode("utf-8", "surrogateescape")

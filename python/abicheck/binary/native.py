@@ -7,7 +7,7 @@ import itertools
 import os
 from collections.abc import Iterable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.elf_facts import Facts, Segment
 from abicheck.binary.model import Binary, Import, SymbolTable, as_records
@@ -29,6 +29,15 @@ core = _load()
 _SEGMENTS = Facts._fields.index("segments")
 
 
+class Listing(NamedTuple):
+    """What some folders hold, as whole paths."""
+
+    entered: list[str]
+    subfolders: list[str]  # These have not been entered yet.
+    links: list[str]
+    others: list[str]
+
+
 class NativeSymbols:
     """A `SymbolTable` over a file that `_core` has read."""
 
@@ -45,6 +54,10 @@ class NativeSymbols:
         """Whether the loader would bind a reference to `name` here."""
         found = self.library.defines(_encode(name), None if version is None else _encode(version))
         return self._in_python().defines(name, version) if found is None else found
+
+    def refers_to(self, name: str) -> bool | None:
+        """Whether it imports or defines this name, if `_core` can tell."""
+        return self.library.refers_to(_encode(name))
 
     def names(self) -> bytes:
         """The dynamic string table."""
@@ -82,9 +95,37 @@ class Inspector:
         self._native: _core.Inspector | None = core.Inspector() if core else None
 
     def read_ahead(self, paths: Iterable[str]) -> None:
-        """Start to read files that will be asked for, on other threads. No answer depends on it."""
+        """Queue files that will be asked for. No answer depends on any work ahead."""
         if self._native:
             self._native.read_ahead(list(map(_encode_path, paths)))
+
+    def list_ahead(self, root: str, marks: Sequence[str], skipped: Sequence[str]) -> None:
+        """Queue a `listing`, and then the libraries that it finds."""
+        if self._native:
+            self._native.list_ahead(_encode_path(root), marks, skipped)
+
+    def work_ahead(self, threads: int) -> None:
+        """Start on what is queued. The threads end when they have done it all."""
+        if self._native:
+            self._native.work_ahead(threads)
+
+    def stop(self) -> None:
+        """Drop what is queued, and wait until the threads are gone."""
+        if self._native:
+            self._native.stop()
+
+    def listing(self, root: str, marks: Sequence[str], skipped: Sequence[str]) -> Listing | None:
+        """List a folder and most of those below it, but for those that are called `skipped`.
+
+        Of the `others`, only those are returned whose name in lower case holds one of `marks`.
+        """
+        found = self._native.listing(_encode_path(root), marks, skipped) if self._native else None
+        return found and Listing(*found)
+
+    def find_strings(self, path: str, needles: Sequence[bytes]) -> set[bytes] | None:
+        """Return the needles that occur in a file's `.rodata`."""
+        found = self._native.find_strings(_encode_path(path), needles) if self._native else None
+        return None if found is None else set(itertools.compress(needles, found))
 
     def inspect(self, path: str) -> tuple[Facts, NativeSymbols] | None:
         library = self._native.library(_encode_path(path)) if self._native else None
@@ -120,17 +161,6 @@ def unresolved(
         for place, found in core.unresolved(libraries, providers).items():
             left[asked[place]] = None if found is None else list(as_records(Import, found))
     return left
-
-
-def find_strings(path: str, needles: Sequence[bytes]) -> set[bytes] | None:
-    """Return the needles that occur in a file's `.rodata`."""
-    found = core.find_strings(_encode_path(path), needles) if core else None
-    return None if found is None else set(itertools.compress(needles, found))
-
-
-def list_folder(path: str, dull: Sequence[str]) -> tuple[list[str], list[str], list[str]] | None:
-    """Return a folder's subfolders, its links, and the other names that have no `dull` ending."""
-    return core.list_folder(_encode_path(path), dull) if core else None
 
 
 def _encode(text: str) -> bytes:

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from abicheck.binary import elf_spec as spec
-from abicheck.binary import limits, native
+from abicheck.binary import limits
 from abicheck.binary.model import BadBinary
+from abicheck.binary.native import Inspector
 from abicheck.system.files import open_regular
 
 _MAX_NAME = 256
@@ -46,9 +47,11 @@ def compilers(path: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, comment.decode("utf-8", "replace").split("\0"))))
 
 
-def find_strings(path: str, needles: Sequence[bytes]) -> set[bytes]:
+def find_strings(
+    path: str, needles: Sequence[bytes], inspector: Inspector | None = None
+) -> set[bytes]:
     """Return the needles found in `.rodata` or `.rdata`, or anywhere if there are no sections."""
-    if (found := native.find_strings(path, needles)) is not None:
+    if (found := (inspector or Inspector()).find_strings(path, needles)) is not None:
         return found
     missing = set(needles)
     overlap = max(map(len, needles), default=0)

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import compress
 from typing import NamedTuple
 
-from abicheck.binary import native
+from abicheck.binary.native import Inspector, Listing
 from abicheck.system.folders import is_own
 from abicheck.system.paths import is_within
 
 _SUFFIXES = (".so", ".pyd", ".dll", ".dylib")
-_SKIPPED_FOLDERS = frozenset({"__pycache__", ".git"})
+_BUILD_FILE = "build.ninja"
+_MARKS = (*_SUFFIXES, _BUILD_FILE)  # Every name that matters here holds one of these.
+_SKIPPED_FOLDERS = ("__pycache__", ".git")
 _COMMON = (".py", ".h", ".pyi", ".hpp", ".cuh", ".json")  # Nine files in ten end like this.
-
-_Folder = tuple[str, str | None]  # Its path as it was found, and its real path if that is known.
-_Listing = tuple[list[str], list[str], list[str]]  # subfolders, links, and other names
 
 
 class Found(NamedTuple):
@@ -34,66 +33,107 @@ def is_binary_name(name: str) -> bool:
     return bool(version) and version.replace(".", "").isdigit()
 
 
-def walk(roots: Iterable[str]) -> Found:
+def walk_ahead(root: str, inspector: Inspector) -> None:
+    """Queue the listing of a folder that `walk` will be given."""
+    inspector.list_ahead(root, _MARKS, _SKIPPED_FOLDERS)
+
+
+def walk(roots: Iterable[str], inspector: Inspector | None = None) -> Found:
     """Each folder is entered once. Linked folders come last, so real names are preferred.
 
     abicheck's own backups and builds are left out, unless a root lies among them.
     """
-    found = Found([], [], [], [], [])
-    seen: set[str] = set()
-    pending: deque[_Folder] = deque((root, None) for root in roots)
+    walker = _Walker(inspector or Inspector())
+    pending = [(root, os.path.realpath(root)) for root in roots]
     while pending:
-        folder, real = pending.popleft()
-        # A folder's real path follows from its parent's, which spares a call for each of them.
-        # On Windows it does not, because a junction passes for an ordinary folder.
-        real = real if real and os.name != "nt" else os.path.realpath(folder)
-        if real not in seen:
-            seen.add(real)
-            try:
-                _sort_out(folder, real, _listing(folder), found, pending)
-            except OSError as error:
-                found.unreadable.append((folder, error.strerror or str(error)))
-    found.binaries.sort()
-    found.build_folders.sort()
-    return found
+        for folder, real in pending:
+            walker.enter(folder, real)
+        pending, walker.linked = sorted(walker.linked), []
+    for paths in walker.found:
+        paths.sort()
+    return walker.found
 
 
-def _listing(folder: str) -> _Listing:
-    if listing := native.list_folder(folder, _COMMON):
-        return listing
-    subfolders, links, others = [], [], []
+class _Walker:
+    def __init__(self, inspector: Inspector) -> None:
+        self.found = Found([], [], [], [], [])
+        self.linked: list[tuple[str, str]] = []  # Links to folders, each with its real path.
+        self._inspector = inspector
+        self._seen: set[str] = set()  # These are real paths.
+
+    def enter(self, top: str, real_top: str) -> None:
+        """Go through a folder and all that are below it, without following links."""
+        prefix, real_prefix = os.path.join(top, ""), os.path.join(real_top, "")
+
+        def real_path(folder: str) -> str:
+            if folder == top:
+                return real_top
+            if os.name == "nt":  # There a junction passes for an ordinary folder.
+                return os.path.realpath(folder)
+            return real_prefix + folder.removeprefix(prefix)
+
+        pending = [top]
+        while pending:
+            if listing := self._listing(pending.pop(), real_path):
+                pending += filter(self._is_to_be_entered, listing.subfolders)
+                self._sort_out(listing, real_path)
+
+    def _listing(self, folder: str, real_path: Callable[[str], str]) -> Listing | None:
+        if (real := real_path(folder)) in self._seen:
+            return None
+        try:
+            listing = self._inspector.listing(folder, _MARKS, _SKIPPED_FOLDERS) or _one_folder(
+                folder
+            )
+        except OSError as error:
+            self._seen.add(real)
+            self.found.unreadable.append((folder, error.strerror or str(error)))
+            return None
+        reals = list(map(real_path, listing.entered))
+        # `_core` lists a whole tree, and an earlier root may lie in that.
+        again = set(compress(listing.entered, map(self._seen.__contains__, reals)))
+        self._seen.update(reals)
+        return _without(again, listing) if again else listing
+
+    def _is_to_be_entered(self, subfolder: str) -> bool:
+        parent, name = os.path.split(subfolder)
+        if is_own(name, subfolder):
+            self.found.with_own_folder.append(parent)
+            return False
+        return name not in _SKIPPED_FOLDERS
+
+    def _sort_out(self, listing: Listing, real_path: Callable[[str], str]) -> None:
+        self.found.folders.extend(listing.entered)
+        for link in listing.links:
+            if not os.path.isdir(link):
+                listing.others.append(link)
+            # A link upwards would lead out of what was asked for.
+            elif not is_within(real_path(os.path.dirname(link)), target := os.path.realpath(link)):
+                self.linked.append((link, target))
+        for path in listing.others:
+            folder, name = os.path.split(path)
+            if name == _BUILD_FILE:
+                self.found.build_folders.append(folder)
+            elif is_binary_name(name):
+                self.found.binaries.append(path)
+
+
+def _one_folder(folder: str) -> Listing:
+    listing = Listing([folder], [], [], [])
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_symlink():
-                links.append(entry.name)
+                listing.links.append(entry.path)
             elif entry.is_dir():
-                subfolders.append(entry.name)
+                listing.subfolders.append(entry.path)
             elif not entry.name.endswith(_COMMON):
-                others.append(entry.name)
-    return subfolders, links, others
+                listing.others.append(entry.path)
+    return listing
 
 
-def _sort_out(
-    folder: str, real: str, listing: _Listing, found: Found, pending: deque[_Folder]
-) -> None:
-    found.folders.append(folder)
-    subfolders, links, others = listing
-    prefix = os.path.join(folder, "")
-    for name in subfolders:
-        if name in _SKIPPED_FOLDERS:
-            continue
-        if is_own(name, prefix + name):
-            found.with_own_folder.append(folder)
-        else:
-            pending.appendleft((prefix + name, f"{real.rstrip(os.sep)}{os.sep}{name}"))
-    for name in links:
-        if not os.path.isdir(prefix + name):
-            others.append(name)
-        # A link upwards would lead out of what was asked for.
-        elif not is_within(real, target := os.path.realpath(prefix + name)):
-            pending.append((prefix + name, target))
-    for name in others:
-        if name == "build.ninja":
-            found.build_folders.append(folder)
-        elif is_binary_name(name):
-            found.binaries.append(prefix + name)
+def _without(folders: set[str], listing: Listing) -> Listing:
+    entered, *held = listing
+    return Listing(
+        [folder for folder in entered if folder not in folders],
+        *([path for path in paths if os.path.dirname(path) not in folders] for paths in held),
+    )

@@ -16,7 +16,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
     numpy, binary = case.runtime.numpy, case.binary
     if numpy is None or binary is None or numbers(numpy.version) < (2,):
         return
-    if needs_numpy_1(binary):
+    if needs_numpy_1(binary, case.scene.files):
         yield built_for_numpy_1(case, numpy.version)
 
 

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from abicheck.binary.model import Binary
-from abicheck.binary.sections import find_strings
 from abicheck.diagnose import commands
 from abicheck.diagnose.target import Target
 from abicheck.findings import Finding, Fix, Owner
@@ -95,7 +94,7 @@ def _for_the_gpu(targets: Sequence[Target], scene: Scene) -> Iterator[Finding]:
             continue  # NVIDIA's libraries open each other, and torch brings its own.
         if isinstance(binary, Binary) and scene.gpu_code(target.path).containers:
             unlinked = [name.encode() for name in OPENED_FOR_THE_GPU if name not in binary.needed]
-            found = sorted(name.decode() for name in find_strings(target.path, unlinked))
+            found = sorted(name.decode() for name in scene.files.strings_in(target.path, unlinked))
             named.setdefault(owner, {}).update(dict.fromkeys(found, target.path))
     for owner, paths in named.items():
         # A package that knows several versions of a library takes whichever it finds.

@@ -6,20 +6,23 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from abicheck.binary.fatbin import GpuCode, read_gpu_code
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.binary.native import Inspector
 from abicheck.binary.read import read_binary
-from abicheck.binary.walk import Found, walk
-from abicheck.system.files import TEXT_LIMIT, open_regular, read_text
+from abicheck.binary.sections import find_strings
+from abicheck.binary.walk import Found, walk, walk_ahead
+from abicheck.system.files import TEXT_LIMIT, has_waited_for_disk, open_regular, read_text
 from abicheck.system.paths import names_in
+from abicheck.system.second_core import cores
 
 LINK_LOOP = "is a loop of symbolic links"
 NO_SUCH_FILE = "does not exist, or is a link to nothing"
 _HEADER_BYTES = 64
+_MOST_THREADS = 4
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
 _ABSENT = {errno.ENOENT: NO_SUCH_FILE, errno.ENOTDIR: "does not exist", errno.ELOOP: LINK_LOOP}
 
@@ -38,6 +41,7 @@ class FileSystem:
         self._inspector = Inspector()
         self._by_path: dict[str, Binary | BadBinary] = {}
         self._by_identity: dict[tuple[int, int], Binary | BadBinary] = {}
+        self._stats: dict[str, os.stat_result | OSError] = {}
         self._folders: dict[str, bool] = {}
         self._real_folders: dict[str, str] = {}
 
@@ -47,9 +51,19 @@ class FileSystem:
             self._by_path[path] = self._read(path)
         return self._by_path[path]
 
-    def read_ahead(self, paths: Iterable[str]) -> None:
-        """Say which binaries will be asked for, so that the waits for a cold disk overlap."""
-        self._inspector.read_ahead(paths)
+    def read_ahead(self, binaries: Iterable[str], folders: Iterable[str] = ()) -> None:
+        """Have other threads read these binaries, then walk these folders and read what is there.
+
+        That uses the spare cores. While the disk is cold, it also makes the waits overlap.
+        """
+        self._inspector.read_ahead(binaries)
+        for folder in folders:
+            walk_ahead(folder, self._inspector)
+        threads = _MOST_THREADS if has_waited_for_disk() else min(cores() - 1, _MOST_THREADS)
+        self._inspector.work_ahead(threads)
+
+    def stop_reading_ahead(self) -> None:
+        self._inspector.stop()
 
     def header(self, path: str) -> bytes:
         """Return the first 64 bytes, or nothing where there are fewer."""
@@ -62,6 +76,17 @@ class FileSystem:
 
     def gpu_code(self, path: str) -> GpuCode:
         return read_gpu_code(path, self._inspector)
+
+    def strings_in(self, path: str, needles: Sequence[bytes]) -> set[bytes]:
+        """Return the needles that occur in a binary's read-only data."""
+        return find_strings(path, needles, self._inspector)
+
+    def size_of(self, binary: str) -> int | None:
+        """Return a binary's size as `read` sees it, or None if it is no regular file."""
+        found = None if "\0" in binary else self._first_stat(binary)
+        if isinstance(found, os.stat_result) and stat.S_ISREG(found.st_mode):
+            return found.st_size
+        return None
 
     def text(self, path: str, limit: int = TEXT_LIMIT) -> str:
         """Return a file's text, which is empty if it cannot be read or is over the limit."""
@@ -92,7 +117,7 @@ class FileSystem:
 
     def walk(self, roots: Iterable[str]) -> Found:
         """Find what there is to judge. That always lies on this machine."""
-        return walk(roots)
+        return walk(roots, self._inspector)
 
     def sources_under(self, folder: str) -> list[str]:
         walked = os.walk(folder)
@@ -120,13 +145,20 @@ class FileSystem:
         first, second = self.status(one), self.status(other)
         return first is not None and second is not None and first.identity == second.identity
 
+    def _first_stat(self, path: str) -> os.stat_result | OSError:
+        if path not in self._stats:
+            try:
+                self._stats[path] = os.stat(path)
+            except OSError as error:
+                self._stats[path] = error.with_traceback(None)
+        return self._stats[path]
+
     def _read(self, path: str) -> Binary | BadBinary:
-        try:
-            status = os.stat(path)
-        except OSError as error:
-            if error.errno in _ABSENT:
-                return BadBinary("absent", _ABSENT[error.errno])
-            return BadBinary("unreadable", f"cannot be read ({error.strerror})")
+        status = self._first_stat(path)
+        if isinstance(status, OSError):
+            if status.errno in _ABSENT:
+                return BadBinary("absent", _ABSENT[status.errno])
+            return BadBinary("unreadable", f"cannot be read ({status.strerror})")
         identity = (status.st_dev, status.st_ino)
         if identity not in self._by_identity:
             try:
@@ -146,8 +178,20 @@ class Layer(FileSystem):
     def read(self, path: str) -> Binary | BadBinary:
         return self._below.read(path)
 
-    def read_ahead(self, paths: Iterable[str]) -> None:
-        self._below.read_ahead(paths)
+    def read_ahead(self, binaries: Iterable[str], folders: Iterable[str] = ()) -> None:
+        self._below.read_ahead(binaries, folders)
+
+    def stop_reading_ahead(self) -> None:
+        self._below.stop_reading_ahead()
+
+    def walk(self, roots: Iterable[str]) -> Found:
+        return self._below.walk(roots)
+
+    def strings_in(self, path: str, needles: Sequence[bytes]) -> set[bytes]:
+        return self._below.strings_in(path, needles)
+
+    def size_of(self, binary: str) -> int | None:
+        return self._below.size_of(binary)
 
     def header(self, path: str) -> bytes:
         return self._below.header(path)

@@ -49,7 +49,6 @@ class Damage:
     ) -> None:
         """Only the files for which `wanted` holds are looked at."""
         self._python, self._files, self._wanted = python, files, wanted
-        self._sizes: dict[str, int | None] = {}
         self._claims: dict[str, list[Inventory]] = {}
         for inventory in inventories:
             for path in inventory.binaries:
@@ -102,7 +101,7 @@ class Damage:
         return gone + list(self._missing_inits(owner)) if owner.binaries else []
 
     def _is_lost(self, path: str) -> bool:
-        if self._size_of(path) is not None or not modules.is_importable(path, self._python):
+        if self._files.size_of(path) is not None or not modules.is_importable(path, self._python):
             return False
         stem = os.path.join(os.path.dirname(path), modules.stem_of(path))
         builds = (stem + suffix for suffix in self._python.extension_suffixes)
@@ -132,17 +131,10 @@ class Damage:
         ]
 
     def _has_another_size(self, path: str) -> bool:
-        size = self._size_of(path)
+        size = self._files.size_of(path)
         return size is not None and all(
             owner.recorded(path).size not in (size, None) for owner in self._claims[path]
         )
-
-    def _size_of(self, path: str) -> int | None:
-        """Return None for what is not a file."""
-        if path not in self._sizes:
-            status = self._files.status(path)
-            self._sizes[path] = status.size if status and status.kind == "file" else None
-        return self._sizes[path]
 
     def _is_tidied(self, path: str) -> bool:
         """Whether it was stripped, patched for Nix, or replaced on purpose by a link."""

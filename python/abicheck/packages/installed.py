@@ -32,7 +32,8 @@ class Package:
     @cached_property
     def binaries(self) -> list[str]:
         if self.distribution and self.distribution.binaries:
-            return list(filter(self.files.exists, self.distribution.binaries))
+            files = self.files  # The size is mostly known already, which spares asking the disk.
+            return [p for p in self.distribution.binaries if files.size_of(p) or files.exists(p)]
         if self.is_python:
             return self.files.walk([self.folder]).binaries
         return [

@@ -7,15 +7,19 @@ the module do, and there are two of them.
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
-from abicheck.binary.sections import find_strings, section_ranges
+from abicheck.binary.sections import section_ranges
 from abicheck.system.files import open_regular
+
+if TYPE_CHECKING:
+    from abicheck.machine.files import FileSystem
 
 # NumPy's headers add an import check, and only NumPy 2's knows the new name of its core module.
 _IMPORT_CHECK = b"module compiled against ABI version"
 _NEW_NAME = b"numpy._core._multiarray_umath"
-_CALLED_BY_THE_CHECK = (b"PyCapsule_Type", b"PyCapsule_GetPointer")
+_CALLED_BY_THE_CHECK = ("PyCapsule_Type", "PyCapsule_GetPointer")
 
 # For `cimport numpy`, Cython compares the size of each of NumPy's types with that in the headers.
 _SIZE_CHECK = (b"size changed, may indicate binary incompatibility", b"flatiter\0")
@@ -30,13 +34,13 @@ _SIZES_OF_NUMPY_1 = {
 _MOST_CODE_BYTES = 1 << 28
 
 
-def needs_numpy_1(binary: Binary) -> bool:
-    if not binary.mentions(b"PyImport_ImportModule"):
+def needs_numpy_1(binary: Binary, files: FileSystem) -> bool:
+    if not binary.refers_to("PyImport_ImportModule"):
         return False  # This spares reading the data of most files.
-    found = find_strings(binary.path, (_IMPORT_CHECK, _NEW_NAME, *_SIZE_CHECK))
+    found = files.strings_in(binary.path, (_IMPORT_CHECK, _NEW_NAME, *_SIZE_CHECK))
     if _NEW_NAME in found:
         return False
-    if _IMPORT_CHECK in found and all(map(binary.mentions, _CALLED_BY_THE_CHECK)):
+    if _IMPORT_CHECK in found and all(map(binary.refers_to, _CALLED_BY_THE_CHECK)):
         return True
     return found.issuperset(_SIZE_CHECK) and _expects_sizes_of_numpy_1(binary)
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from abicheck.binary.sections import find_strings
 from abicheck.knowledge.symbols import is_dll, library_stem
 from abicheck.packages.installed import Package
 from abicheck.packages.modules import python_in_name
@@ -65,7 +64,7 @@ def adds_dll_folders(package: Package) -> bool:
 def loads_globally(package: Package) -> bool:
     """A package that is written in Cython shows it only in its binaries."""
     return mentions(package, "RTLD_GLOBAL") or any(
-        find_strings(path, (b"RTLD_GLOBAL",)) for path in _modules_of(package)
+        package.files.strings_in(path, (b"RTLD_GLOBAL",)) for path in _modules_of(package)
     )
 
 
@@ -73,7 +72,9 @@ def loads_globally(package: Package) -> bool:
 def is_opened_by_native_code(package: Package, path: str) -> bool:
     """Whether one of the package's modules holds this library's name in its data, for dlopen."""
     name = os.path.basename(path).encode()
-    return any(find_strings(other, (name,)) for other in _modules_of(package) if other != path)
+    return any(
+        package.files.strings_in(other, (name,)) for other in _modules_of(package) if other != path
+    )
 
 
 def _modules_of(package: Package) -> list[str]:

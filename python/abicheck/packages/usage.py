@@ -321,7 +321,8 @@ class PackageUsage:
         numpy, binary = self._runtime.numpy, self._loading.alone(path).binary
         if binary is None or not self._works(path):
             return False
-        return not (numpy and numbers(numpy.version) >= (2,) and numpy_builds.needs_numpy_1(binary))
+        has_numpy_2 = numpy is not None and numbers(numpy.version) >= (2,)
+        return not (has_numpy_2 and numpy_builds.needs_numpy_1(binary, self._package.files))
 
     @cached_property
     def _has_working_entry(self) -> bool:

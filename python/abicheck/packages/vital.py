@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from abicheck.binary.sections import find_strings
 from abicheck.knowledge.installers import PRUNED_FOLDERS
 from abicheck.knowledge.symbols import is_bundled_name, library_stem
 from abicheck.packages import modules
@@ -41,7 +40,8 @@ def _is_cimported(path: str, package: Package) -> bool:
     parts = os.path.relpath(os.path.join(os.path.dirname(path), modules.stem_of(path)), site)
     marks = {_CYTHON_IMPORT, os.fsencode(parts.replace(os.sep, ".")) + b"\0"}
     return any(
-        imports_of(package).always_loads(other) and find_strings(other, list(marks)) == marks
+        imports_of(package).always_loads(other)
+        and package.files.strings_in(other, list(marks)) == marks
         for other in package.binaries
     )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Container, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from abicheck import caches
@@ -15,7 +14,6 @@ from abicheck.machine.scene import Scene
 from abicheck.scanning import declarations
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import is_within
-from abicheck.system.second_core import SharedWork
 
 
 class Collection(NamedTuple):
@@ -32,16 +30,15 @@ def collect(
 ) -> Collection:
     """Find the binaries under `paths`; with none, those of the runtime's caches and packages.
 
-    `meanwhile` is work for this process while another one walks the folders.
+    `meanwhile` is work to do first, while the folders may still be being listed ahead.
     """
     runtime, files = scene.runtime, scene.files
     roots = [_existing(path) for path in paths]
     if not roots:
         roots = [*filter(files.is_folder, caches.roots(runtime)), *scene.installed.roots()]
     folders = dict.fromkeys(filter(files.is_folder, roots))
-    with SharedWork([partial(files.walk, folders)], is_worth_a_fork=not paths) as walk:
-        meanwhile()
-        (found,) = walk.results()
+    meanwhile()
+    found = files.walk(folders)
     loose = dict.fromkeys(root for root in roots if root not in folders)
     binaries = list(dict.fromkeys([*loose, *found.binaries]))
     if "torch" in runtime.assumed and runtime.torch:  # Its own files would be replaced.

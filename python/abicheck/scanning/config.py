@@ -6,14 +6,15 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from abicheck.findings import BinaryReport, Finding, Report, Status
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import open_regular
 from abicheck.system.paths import ancestors
 from abicheck.system.text import count, listed
+
+if TYPE_CHECKING:  # It is read before the interpreter is started, so it imports little.
+    from abicheck.findings import BinaryReport, Finding, Report, Status
 
 FORMAT = 1
 _KEYS = ("version", "torch", "gpus", "ignore")
@@ -61,6 +62,7 @@ def applied(config: Config, report: Report) -> Report:
     ignored = [f.code for f in report.all_findings() if f.code in config.ignore]
     if not ignored:
         return report
+    from dataclasses import replace
 
     def kept(findings: Iterable[Finding]) -> tuple[Finding, ...]:
         return tuple(finding for finding in findings if finding.code not in config.ignore)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
-from typing import Any
 
 from abicheck.findings import Report
 from abicheck.machine.files import FileSystem
 from abicheck.machine.gpus import assuming
-from abicheck.machine.read import runtime_from
+from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
 from abicheck.scanning import pipeline, staging
 from abicheck.scanning.request import Request
@@ -17,16 +16,10 @@ from abicheck.system import shell
 from abicheck.system.progress import Progress
 
 
-def fulfil(request: Request, facts: dict[str, Any], progress: Progress | None) -> Report:
-    """`facts` are what the interpreter said about itself. A snapshot needs none."""
+def fulfil(
+    request: Request, runtime: Runtime, files: FileSystem, progress: Progress | None
+) -> Report:
     with contextlib.ExitStack() as cleanup:
-        if request.snapshot is None:
-            runtime, files = runtime_from(facts), FileSystem()
-        else:
-            from abicheck.snapshot.use import machine_in
-
-            recorded = machine_in(request.snapshot, request.paths, request.also)
-            runtime, files = cleanup.enter_context(recorded)
         stage = staging.set_up(request.paths, runtime, request.also, progress, cleanup, files)
         scene = Scene(assuming(stage.runtime, request.gpus, request.driver), stage.files)
         if request.torch is not None:

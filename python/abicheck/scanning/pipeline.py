@@ -126,6 +126,8 @@ def _judge_each(
     tasks = [partial(judge_group, group, next(starts)) for group in largest_first]
     # A snapshot notes which of this machine's files it lends, and only one process could see that.
     is_shared = len(tasks) > 1 and len(targets) >= _MANY and not scene.runtime.from_snapshot
+    if is_shared:  # A process with threads cannot be forked safely.
+        scene.files.stop_reading_ahead()
     with SharedWork(tasks, is_worth_a_fork=is_shared) as work:
         meanwhile()
         by_path = {report.path: report for reports in work.results() for report in reports}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,17 +33,32 @@ def scan(request: Request, progress: Progress | None = None) -> Report:
         raise AbicheckError("give python or runtime, not both: a snapshot has its interpreter")
     if request.confirm:
         _require_importable(request)
-    facts = {}
-    if request.snapshot is None:
-        # An interpreter takes about as long to describe itself as the rest takes to import.
-        facts = interpreter.ask(interpreter.choose(request.python), meanwhile=_import_the_rest)
-    from abicheck.scanning.fulfil import fulfil
+    if request.snapshot is not None:
+        from abicheck.scanning.fulfil import fulfil
+        from abicheck.snapshot.use import machine_in
 
-    return fulfil(request, facts, progress)
+        with machine_in(request.snapshot, request.paths, request.also) as recorded:
+            return fulfil(request, *recorded, progress)
+    return _scan_this_machine(request, progress)
 
 
-def _import_the_rest() -> None:
-    import_module("abicheck.scanning.fulfil")
+def _scan_this_machine(request: Request, progress: Progress | None) -> Report:
+    """Each import stands where another core has something to do in the meantime."""
+    # An interpreter takes about as long to describe itself as the head start takes to import.
+    meanwhile = partial(import_module, "abicheck.scanning.head_start")
+    facts = interpreter.ask(interpreter.choose(request.python), meanwhile)
+    from abicheck.machine.files import FileSystem
+    from abicheck.scanning import head_start
+
+    files = FileSystem()
+    try:
+        head_start.begin(request.paths, facts, files)
+        from abicheck.machine.read import runtime_from
+        from abicheck.scanning.fulfil import fulfil
+
+        return fulfil(request, runtime_from(facts), files, progress)
+    finally:
+        files.stop_reading_ahead()
 
 
 def _require_importable(request: Request) -> None:

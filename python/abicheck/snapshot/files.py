@@ -43,6 +43,9 @@ class SnapshotFiles(FileSystem):
         kind = "folder" if entry.kind == "listed" else entry.kind
         return None if kind == "absent" else Status(kind, real, entry.modified)
 
+    def size_of(self, binary: str) -> int | None:
+        return found.size if (found := self.status(binary)) and found.kind == "file" else None
+
     def real_path(self, path: str) -> str:
         real, entry = self._find(path)
         return real if entry else super().real_path(path)

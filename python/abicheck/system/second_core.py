@@ -16,11 +16,16 @@ _Result = TypeVar("_Result")
 _MOST_TICKETS = 256  # A ticket is one byte, so that a read from a pipe takes exactly one.
 
 
+def cores() -> int:
+    """Count the cores that this process may use. Only on Linux does abicheck use more than one."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+
+
 def is_available() -> bool:
     """A fork is safe only where no other thread can hold a lock, and no other program lives."""
     if sys.platform != "linux":
         return False
-    if not lifetime.is_own_process() or len(os.sched_getaffinity(0)) < 2:
+    if not lifetime.is_own_process() or cores() < 2:
         return False
     return len(names_in("/proc/self/task")) == 1  # This counts native threads too.
 
