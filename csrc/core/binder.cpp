@@ -5,8 +5,8 @@
 namespace abicheck {
 namespace {
 
-// 512 blocks, which hold the tables that one closure is searched in.
-constexpr size_t kCacheSets = 128;
+// 256 blocks, which hold the tables that one closure is searched in.
+constexpr size_t kCacheSets = 64;
 
 // A set of files, by their serials.
 class FileSet {

@@ -54,7 +54,7 @@ class Window {
   }
 
  private:
-  static constexpr uint64_t kShortStep = 1 << 13, kShortRead = 1 << 11, kLongRead = 1 << 15;
+  static constexpr uint64_t kShortStep = 1 << 15, kShortRead = 1 << 11, kLongRead = 1 << 16;
 
   Reader& reader_;
   uint64_t start_ = 0, last_ = 0, reads_ = 0;

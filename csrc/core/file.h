@@ -40,7 +40,7 @@ struct File {
   uint64_t serial;    // counts from 1, and is never given out twice
 };
 
-constexpr unsigned kBlockBits = 14;  // A scan reads in blocks of 16 KiB.
+constexpr unsigned kBlockBits = 15;  // A scan reads in blocks of 32 KiB.
 
 // The blocks that were used last, of any number of files. One thread uses it at a time.
 class Cache {

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,6 +43,11 @@ struct OpenFolder {
   OpenFolder& operator=(const OpenFolder&) = delete;
   ~OpenFolder() { close(descriptor); }
 
+  bool leads_to_folder(const char* name) const {
+    struct stat status;
+    return fstatat(descriptor, name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+  }
+
   const int descriptor;
 };
 
@@ -70,7 +76,7 @@ bool is_marked(std::string_view name, const Names& marks) {
 }
 
 // Returns the list that an entry belongs in, if any.
-Names* place_of(std::string_view name, unsigned char kind, const Sieves& sieves, Contents& found) {
+Names* place_of(std::string_view name, int kind, const Sieves& sieves, Contents& found) {
   if (name == "." || name == "..") return nullptr;
   require(kind != DT_UNKNOWN);
   if (kind == DT_LNK) return &found.listing.links;
@@ -94,7 +100,10 @@ std::optional<Contents> contents_of(const std::string& path, const Sieves& sieve
       FolderEntry entry;
       std::memcpy(&entry, buffer.get() + at, sizeof(entry));
       const char* const name = buffer.get() + at + kNameOffset;
-      if (Names* place = place_of(name, entry.kind, sieves, found)) place->push_back(prefix + name);
+      // Some installers make every file a link, and only a link to a folder needs more thought.
+      const bool is_file_link = entry.kind == DT_LNK && !folder.leads_to_folder(name);
+      const int kind = is_file_link ? int{DT_REG} : entry.kind;
+      if (Names* place = place_of(name, kind, sieves, found)) place->push_back(prefix + name);
       position = entry.position;
       at += entry.size;
     }

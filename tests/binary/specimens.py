@@ -76,4 +76,5 @@ def everything(read, path):
         "defines": [attempt(table.defines, *question) for question in QUESTIONS],
         "unresolved": attempt(lacking, binary, [binary]),
         "mentions": [attempt(binary.mentions, part) for part in (b"ldes", b"\0puts\0", b"zz")],
+        "refers_to": [binary.refers_to(name) for name in ("puts", "put", "zz")],
     }

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from abicheck.binary import native
-from abicheck.binary.walk import walk
+from abicheck.binary.walk import walk, walk_ahead
 
 NAMES = ("a.so", "B.DLL", "c.so.1.2", "d.so.x", "e.py", "f.h", "build.ninja", "é.so", "\udcff.so")
 NAMES += ("__pycache__", ".git", ".abicheck", ".py", "g" * 252 + ".so", "plain")
@@ -61,4 +61,53 @@ def test_what_is_no_folder_gets_pythons_reason(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     roots = [str(tmp_path / "fifo"), str(tmp_path / "absent")]
     reasons = ["Not a directory", "No such file or directory"]
-    assert walk(roots).unreadable == list(zip(roots, reasons, strict=True))
+    assert walk(roots).unreadable == sorted(zip(roots, reasons, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("threads", [0, 1, 4])
+def test_a_walk_that_was_begun_ahead_finds_the_same(tmp_path, seed, threads):
+    rng = random.Random(seed)
+    roots = [str(rng.choice(grow(tmp_path, rng))), str(tmp_path)]
+    inspector = native.Inspector()
+    for root in roots:
+        walk_ahead(root, inspector)
+    inspector.work_ahead(threads)
+    if seed % 2:
+        inspector.stop()
+    assert walk(roots, inspector) == walk_in_python(roots)
+
+
+def test_a_root_inside_another_is_entered_once(tmp_path):
+    (tmp_path / "inner" / "deep").mkdir(parents=True)
+    binaries = [
+        tmp_path / "a.so",
+        tmp_path / "inner" / "b.so",
+        tmp_path / "inner" / "deep" / "c.so",
+    ]
+    for path in binaries:
+        path.touch()
+    found = walk([str(tmp_path / "inner"), str(tmp_path)])
+    assert found.binaries == list(map(str, binaries))
+    assert found.folders == found.binary_folders == [str(path.parent) for path in binaries]
+
+
+def test_our_own_folders_are_left_out_however_deep_they_lie(tmp_path):
+    key = "0123456789abcdef"
+    for folder in (f"x/abicheck/repairs/{key}", "x/y/.abicheck-1000", f"x/other/{key}", "x/.libs"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "a.so").touch()
+    found = walk([str(tmp_path)])
+    assert found.binaries == [f"{tmp_path}/x/.libs/a.so", f"{tmp_path}/x/other/{key}/a.so"]
+    assert found.with_own_folder == [f"{tmp_path}/x/abicheck/repairs", f"{tmp_path}/x/y"]
+
+
+def test_no_thread_is_left_after_a_stop_so_that_a_fork_is_safe(tmp_path):
+    grow(tmp_path, random.Random(1))
+    before = set(os.listdir("/proc/self/task"))
+    for _ in range(200):
+        inspector = native.Inspector()
+        walk_ahead(str(tmp_path), inspector)
+        inspector.work_ahead(4)
+        inspector.stop()
+        assert set(os.listdir("/proc/self/task")) <= before

@@ -113,10 +113,11 @@ def test_a_search_of_a_large_package_gives_the_answer_of_following_its_imports(t
 def test_odd_rows_of_a_record_become_plain_paths(tmp_path):
     rows = ["a/b.so,,1", '"a/c,d.so",,2', "./a/e.so.1,,3", "a/../f.so,,4", "a//g.py,,5"]
     rows += ["../site/a/h.py,,6", "a/deep/i.py,,7", "j.py,,8", "a/x.sock,,9"]
+    rows += ["a/k.py,sha256=not/url/safe,10"]
     (info := tmp_path / "site/a-1.dist-info").mkdir(parents=True)
     (info / "RECORD").write_bytes("\r\n".join(rows).encode())
     found, site = Distribution(str(info), FileSystem()), info.parent
     assert found.binaries == [str(site / n) for n in ("a/b.so", "a/c,d.so", "a/e.so.1", "f.so")]
-    assert found.sources_in({str(site / "a")}) == [str(site / "a/g.py"), str(site / "a/h.py")]
+    assert found.sources_in({str(site / "a")}) == [str(site / f"a/{n}.py") for n in "ghk"]
     assert found.sources_in({str(site)}) == [str(site / "j.py")]
     assert found.recorded(str(site / "a/c,d.so")) == Recorded(2)

@@ -34,7 +34,7 @@ class Listing(NamedTuple):
 
     entered: list[str]
     subfolders: list[str]  # These have not been entered yet.
-    links: list[str]
+    links: list[str]  # A link that is known not to lead to a folder may be among the others.
     others: list[str]
 
 

@@ -24,6 +24,11 @@ class Found(NamedTuple):
     unreadable: list[tuple[str, str]]  # folders, each with the reason
     with_own_folder: list[str]  # those that hold a folder of abicheck's own
     folders: list[str]  # all that were entered
+    binary_folders: list[str]  # those that hold the binaries
+
+    def with_binaries(self, binaries: list[str]) -> Found:
+        folders = dict.fromkeys(map(os.path.dirname, binaries))
+        return self._replace(binaries=binaries, binary_folders=list(folders))
 
 
 def is_binary_name(name: str) -> bool:
@@ -51,12 +56,12 @@ def walk(roots: Iterable[str], inspector: Inspector | None = None) -> Found:
         pending, walker.linked = sorted(walker.linked), []
     for paths in walker.found:
         paths.sort()
-    return walker.found
+    return walker.found.with_binaries(walker.found.binaries)
 
 
 class _Walker:
     def __init__(self, inspector: Inspector) -> None:
-        self.found = Found([], [], [], [], [])
+        self.found = Found([], [], [], [], [], [])
         self.linked: list[tuple[str, str]] = []  # Links to folders, each with its real path.
         self._inspector = inspector
         self._seen: set[str] = set()  # These are real paths.
@@ -89,7 +94,8 @@ class _Walker:
             self._seen.add(real)
             self.found.unreadable.append((folder, error.strerror or str(error)))
             return None
-        reals = list(map(real_path, listing.entered))
+        is_real = real == folder and os.name != "nt"  # This spares a call for thousands of folders.
+        reals = listing.entered if is_real else list(map(real_path, listing.entered))
         # `_core` lists a whole tree, and an earlier root may lie in that.
         again = set(compress(listing.entered, map(self._seen.__contains__, reals)))
         self._seen.update(reals)
@@ -111,9 +117,9 @@ class _Walker:
             elif not is_within(real_path(os.path.dirname(link)), target := os.path.realpath(link)):
                 self.linked.append((link, target))
         for path in listing.others:
-            folder, name = os.path.split(path)
+            name = path.rpartition(os.sep)[2]
             if name == _BUILD_FILE:
-                self.found.build_folders.append(folder)
+                self.found.build_folders.append(os.path.dirname(path))
             elif is_binary_name(name):
                 self.found.binaries.append(path)
 

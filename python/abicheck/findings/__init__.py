@@ -172,6 +172,7 @@ class Report:
         return interactive.html(self)
 
 
+_NESTED = (tuple, Finding)
 # Other fields are left out when empty.
 _ALWAYS_PRESENT = frozenset(
     {
@@ -189,23 +190,26 @@ _ALWAYS_PRESENT = frozenset(
 
 
 def _plain(value: Any) -> Any:
+    fields: Iterable[tuple[str, Any]]
     if isinstance(value, RuntimeSummary):
         return value._asdict()
     if isinstance(value, Finding):
-        fields = {"family": value.family, **vars(value)}
+        fields = (("family", value.family), *vars(value).items())
     elif isinstance(value, Report):
-        fields = vars(value)
-    elif hasattr(value, "_asdict"):
-        fields = value._asdict()
-    elif isinstance(value, tuple):
-        return [item if isinstance(item, str) else _plain(item) for item in value]
+        fields = vars(value).items()
+    elif hasattr(value, "_fields"):
+        fields = zip(value._fields, value, strict=True)
     else:
-        return value
+        return [_plain(item) if isinstance(item, _NESTED) else item for item in value]
     return {
-        name: item if isinstance(item, str) else _plain(item)
-        for name, item in fields.items()
-        if name in _ALWAYS_PRESENT or not (item is None or (item in ((), []) and name != "torch"))
+        name: _plain(item) if isinstance(item, _NESTED) else item
+        for name, item in fields
+        if item or name in _ALWAYS_PRESENT or not _is_empty(name, item)
     }
+
+
+def _is_empty(name: str, item: object) -> bool:
+    return item is None or (item in ((), []) and name != "torch")
 
 
 def rewritten(value: _T, text: Callable[[str], str], keep: Callable[[str], bool] = bool) -> _T:

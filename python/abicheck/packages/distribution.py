@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 from abicheck.binary.walk import is_binary_name
 from abicheck.packages.records import Recorded, from_row, holders
 from abicheck.packages.requirement import Requirement
+from abicheck.system.paths import path_in
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -30,6 +31,11 @@ _NOT_IN_A_NAME = re.compile(r"[^\w.-]")
 @lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _folder_in(place: str) -> str:
+    """`place` is a source's row up to its last slash, which a careless tool may put in the hash."""
+    return place.partition(".py,")[0].rpartition("/")[0] if ".py," in place else place
 
 
 class Distribution:
@@ -85,17 +91,10 @@ class Distribution:
 
     def _by_path(self, rows: Iterable[str]) -> dict[str, str]:
         """Map the path of each row to the row, which is left unparsed."""
-        found = {}
-        for row in rows:
-            name = row.rsplit(",", 2)[0]
-            is_plain = (
-                os.sep == "/" and name[:1].isalpha() and "/." not in name and "//" not in name
-            )
-            if is_plain:  # as nearly all are, and normalising them would be most of the work
-                found[f"{self.site}/{name}"] = row
-            else:
-                found[os.path.normpath(os.path.join(self.site, name.strip('"')))] = row
-        return found
+        return {self._path_of(row.rsplit(",", 2)[0]): row for row in rows}
+
+    def _path_of(self, name: str) -> str:
+        return path_in(self.site, name.strip('"'))
 
     @cached_property
     def _binary_rows(self) -> dict[str, str]:
@@ -122,9 +121,9 @@ class Distribution:
         Few do, so each folder of the record is made into a path, and not each of its files.
         """
         rows = [row for row in self._record.split("\n") if ".py," in row]
-        places = [row[: row.rfind("/", 0, row.index(".py,")) + 1] for row in rows]
-        near = {p for p in set(places) if os.path.normpath(os.path.join(self.site, p)) in folders}
-        return list(self._by_path(compress(rows, map(near.__contains__, places))))
+        places = [row.rpartition("/")[0] for row in rows]
+        near = {place for place in set(places) if self._path_of(_folder_in(place)) in folders}
+        return list(self._by_path(compress(rows, map(near.__contains__, places)))) if near else []
 
     def recorded(self, path: str) -> Recorded:
         """Return what RECORD says of one of its binaries or sources."""

@@ -14,7 +14,7 @@ from abicheck.knowledge.vital_files import NEEDED_ON_IMPORT
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.installed import Installed
 from abicheck.packages.records import Recorded
-from abicheck.system.paths import folder_of, is_within
+from abicheck.system.paths import folder_of, is_within, path_in
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -112,9 +112,9 @@ def _conda_package(
     listed = record["paths_data"]["paths"]
     if not any(is_binary_name(row["_path"]) for row in listed):
         return None
-    rows = {os.path.normpath(os.path.join(prefix, row["_path"])): row for row in listed}
     # A noarch package's rows may be relative to a site-packages that is not there.
-    rows = {p: row for p, row in rows.items() if not row["_path"].startswith("site-packages/")}
+    placed = (row for row in listed if not row["_path"].startswith("site-packages/"))
+    rows = {path_in(prefix, row["_path"]): row for row in placed}
     sites = {found.site for found in by_folder.values()}
     places = {place for path in rows if "-info" in path for place in (path, os.path.dirname(path))}
     metadata = sorted(p for p in places if p.endswith("-info") and os.path.dirname(p) in sites)

@@ -22,7 +22,8 @@ _NEW_NAME = b"numpy._core._multiarray_umath"
 _CALLED_BY_THE_CHECK = ("PyCapsule_Type", "PyCapsule_GetPointer")
 
 # For `cimport numpy`, Cython compares the size of each of NumPy's types with that in the headers.
-_SIZE_CHECK = (b"size changed, may indicate binary incompatibility", b"flatiter\0")
+_SIZE_CHECK = b"size changed, may indicate binary incompatibility"
+_A_TYPE_OF_NUMPYS = b"flatiter\0"
 # It passes the size of `dtype` to one call, and that of `flatiter` to the next. NumPy 1's are 96
 # and 2632 bytes, and NumPy 2's `dtype` is smaller. Strings would not tell, because C that Cython
 # wrote beside NumPy 1 works with both once it is compiled with NumPy 2's headers.
@@ -37,12 +38,14 @@ _MOST_CODE_BYTES = 1 << 28
 def needs_numpy_1(binary: Binary, files: FileSystem) -> bool:
     if not binary.refers_to("PyImport_ImportModule"):
         return False  # This spares reading the data of most files.
-    found = files.strings_in(binary.path, (_IMPORT_CHECK, _NEW_NAME, *_SIZE_CHECK))
+    found = files.strings_in(binary.path, (_IMPORT_CHECK, _NEW_NAME, _SIZE_CHECK))
     if _NEW_NAME in found:
         return False
     if _IMPORT_CHECK in found and all(map(binary.refers_to, _CALLED_BY_THE_CHECK)):
         return True
-    return found.issuperset(_SIZE_CHECK) and _expects_sizes_of_numpy_1(binary)
+    # A short needle would make the first search several times slower, so it has one of its own.
+    checks_sizes = _SIZE_CHECK in found and files.strings_in(binary.path, (_A_TYPE_OF_NUMPYS,))
+    return bool(checks_sizes) and _expects_sizes_of_numpy_1(binary)
 
 
 def _expects_sizes_of_numpy_1(binary: Binary) -> bool:

@@ -43,7 +43,7 @@ def collect(
     binaries = list(dict.fromkeys([*loose, *found.binaries]))
     if "torch" in runtime.assumed and runtime.torch:  # Its own files would be replaced.
         binaries = [path for path in binaries if not is_within(path, runtime.torch.root)]
-    found = found._replace(binaries=binaries)
+    found = found.with_binaries(binaries)
     by_kind = {kind: list(kind.entries(folders, found, scene)) for kind in caches.kinds()}
     entries = [entry for of_kind in by_kind.values() for entry in of_kind]
     by_path = {path: entry for entry in entries for path in (entry.folder, *entry.binaries)}

@@ -19,30 +19,38 @@ class NotRegularError(OSError):
 
 def open_regular(path: str | os.PathLike[str]) -> io.BufferedReader:
     """Open a regular file for reading. Anything else raises `OSError`, without blocking."""
-    raw = io.FileIO(path, opener=lambda _name, _flags: _descriptor_and_size(path)[0])
+    raw = io.FileIO(path, opener=lambda _name, _flags: _descriptor(path))
     return io.BufferedReader(raw)
 
 
-def _descriptor_and_size(path: str | os.PathLike[str]) -> tuple[int, int]:
-    # Asked twice: merely opening a device can act on it, and the path may change meanwhile.
-    if stat.S_ISREG(os.stat(path).st_mode):
-        descriptor = os.open(path, _FLAGS)
-        status = os.fstat(descriptor)
-        if stat.S_ISREG(status.st_mode):
-            return descriptor, status.st_size
+def _descriptor(path: str | os.PathLike[str]) -> int:
+    _size_if_regular(path)
+    descriptor = os.open(path, _FLAGS)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):  # The path may have changed meanwhile.
         os.close(descriptor)
-    raise NotRegularError(errno.EINVAL, "Not a regular file", os.fspath(path))
+        raise NotRegularError(errno.EINVAL, "Not a regular file", os.fspath(path))
+    return descriptor
+
+
+def _size_if_regular(path: str | os.PathLike[str]) -> int:
+    """This is asked before a file is opened, because merely opening a device can act on it."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise NotRegularError(errno.EINVAL, "Not a regular file", os.fspath(path))
+    return status.st_size
 
 
 def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | None:
     """A file's text, or None if it is absent, unreadable, not regular or over `limit` bytes."""
     try:
-        descriptor, size = _descriptor_and_size(path)
+        # Should it be swapped for a FIFO after this, the read still neither blocks nor runs on.
+        size = _size_if_regular(path)
+        descriptor = os.open(path, _FLAGS)
         try:
             data = os.read(descriptor, min(size, limit) + 1)
             if len(data) != size:  # /proc reports 0 for every file
                 with open(descriptor, "rb", closefd=False) as file:
-                    data += file.read(limit + 1 - len(data))
+                    data += file.read(limit + 1 - len(data)) or b""
         finally:
             os.close(descriptor)
     except (OSError, ValueError):

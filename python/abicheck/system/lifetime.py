@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-_ALLOCATIONS_PER_PASS = 100_000  # more than a short command makes; a long one is still collected
+_ALLOCATIONS_PER_PASS = 400_000  # more than a short command makes; a long one is still collected
 
 _is_own = False
 

@@ -16,6 +16,14 @@ def folder_of(path: str) -> str:
     return path.rpartition(os.sep)[0]
 
 
+def path_in(folder: str, name: str) -> str:
+    """Join a normalised folder and a name from an installer's record, and normalise the result."""
+    is_plain = name[:1].isalpha() and "/." not in name and "//" not in name and name[-1] != "/"
+    if is_plain and os.sep == "/" and folder != "/":  # This is several times as fast.
+        return f"{folder}/{name}"
+    return os.path.normpath(os.path.join(folder, name))
+
+
 def names_in(folder: str) -> list[str]:
     try:
         return sorted(os.listdir(folder))

@@ -33,7 +33,7 @@ class FlashInfer(CacheKind):
         return [os.path.abspath(chosen)] if chosen else list(filter(names_in, folders))
 
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
-        for folder in dict.fromkeys([*found.build_folders, *map(os.path.dirname, found.binaries)]):
+        for folder in dict.fromkeys([*found.build_folders, *found.binary_folders]):
             if os.path.dirname(folder).endswith(os.sep + _MODULES):
                 from abicheck.caches.flashinfer.entries import read_entry
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from abicheck.binary.model import BadBinary
 from abicheck.caches import Excuse
-from abicheck.caches.inductor.kind import VARIABLE
+from abicheck.caches.inductor.kind import KEY_LENGTH, VARIABLE
 from abicheck.caches.shared import damage
 from abicheck.caches.shared.entry import Damage, Mending, OwnedEntry, is_damaged
 from abicheck.findings import Finding
@@ -25,7 +25,6 @@ from abicheck.machine.scene import Scene
 if TYPE_CHECKING:
     from abicheck.repair.options import Options
 
-_KEY_LENGTH = 52
 _LIBRARIES = (".main.so", ".so", ".main.pyd", ".pyd")
 _TIMINGS = ".best_config"
 _LARGEST_FILE = 256 << 20
@@ -130,8 +129,8 @@ def read_entries(folder: str, scene: Scene) -> Iterator[Entry]:
     start = "c" + os.path.basename(folder)
     for name in scene.files.names_in(folder):
         key, dot, ending = name.partition(".")
-        is_key = len(key) == _KEY_LENGTH and key.startswith(start)
-        if dot and (is_key or (dot + ending == _TIMINGS and len(key) >= _KEY_LENGTH)):
+        is_key = len(key) == KEY_LENGTH and key.startswith(start)
+        if dot and (is_key or (dot + ending == _TIMINGS and len(key) >= KEY_LENGTH)):
             endings.setdefault(key, []).append(dot + ending)
     return (Entry(folder, key, found, scene) for key, found in endings.items())
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from abicheck.machine.scene import Scene
 
 VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+KEY_LENGTH = 52
 _DIGITS = frozenset("abcdefghijklmnopqrstuvwxyz234567")
 
 
@@ -29,8 +30,10 @@ class Inductor(CacheKind):
 
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
         """The files of a key lie in the folder that is named after two of its base-32 digits."""
-        for folder in dict.fromkeys([*found.folders, *map(os.path.dirname, found.binaries)]):
-            if folder[-3:-2] == os.sep and _DIGITS.issuperset(folder[-2:]):
+        for folder in dict.fromkeys([*found.folders, *found.binary_folders]):
+            is_named_so = folder[-3:-2] == os.sep and _DIGITS.issuperset(folder[-2:])
+            # Packages have such folders too, for their translations.
+            if is_named_so and any(len(n) > KEY_LENGTH for n in scene.files.names_in(folder)):
                 from abicheck.caches.inductor.entries import read_entries
 
                 yield from read_entries(folder, scene)

@@ -38,7 +38,7 @@ class TorchExtensions(CacheKind):
 
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
         below = (folder for root in roots for folder in _folders_in_caches(root, scene))
-        candidates = [*map(os.path.dirname, found.binaries), *found.build_folders, *below]
+        candidates = [*found.binary_folders, *found.build_folders, *below]
         for folder in dict.fromkeys(candidates):
             has_build_file = scene.files.is_file(os.path.join(folder, "build.ninja"))
             if has_build_file or holds_entries(os.path.dirname(folder), scene):
@@ -83,9 +83,10 @@ def _folders_in_caches(root: str, scene: Scene) -> list[str]:
         level = [
             path
             for parent in level
-            for name in scene.files.names_in(parent)
-            if (name == CACHE_NAME or holds_entries(parent, scene)) and not is_own(name)
-            if scene.files.is_folder(path := os.path.join(parent, name))
+            for name in (
+                scene.files.names_in(parent) if holds_entries(parent, scene) else [CACHE_NAME]
+            )
+            if not is_own(name) and scene.files.is_folder(path := os.path.join(parent, name))
         ]
         found += level
     return found

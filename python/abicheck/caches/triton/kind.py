@@ -32,7 +32,7 @@ class Triton(CacheKind):
         return [os.path.abspath(chosen or os.path.join(home, ".triton", "cache"))]
 
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
-        candidates = dict.fromkeys([*found.folders, *map(os.path.dirname, found.binaries)])
+        candidates = dict.fromkeys([*found.folders, *found.binary_folders])
         if folders := list(filter(_is_named_like_an_entry, candidates)):
             from abicheck.caches.triton.entries import read_entries
 

@@ -29,8 +29,8 @@ class TvmFfi(CacheKind):
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
         """A module may be built in any folder, so it is known by the flags in its build.ninja."""
         walked = set(found.folders)
-        named = (folder for folder in map(os.path.dirname, found.binaries) if folder not in walked)
-        hashed = filter(is_named_like_an_entry, map(os.path.dirname, found.binaries))
+        named = (folder for folder in found.binary_folders if folder not in walked)
+        hashed = filter(is_named_like_an_entry, found.binary_folders)
         for folder in dict.fromkeys([*found.build_folders, *named, *hashed]):
             build_file = os.path.join(folder, "build.ninja")
             if is_named_like_an_entry(folder) or "tvm_ffi" in scene.files.text(build_file):
