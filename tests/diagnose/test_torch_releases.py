@@ -161,3 +161,12 @@ def test_the_generator_adds_releases_from_a_package_index(tmp_path, monkeypatch)
     index = TorchIndex(str(tmp_path / "linux-x86_64.index"))
     assert [r.minor for r in index.exporting(["_ZN3c104bothEv"])] == ["2.9", "2.10"]
     assert [r.minor for r in index.exporting(["_ZN3c104bothEv", "_ZN3c105laterEv"])] == ["2.10"]
+
+
+@pytest.mark.parametrize("system", ["linux", "win32"])
+def test_every_name_of_torchs_c_api_is_known_as_torchs(system):
+    libraries = index_for(system, "x86_64").by_library.values()
+    names = {name for names in libraries for name in names if name.startswith(("torch_", "aoti_"))}
+    assert "torch_exception_get_what" in names
+    assert [name for name in names if origin_of(name) != "torch"] == []
+    assert origin_of("torch_scatter_sum") is None

@@ -52,6 +52,8 @@ def _supplier(case: Case, symbol: Import) -> Distribution | None:
         owner = installed.package_of(case.scene.files.real_path(path)).distribution
         if not isinstance(binary, Binary) or owner in (None, package.distribution):
             continue
+        if owner and owner.name == "torch" and "torch" in case.runtime.assumed:
+            continue  # The installed release is not the one that is asked about.
         relatives = binary.exports_containing(prefix) if prefix and not symbol.library else ()
         is_named = symbol.library and (binary.soname or "").lower() == symbol.library.lower()
         if is_named or any(_family_of(name) == prefix for name in relatives):

@@ -37,12 +37,15 @@ CHECK_FAIL = {
 }
 ACCELERATORS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
 
+# What follows "torch_" in torch's stable C API. Some extensions use that prefix too.
+_C_API_WORDS = """
+    c_dynamo c10 call cpublas create cuda decref delete dtype exception from generator get has
+    incref is library list new parallel parse set stream string symint tag transpose
+"""
 _PLAIN_NAMES: tuple[tuple[Origin, str], ...] = (
     ("python", r"_?Py[A-Z_]"),
-    (
-        "torch",
-        r"aoti_torch_|torch_(?:call|library|get|set|list|new|delete|parallel|c10|cuda)|THC?P",
-    ),
+    ("torch", r"aoti_|THC?P|torch_\w+_pyobject$"),
+    ("torch", rf"torch_(?:{'|'.join(_C_API_WORDS.split())})_"),
     ("cxx-runtime", r"__cxa_(?!atexit|finalize|thread_atexit_impl)|__gxx_|_Unwind_|__dynamic_cast"),
     ("cxx-runtime", r"_Z(?:n[wa]|d[la])"),  # operator new and delete
     ("glibc", r"__libc_single_threaded|__isoc\d\d_|__\w+_finite$"),

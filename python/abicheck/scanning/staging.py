@@ -87,7 +87,7 @@ def in_the_users_terms(report: Report, scene: Scene, stage: Stage) -> Report:
         assumed = scene.platform.assumptions(runtime)
         report = replace(report, not_checked=(*report.not_checked, *assumed))
     if "torch" in runtime.assumed:
-        unsure = "that torch's GPU code, and the exports of the NVIDIA libraries that come with it"
+        unsure = "the GPU code of the torch that --torch names, and its NVIDIA libraries' exports"
         report = replace(report, not_checked=(*report.not_checked, unsure))
     return named_as_members(report, stage.layers)
 
