@@ -13,7 +13,7 @@ namespace abicheck {
 namespace {
 
 // Each thread has a cache of 16 blocks, since it goes through a file once.
-constexpr size_t kCacheSets = 4;
+constexpr size_t kThreadCacheSets = 4;
 constexpr std::chrono::microseconds kPause{50};
 constexpr int kMostPauses = 200;
 
@@ -85,7 +85,7 @@ void Workers::work(Worker& self) {
   std::optional<Cache> cache;
   while (const Task task = next_task()) {
     try {
-      if (!cache) cache.emplace(kBlockBits, kCacheSets);
+      if (!cache) cache.emplace(kBlockBits, kThreadCacheSets);
       task(*cache);
     } catch (const Declined&) {
       // Whoever asks for this will meet the same refusal.
