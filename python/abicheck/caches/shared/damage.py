@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from abicheck.system.files import open_regular
 
@@ -19,31 +20,32 @@ _LAST_ROW = 56  # These many bytes lie within a row of either table.
 
 
 def of_elf(path: str, files: FileSystem) -> str | None:
-    """Check an object file or a GPU's binary. Either ends with one of its tables of headers."""
-    status, header = files.status(path), files.header(path)
-    if status is None:
-        return None
-    if not header:
-        return _why_unread(path, files, longest=_TABLES.size) or CUT_SHORT
+    """Check an object file or a GPU's binary.
+
+    A cache always lies on this machine, so this reads the disk itself, and opens each file once.
+    """
+    try:
+        with open_regular(path) as file:
+            return _of_open_elf(file)
+    except OSError:
+        return (_why_unread(path, files, _TABLES.size) or CUT_SHORT) if files.exists(path) else None
+
+
+def _of_open_elf(file: BinaryIO) -> str | None:
+    """It must end with one of its tables of headers."""
+    header = file.read(_TABLES.size)
+    if len(header) < _TABLES.size:
+        return CUT_SHORT if header else EMPTY
     if not header.startswith(_ELF_64):
         return None if any(header) else "holds only zeros"
     programs, sections, program_size, program_count, section_size, section_count = _TABLES.unpack(
         header
     )
     end = max(programs + program_size * program_count, sections + section_size * section_count)
-    if (status.size or 0) < end:
+    if file.seek(0, os.SEEK_END) < end:
         return CUT_SHORT
-    return "ends in blocks that were never written" if _is_blank_before(path, end) else None
-
-
-def _is_blank_before(path: str, end: int) -> bool:
-    """A cache always lies on this machine, so this reads the disk itself."""
-    try:
-        with open_regular(path) as file:
-            file.seek(max(end - _LAST_ROW, 0))
-            return not any(file.read(_LAST_ROW))
-    except OSError:
-        return False
+    file.seek(max(end - _LAST_ROW, 0))
+    return None if any(file.read(_LAST_ROW)) else "ends in blocks that were never written"
 
 
 def json_object(path: str, files: FileSystem) -> dict[str, Any] | str:

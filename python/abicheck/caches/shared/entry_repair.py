@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from abicheck.caches.shared.entry import Mending, OwnedEntry
+from abicheck.caches.shared.entry import OwnedEntry
 from abicheck.caches.shared.faults import own_cache
 from abicheck.findings import Finding, Fix
 from abicheck.machine.runtime import Runtime
@@ -57,7 +57,7 @@ class OwnedRepair(FolderRepair):
             if mending.library is None:
                 self._set_aside(entry, mending.set_aside)
             else:
-                self._rebuild(entry, mending.library, mending, causes, work)
+                self._rebuild(entry, mending.library, causes, work)
 
     def _set_aside(self, entry: OwnedEntry, names: Sequence[str]) -> None:
         self._action = "clear"
@@ -70,7 +70,6 @@ class OwnedRepair(FolderRepair):
         self,
         entry: OwnedEntry,
         library: str,
-        mending: Mending,
         causes: Sequence[Finding],
         work: str | None,
     ) -> None:
@@ -83,10 +82,10 @@ class OwnedRepair(FolderRepair):
                 self._files[library] = built = os.path.join(own, library)
                 verify.require_sound(built, self._scene, entry)
         if commands is None:
-            self._set_aside(entry, [library, *mending.set_aside])
+            self._set_aside(entry, [library])
             self._outcome.findings.append(_may_come_back(entry))
         else:
-            self._notes.append((mending.action, causes[0].message, commands))
+            self._notes.append((self._action, causes[0].message, commands))
 
     def _describe_runtime(self) -> dict[str, Any]:
         """A repair here suits the oldest machine that needed it, so the machine is not noted."""
