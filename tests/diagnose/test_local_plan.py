@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from abicheck.knowledge.recipes import recipe_for
 from abicheck.machine.read import read_runtime
 from abicheck.machine.runtime import Gpu, Torch
 from abicheck.machine.scene import Scene
+from abicheck.packages.torch.torch_builds import suitable_torch
 from support import abicheck
 
 
@@ -49,9 +51,9 @@ def test_which_torch_suits(scene, machine, version, why):
 
 def test_only_an_unmet_pin_counts(venv, scene):
     venv.install("easy", requires=["torch>=2"])
-    assert local_plan.pinned_torch(scene()) is None
+    assert local_plan.unmet_pins(scene()) == []
     venv.install("server", requires=["torch==2.14.0+cu130"])
-    assert local_plan.pinned_torch(scene()) == "==2.14.0"
+    assert [owner.name for owner in local_plan.unmet_pins(scene())] == ["server"]
 
 
 @pytest.mark.parametrize(
@@ -98,3 +100,14 @@ def test_explain_uses_the_recipes(tmp_path, module, wanted):
     error = f"ImportError: /e/site-packages/{module}: undefined symbol: _ZN3c104cuda9SetDeviceEi"
     (tmp_path / "log").write_text(f"PyTorch version: 2.4.1+cu121\n{error}\n")
     assert wanted in abicheck("explain", tmp_path / "log", "--no-local").stdout
+
+
+@pytest.mark.parametrize(
+    ("pin", "wanted"),
+    [("==2.8.0", "torchaudio==2.8.*"), ("<2.10", "torchaudio<2.10"), (">=2", "torchaudio")],
+)
+def test_torchaudio_goes_no_further_than_a_pinned_torch(venv, scene, pin, wanted):
+    venv.install("server", requires=[f"torch{pin}"])
+    venv.install("torchaudio", "2.6.0")
+    fix = suitable_torch(scene("2.6.0", gpu="sm_120", driver="570.86"))
+    assert wanted in shlex.split(fix.commands[0])

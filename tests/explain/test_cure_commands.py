@@ -102,8 +102,8 @@ def releases_on_pypi(name):
 @pytest.mark.exhaustive
 def test_pypi_has_each_requirement():
     words = {word for line in arguments_of("pip", "install") for word in line}
-    # That is the log's own torch, which pip does not list for this Python.
-    words = {word for word in words if not word.startswith("torch==1.")}
+    # Those go with a log's own torch 1, and pip does not list them for this Python.
+    words = {word for word in words if not word.startswith(("torch==1.", "torchaudio<=1."))}
     wanted = [Requirement(word) for word in words if word != "." and "://" not in word]
     assert len(wanted) > 80
     listed = {name: releases_on_pypi(name) for name in {r.name for r in wanted} - NOT_ON_PYPI}

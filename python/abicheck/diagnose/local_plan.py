@@ -47,17 +47,6 @@ def numpy_1(scene: Scene) -> str | None:
     return best and ("numpy<2" if best == releases[0] else f"numpy=={best}")
 
 
-def pinned_torch(scene: Scene) -> str | None:
-    """Return the specifier that installed packages declare and the installed torch does not meet.
-
-    Where they declare several, it is all of them joined, which may admit no release at all.
-    """
-    torch = scene.runtime.torch
-    unmet = [r for _, r in declared(scene, "torch") if torch and not r.admits(torch.version)]
-    clauses = {str(clause).partition("+")[0] for r in unmet for clause in r.parsed.specifier}
-    return ",".join(sorted(clauses)) or None
-
-
 def unmet_pins(scene: Scene) -> list[Distribution]:
     """Return the packages that ask for another torch, but for those released with each torch."""
     torch = scene.runtime.torch

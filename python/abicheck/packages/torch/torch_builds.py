@@ -6,11 +6,9 @@ from abicheck.diagnose import local_plan, remedies
 from abicheck.findings import Fix
 from abicheck.findings.actions import Install
 from abicheck.knowledge import gpus, torch_wheels
-from abicheck.knowledge.packages import PAIRED_WITH_TORCH
+from abicheck.knowledge.packages import PAIRED_WITH_TORCH, paired_release
 from abicheck.machine.scene import Scene
 from abicheck.system.text import numbers
-
-_BUILT_WITH_TORCH = ("torchvision", "torchaudio")
 
 
 def suitable_torch(scene: Scene) -> Fix:
@@ -32,8 +30,19 @@ def suitable_torch(scene: Scene) -> Fix:
     if exact and not gpus.torch_build(build.label, exact):
         lacking = f"the {build.label} index lacks torch {exact}"
         return Fix(f"upgrade the packages that pin torch, and then torch: {lacking}")
-    names = ["torch" + ",".join(bounds), *filter(scene.installed.distribution, _BUILT_WITH_TORCH)]
+    limits = {"torchvision": "", "torchaudio": _torchaudio_for(exact, bounds)}
+    names = ["torch" + ",".join(bounds)]
+    names += (name + limit for name, limit in limits.items() if scene.installed.distribution(name))
     index = torch_wheels.index_for(f"+{build.label}")
     action = Install(tuple(names), origin=index, again=True, with_dependencies=True)
     summary = f"install PyTorch's {'' if bounds else 'newest '}{build.label} build"
     return remedies.change(scene, summary, action, owner)
+
+
+def _torchaudio_for(exact: str | None, bounds: list[str]) -> str:
+    """torchaudio 2.11 pins no torch, so an installer would put it beside an older one.
+
+    Up to that release it has torch's numbers. torchvision always pins its torch.
+    """
+    paired = paired_release("torchaudio", exact) if exact else None
+    return paired or ",".join(bound for bound in bounds if bound.startswith("<"))
