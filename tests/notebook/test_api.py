@@ -130,3 +130,9 @@ def test_foreign_text_stays_text_in_html():
     assert page.markup == {"pre", "span", "style"}
     assert page.text == repr(report)
     assert page.text.count('</pre><img src="x" onerror="alert(1)">&amp; \\x1b[2J\\xff') >= 5
+
+
+def test_a_path_is_not_taken_for_a_log_without_a_fault(tmp_path):
+    (tmp_path / "train.log").write_text(LOG)
+    with pytest.raises(api.AbicheckError, match="read the file"):
+        api.explain(str(tmp_path / "train.log"))
