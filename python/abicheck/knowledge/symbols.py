@@ -52,6 +52,7 @@ _PLAIN_NAMES: tuple[tuple[Origin, str], ...] = (
     ("cuda", r"_*(?:cuda|cu|cublas|cudnn|cufft|curand|cusolver|cusparse|cupti|nccl)[A-Z]"),
     ("cuda", r"_*(?:nvrtc|nvJitLink|nvml|nvjpeg|nvtx)[A-Z]|nvshmem"),
 )
+_ANY_PLAIN_NAME = "|".join(f"({start})" for _, start in _PLAIN_NAMES)  # a group for each row
 _MANGLED = r"_Z(?:T[VISTHW]|GV|T[hv][n\d_]+)?Z?(N[rVKRO]*)?(?:(S[tabsiod])|(\d{1,4}))"
 
 
@@ -63,7 +64,8 @@ def origin_of(symbol: str) -> Origin | None:
         )
     mangled = re.match(_MANGLED, symbol)
     if mangled is None:
-        return next((origin for origin, start in _PLAIN_NAMES if re.match(start, symbol)), None)
+        plain = re.match(_ANY_PLAIN_NAME, symbol)
+        return _PLAIN_NAMES[plain.lastindex - 1][0] if plain and plain.lastindex else None
     if mangled[2]:
         return "cxx-runtime"
     first = symbol[mangled.end() : mangled.end() + int(mangled[3])]

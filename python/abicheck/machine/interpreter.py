@@ -6,7 +6,7 @@ import ast
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from abicheck.knowledge.jit_compilers import VARIABLES_OF_COMPILERS
@@ -106,7 +106,7 @@ def _inside(environment: str) -> str | None:
     return next(filter(os.path.isfile, candidates), None)
 
 
-def ask(executable: str, meanwhile: Callable[[], object] | None = None) -> dict[str, Any]:
+def ask(executable: str, meanwhile: Iterable[Callable[[], object]] = ()) -> dict[str, Any]:
     script = read_text(os.path.join(os.path.dirname(__file__), "describe_self.py")) or ""
     # -B: looking leaves no bytecode behind.
     command = [executable, "-B", "-c", script, *VARIABLES]

@@ -112,7 +112,7 @@ class PackageLoader:
         ]
 
     def _through(self, user: str, path: str, package: Package) -> LoadResult:
-        own = [loaded.binary for loaded in self.alone(path).closure]
+        binary, own = self.alone(path).binary, {x.binary for x in self.alone(path).closure}
         whole = self._directly(user, package).resolution
         problems = tuple(
             problem
@@ -120,7 +120,7 @@ class PackageLoader:
             if problem.user
             and (
                 problem.user.binary in own
-                or any(up.binary is own[0] for up in problem.user.chain())
+                or any(up.binary is binary for up in problem.user.chain())
             )
         )
         how = f"loads through {os.path.basename(user)}, which needs it"
@@ -196,8 +196,10 @@ class PackageLoader:
 
     def _is_supplied_globally(self, package: Package, name: str, version: str | None) -> bool:
         own = self._readable(package).items()
-        definers = (path for path, binary in own if binary.symbols.defines(name, version))
+        definers = [path for path, binary in own if binary.symbols.defines(name, version)]
         if any(source_hints.is_opened_by_native_code(package, path) for path in definers):
+            return True
+        if definers and source_hints.loads_globally(package):
             return True
         return any(
             any(binary.symbols.defines(name, version) for binary in binaries)
@@ -208,8 +210,7 @@ class PackageLoader:
     def _global_suppliers(
         self, symbol: str, package: Package
     ) -> Iterator[tuple[Iterable[Binary], list[Package]]]:
-        """Yield libraries that may define it, and the packages that may open them globally."""
-        yield self._binaries_of(package), [package]
+        """Yield others' libraries that may define it, and who may open them globally."""
         yield (loaded.binary for loaded in self._process.libraries), [package]
         known = (name for start, name in SUPPLIED_GLOBALLY.items() if symbol.startswith(start))
         others = [
@@ -218,10 +219,7 @@ class PackageLoader:
         ]
         for other in others:
             if not other.named("libc10.so"):  # What torch makes global is in the model already.
-                yield self._binaries_of(other), [package, other]
-
-    def _binaries_of(self, package: Package) -> Iterable[Binary]:
-        return self._readable(package).values()
+                yield self._readable(other).values(), [package, other]
 
     def _readable(self, package: Package) -> dict[str, Binary]:
         if package not in self._read:

@@ -70,6 +70,7 @@ class Installed:
         self._python = python
         self._sites: dict[str, Site] = {}
         self._by_folder: dict[str, tuple[list[Site], str | None]] = {}
+        self._shadows: dict[tuple[str, str], Copies | None] = {}
         self._packages: dict[object, Package] = {}
 
     def site(self, folder: str) -> Site:
@@ -157,9 +158,11 @@ class Installed:
     def shadowing(self, path: str) -> Copies | None:
         """The copy that `import` finds first, if it is not the one that holds `path`."""
         place = self._top_level_of(path)
-        if place is None:
-            return None
-        home, name = place
+        if place and place not in self._shadows:
+            self._shadows[place] = self._copy_before(*place)
+        return place and self._shadows[place]
+
+    def _copy_before(self, home: str, name: str) -> Copies | None:
         name = name.removesuffix(".libs")
         ours = os.path.join(home, name)
         for entry in self._python.path[: self._python.path.index(home)]:

@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from abicheck.packages.modules import dotted_variant
@@ -30,12 +31,18 @@ def families(paths: Iterable[str], root: str, *, by_number: bool) -> dict[str, l
     """For each path, those whose names differ from it only in marks, or only in numbers."""
     groups = defaultdict(list)
     for path in paths:
-        relative = os.path.relpath(path, root).replace(os.sep, "/")
+        folder, name = os.path.split(path)
+        relative = _relative_prefix(folder, root) + name
         if not by_number and (variant := dotted_variant(path)):
             relative = relative.replace(f".{variant}.", ".")
         plain = re.sub(r"\d+" if by_number else _MARK, "", relative)
         groups[re.sub(r"[-_./]+", " ", plain).strip()].append(path)
     return {path: group for group in groups.values() if len(group) > 1 for path in group}
+
+
+@lru_cache(maxsize=256)  # `relpath` is slow, and a package's binaries share a few folders.
+def _relative_prefix(folder: str, root: str) -> str:
+    return f"{os.path.relpath(folder, root).replace(os.sep, '/')}/".removeprefix("./")
 
 
 def suits(mark: str, runtime: Runtime, has_driver: bool) -> bool | None:

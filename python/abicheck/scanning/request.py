@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from abicheck.system.progress import Progress
 
 
+# As many of these are imported as there is time for while the interpreter describes itself.
+_IMPORTED_IN_TURN = (
+    "machine.files",
+    "machine.read",
+    "machine.scene",
+    "diagnose.verdict",
+    "scanning.fulfil",
+)
+
+
 class Request(NamedTuple):
     """The options of `abicheck scan`."""
 
@@ -44,8 +54,7 @@ def scan(request: Request, progress: Progress | None = None) -> Report:
 
 def _scan_this_machine(request: Request, progress: Progress | None) -> Report:
     """Each import stands where another core has something to do in the meantime."""
-    # An interpreter takes about as long to describe itself as the head start takes to import.
-    meanwhile = partial(import_module, "abicheck.scanning.head_start")
+    meanwhile = (partial(import_module, f"abicheck.{name}") for name in _IMPORTED_IN_TURN)
     facts = interpreter.ask(interpreter.choose(request.python), meanwhile)
     from abicheck.machine.files import FileSystem
     from abicheck.scanning import head_start

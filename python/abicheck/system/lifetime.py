@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 
 _ALLOCATIONS_PER_PASS = 400_000  # more than a short command makes; a long one is still collected
 
@@ -17,4 +18,15 @@ def expect_short_life() -> None:
     global _is_own  # noqa: PLW0603 - it is a fact about the process
     _is_own = True
     gc.set_threshold(_ALLOCATIONS_PER_PASS)
-    atexit.register(gc.freeze)  # or Python takes every class and module apart on its way out
+    atexit.register(_keep_everything)
+
+
+def _keep_everything() -> None:
+    """Spare Python taking every object apart on its way out, since the kernel frees them faster.
+
+    Nothing that a frozen cycle refers to is ever freed.
+    """
+    ours = (module for name, module in list(sys.modules.items()) if name.startswith("abicheck."))
+    cycle: list[object] = [dict(vars(module)) for module in ours if module]
+    cycle.append(cycle)
+    gc.freeze()

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 _GRACE_SECONDS = 2  # a process stuck in a driver cannot be killed, and must not hold us
@@ -60,11 +60,11 @@ def run(
     timeout: float,
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
-    meanwhile: Callable[[], object] | None = None,
+    meanwhile: Iterable[Callable[[], object]] = (),
 ) -> Outcome:
     """Run a program to its end. One that cannot be started gets a shell's status, 127.
 
-    `meanwhile` is brief work for this process to do while the program runs.
+    `meanwhile` are brief steps for this process to take, for as long as the program runs.
     """
     try:
         child = subprocess.Popen(
@@ -82,8 +82,10 @@ def run(
     _running.add(child)
     try:
         raise_if_stopping()
-        if meanwhile:
-            meanwhile()
+        for step in meanwhile:
+            if child.poll() is not None:
+                break
+            step()
         out, err = child.communicate(timeout=timeout)
         raise_if_stopping()  # a child that `stop_all` killed has not failed
         status = child.returncode

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from abicheck.binary.model import BadBinary
 from abicheck.caches import Excuse
-from abicheck.caches.inductor.kind import KEY_LENGTH, VARIABLE
+from abicheck.caches.inductor.kind import TIMINGS, VARIABLE, keys_in
 from abicheck.caches.shared import damage
 from abicheck.caches.shared.entry import Damage, Mending, OwnedEntry, is_damaged
 from abicheck.findings import Finding
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from abicheck.repair.options import Options
 
 _LIBRARIES = (".main.so", ".so", ".main.pyd", ".pyd")
-_TIMINGS = ".best_config"
 _LARGEST_FILE = 256 << 20
 _PROBE_MARK = "__avx_chk_kernel"
 # Inductor compiles with line tables, which name the folder of each header.
@@ -47,7 +46,8 @@ class Entry(OwnedEntry):
         self.damage = [Damage(path, what) for path, what in found if what]
 
     def read_folder(self, scene: Scene) -> Iterator[Entry]:
-        return read_entries(self.folder, scene)
+        keys = keys_in(self.folder, scene).items()
+        return (Entry(self.folder, key, endings, scene) for key, endings in keys)
 
     def holds(self, name: str) -> bool:
         return name.startswith(self.name)
@@ -58,7 +58,7 @@ class Entry(OwnedEntry):
     def _damage_of(self, ending: str, scene: Scene) -> str | None:
         """Inductor writes a file only if it is missing, so it never replaces a damaged one."""
         path = self._path(ending)
-        if ending == _TIMINGS:
+        if ending == TIMINGS:
             found = damage.json_object(path, scene.files)
             is_garbled = isinstance(found, str) and found != damage.EMPTY
             return str(found) if is_garbled and not _ignores_garbled_timings(scene) else None
@@ -122,17 +122,6 @@ class Entry(OwnedEntry):
         from abicheck.caches.inductor import rebuild
 
         return rebuild.run(self.binaries[0], self.source, work, scene, options)
-
-
-def read_entries(folder: str, scene: Scene) -> Iterator[Entry]:
-    endings: dict[str, list[str]] = {}
-    start = "c" + os.path.basename(folder)
-    for name in scene.files.names_in(folder):
-        key, dot, ending = name.partition(".")
-        is_key = len(key) == KEY_LENGTH and key.startswith(start)
-        if dot and (is_key or (dot + ending == _TIMINGS and len(key) >= KEY_LENGTH)):
-            endings.setdefault(key, []).append(dot + ending)
-    return (Entry(folder, key, found, scene) for key, found in endings.items())
 
 
 def _damage_of_module(path: str, key: str, scene: Scene) -> str | None:

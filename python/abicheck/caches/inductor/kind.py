@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from abicheck.machine.scene import Scene
 
 VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
-KEY_LENGTH = 52
+TIMINGS = ".best_config"
+_KEY_LENGTH = 52
 _DIGITS = frozenset("abcdefghijklmnopqrstuvwxyz234567")
 
 
@@ -32,11 +33,11 @@ class Inductor(CacheKind):
         """The files of a key lie in the folder that is named after two of its base-32 digits."""
         for folder in dict.fromkeys([*found.folders, *found.binary_folders]):
             is_named_so = folder[-3:-2] == os.sep and _DIGITS.issuperset(folder[-2:])
-            # Packages have such folders too, for their translations.
-            if is_named_so and any(len(n) > KEY_LENGTH for n in scene.files.names_in(folder)):
-                from abicheck.caches.inductor.entries import read_entries
+            # Packages have folders with such names too, which must not cost the import.
+            for key, endings in keys_in(folder, scene).items() if is_named_so else ():
+                from abicheck.caches.inductor.entries import Entry
 
-                yield from read_entries(folder, scene)
+                yield Entry(folder, key, endings, scene)
 
     def findings(self, entries: Sequence[CacheEntry], scene: Scene) -> Iterator[Finding]:
         from abicheck.caches.shared.faults import unwritable
@@ -45,6 +46,18 @@ class Inductor(CacheKind):
             if root in self.roots(scene.runtime):
                 why = "Inductor writes to it even to load a kernel"
                 yield from unwritable([root, os.path.join(root, "locks")], why, VARIABLE, scene)
+
+
+def keys_in(folder: str, scene: Scene) -> dict[str, list[str]]:
+    """Return the endings of each key's files."""
+    endings: dict[str, list[str]] = {}
+    start = "c" + os.path.basename(folder)
+    for name in scene.files.names_in(folder):
+        key, dot, ending = name.partition(".")
+        is_key = len(key) == _KEY_LENGTH and key.startswith(start)
+        if dot and (is_key or (dot + ending == TIMINGS and len(key) >= _KEY_LENGTH)):
+            endings.setdefault(key, []).append(dot + ending)
+    return endings
 
 
 def _default_name() -> str:

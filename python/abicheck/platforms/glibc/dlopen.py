@@ -76,10 +76,12 @@ class GlibcProcess(Process):
         self._global = [loaded.binary for loaded in closure]
 
     def _find_needed(self, user: Loaded) -> Links:
+        present = list(filter(None, map(self._by_name.get, user.binary.needed)))
+        if len(present) == len(user.binary.needed):  # Most libraries bring in nothing new.
+            return present, []
         needs: list[Loaded] = []
         faults: list[Problem] = []
         for name in user.binary.needed:
-            # Nine names in ten are in the process already, so that case is spared the search.
             if loaded := self._by_name.get(name):
                 needs.append(loaded)
             elif isinstance(found := self._find(name, user), Loaded):
@@ -90,14 +92,16 @@ class GlibcProcess(Process):
 
     def _find(self, name: str, user: Loaded, route: str | None = None) -> Loaded | Problem:
         tried, abandoned = [], None
-        for path, rule in self._search.candidates(name, user):
+        known = self._search.known_end(name, user)
+        for path, rule in known or self._search.candidates(name, user):
             if rule == abandoned:
                 continue
             found = self._admit(path, route or rule, user)
             if isinstance(found, Loaded):
                 if "$" not in name:  # with a token in it, a name means another file elsewhere
                     self._by_name[name] = found
-                self._search.note_success(name, user, path, rule)
+                if not known:
+                    self._search.note_success(name, user, path, rule)
                 return found
             if found.detail == LINK_LOOP and self._files.is_folder(os.path.dirname(path)):
                 abandoned = rule  # glibc gives up on this list of folders, and tries the next

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Runtime, Search
@@ -24,12 +24,13 @@ class SearchOrder:
         self._library_path = tuple(value.replace(";", ":").split(":")) if value else ()
         self._top_folders = {_top(sub) for sub in self._search.subfolders if sub}
         self._variants: dict[str, list[str]] = {}
-        self._successes: dict[tuple[str, str], list[tuple[str, str]]] = {}
+        self._successes: dict[object, tuple[str, str | None]] = {}  # A route of None is its own.
         self._lists: dict[tuple[tuple[str, ...], str], list[str]] = {}
 
-    def candidates(self, name: str, user: Loaded) -> Iterable[tuple[str, str]]:
-        """Each path at which `user`'s need for `name` is tried, with the rule that gave it."""
-        return self._successes.get((name, user.path)) or self._all_candidates(name, user)
+    def known_end(self, name: str, user: Loaded) -> list[tuple[str, str]]:
+        """Return the one candidate at which a like search has ended, if there was such a search."""
+        path, route = self._successes.get(_search_key(name, user), (None, None))
+        return [] if path is None else [(path, route or _own_route(user))]
 
     def note_success(self, name: str, user: Loaded, path: str, route: str) -> None:
         """Remember where a search ended, if it would end there whoever had brought `user` in.
@@ -37,15 +38,15 @@ class SearchOrder:
         A library lies beneath up to hundreds of modules. All that it inherits from them is their
         RPATH, which comes after its own, and which it ignores if it has a RUNPATH.
         """
-        if (name, user.path) in self._successes:
+        is_own = route == _own_route(user)
+        if user.binary.runpath is None and not (
+            is_own and path.removesuffix(name) in self._prefixes(user.binary.rpath, user)
+        ):
             return
-        if user.binary.runpath is None:
-            is_own = path.removesuffix(name) in self._prefixes(user.binary.rpath, user)
-            if not is_own or route != _route("RPATH", user):
-                return
-        self._successes[name, user.path] = [(path, route)]
+        self._successes[_search_key(name, user)] = (path, None if is_own else route)
 
-    def _all_candidates(self, name: str, user: Loaded) -> Iterator[tuple[str, str]]:
+    def candidates(self, name: str, user: Loaded) -> Iterator[tuple[str, str]]:
+        """Each path at which `user`'s need for `name` is tried, with the rule that gave it."""
         if "/" in name:
             yield os.path.join(os.getcwd(), self._expand(name, user)), "its path"
             return
@@ -99,6 +100,16 @@ class SearchOrder:
 
     def _expand(self, entry: str, owner: Loaded) -> str:
         return expand(entry, owner.path, self._search)
+
+
+def _search_key(name: str, user: Loaded) -> object:
+    """The libraries of one folder mostly have the same search path, and so share their results."""
+    binary = user.binary
+    return name, user.path.rpartition("/")[0], binary.rpath, binary.runpath, binary.flags
+
+
+def _own_route(user: Loaded) -> str:
+    return _route("RPATH" if user.binary.runpath is None else "RUNPATH", user)
 
 
 def _route(tag: str, owner: Loaded) -> str:
