@@ -149,7 +149,7 @@ void Tree::list_next(std::unique_lock<std::mutex>& lock) {
   lock.lock();
   --begun_;
   changed_.notify_all();
-  const bool had_gaps = std::exchange(has_gaps_, true);  // It stays so if memory runs out below.
+  const bool had_gaps = std::exchange(has_gaps_, true);  // It stays so if anything throws.
   (contents ? found_.entered : found_.subfolders).push_back(std::move(folder));
   if (contents) {
     auto& [listing, to_enter] = *contents;

@@ -52,7 +52,8 @@ class Tree {
   std::condition_variable changed_;
   Names pending_;
   size_t begun_ = 0;  // This many folders are being listed.
-  bool is_abandoned_ = false, has_gaps_ = false;
+  bool is_abandoned_ = false;
+  bool has_gaps_ = false;  // Memory ran out while the results of a folder were being noted.
   Listing found_;
 };
 

@@ -86,10 +86,9 @@ class _Walker:
     def _listing(self, folder: str, real_path: Callable[[str], str]) -> Listing | None:
         if (real := real_path(folder)) in self._seen:
             return None
+        tree = self._inspector.listing(folder, _MARKS, _SKIPPED_FOLDERS)
         try:
-            listing = self._inspector.listing(folder, _MARKS, _SKIPPED_FOLDERS) or _one_folder(
-                folder
-            )
+            listing = tree or _one_folder(folder)
         except OSError as error:
             self._seen.add(real)
             self.found.unreadable.append((folder, error.strerror or str(error)))
