@@ -4,6 +4,7 @@ import ast
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 from unittest import mock
 
@@ -121,3 +122,33 @@ def test_odd_rows_of_a_record_become_plain_paths(tmp_path):
     assert found.sources_in({str(site / "a")}) == [str(site / f"a/{n}.py") for n in "ghk"]
     assert found.sources_in({str(site)}) == [str(site / "j.py")]
     assert found.recorded(str(site / "a/c,d.so")) == Recorded(2)
+
+
+def test_reading_ahead_does_not_rule_out_the_fork(tmp_path):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    sound = library(tmp_path / "libsound.so")
+    for number in range(300):
+        (folder := tmp_path / "tree" / str(number % 10)).mkdir(parents=True, exist_ok=True)
+        shutil.copy(sound, folder / f"lib{number}.so")
+    code = "import os; os.register_at_fork(before=lambda: os.write(2, b'forked'))\n"
+    code += "from abicheck.cli import program; raise SystemExit(program())"
+    command = [sys.executable, "-c", code, "scan", tmp_path / "tree", "--python", sys.executable]
+    assert "forked" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
+def test_neighbours_share_a_search_only_if_their_paths_are_the_same(venv, tmp_path):
+    shared = library(tmp_path / "near/libshared.so", defines("shared"))
+    shutil.copytree(tmp_path / "near", tmp_path / "far")
+    process = Scene(read_runtime(str(venv.python))).process
+    found = []
+    for name, folder in [("a", "near"), ("b", "near"), ("c", "far")]:
+        path = tmp_path / f"lib{name}.so"
+        library(path, uses("shared"), needs=[shared], runpath=f"$ORIGIN/{folder}")
+        loaded = process.resolve(str(path)).closure[1]
+        found.append((os.path.relpath(loaded.path, tmp_path), loaded.route))
+    assert found == [
+        ("near/libshared.so", "the RUNPATH of liba.so"),
+        ("near/libshared.so", "the RUNPATH of libb.so"),
+        ("far/libshared.so", "the RUNPATH of libc.so"),
+    ]

@@ -50,7 +50,7 @@ class Inventory:
 
 def inventories(installed: Installed, python: Python) -> list[Inventory]:
     """Return the records that can be trusted to describe what this interpreter imports."""
-    found = list(_of_conda(installed, python.prefix)) if python.is_conda else []
+    found = list(_of_conda(installed, os.path.normpath(python.prefix))) if python.is_conda else []
     condas = {inventory.distribution for inventory in found}
     by_name: dict[str, list[Distribution]] = {}
     for distribution in installed.distributions:

@@ -24,6 +24,7 @@ from abicheck.machine.scene import Scene
 from abicheck.scanning import cache_summary
 from abicheck.scanning.collect import Collection, collect
 from abicheck.system.files import has_waited_for_disk
+from abicheck.system.lifetime import is_own_process
 from abicheck.system.progress import Progress
 from abicheck.system.second_core import SharedWork
 
@@ -126,7 +127,7 @@ def _judge_each(
     tasks = [partial(judge_group, group, next(starts)) for group in largest_first]
     # A snapshot notes which of this machine's files it lends, and only one process could see that.
     is_shared = len(tasks) > 1 and len(targets) >= _MANY and not scene.runtime.from_snapshot
-    if is_shared:  # A process with threads cannot be forked safely.
+    if is_shared and is_own_process():  # Only then is there a fork, which threads would rule out.
         scene.files.stop_reading_ahead()
     with SharedWork(tasks, is_worth_a_fork=is_shared) as work:
         meanwhile()
