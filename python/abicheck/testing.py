@@ -15,6 +15,7 @@ from abicheck.qa.command import check_wheels
 from abicheck.report import as_text
 from abicheck.scanning import config as configuration
 from abicheck.system.errors import AbicheckError
+from abicheck.system.scan_cache import forget_scans
 
 __all__ = ["assert_compatible"]
 
@@ -32,6 +33,7 @@ def assert_compatible(
     wanted = configuration.load(None if config is None else os.fspath(config))
     if is_wheel(name):
         report = check_wheels([name], wanted)
+        forget_scans()
     else:
         # A name means the installed package, even in a checkout with a folder of that name.
         paths = (_installed(name) if isinstance(path, str) else None) or [name]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from abicheck.findings import Report
 from abicheck.scanning.request import Request
 from abicheck.scanning.request import scan as scan_request
+from abicheck.system.scan_cache import forget_scans
 
 AnyPath = str | os.PathLike[str]
 
@@ -40,4 +41,7 @@ def scan(
         driver=driver,
         confirm=confirm,
     )
-    return scan_request(request)
+    try:
+        return scan_request(request)
+    finally:
+        forget_scans()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import islice
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary
+from abicheck.system.scan_cache import scan_cache
 
 _MOST_OVERLOADS = 50
 
@@ -40,7 +40,7 @@ def offered_instead(symbol: str, libraries: Iterable[Binary]) -> list[str]:
     )
 
 
-@lru_cache(maxsize=1024)  # Binaries that were built for one torch lack the same functions.
+@scan_cache(1024)  # Binaries that were built for one torch lack the same functions.
 def _exports_containing(fragment: str, library: Binary) -> list[str]:
     return list(map(demangle, islice(library.exports_containing(fragment), _MOST_OVERLOADS)))
 

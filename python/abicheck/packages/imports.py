@@ -8,7 +8,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from abicheck.knowledge.symbols import library_stem
@@ -16,6 +16,7 @@ from abicheck.packages import modules, source_hints
 from abicheck.packages.installed import Package
 from abicheck.packages.python_source import parse, parse_without_definitions
 from abicheck.system.paths import folder_of
+from abicheck.system.scan_cache import scan_cache
 
 # "always": the import fails with it. "tried": the import may load it, and may carry on without.
 # "not-on-import": if anything loads it, that is a later call, or a module that the user imports.
@@ -181,7 +182,7 @@ class Imports:
                 yield (path := f"{path}{os.sep}{part}")
 
 
-@lru_cache(maxsize=8)
+@scan_cache(8)
 def imports_of(package: Package) -> Imports:
     return Imports(package)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from abicheck.knowledge.symbols import is_dll, library_stem
 from abicheck.packages.installed import Package
 from abicheck.packages.modules import python_in_name
+from abicheck.system.scan_cache import scan_cache
 
 _LOADING_CALLS = (
     "CDLL",
@@ -23,7 +23,7 @@ _LOADING_CALLS = (
 _TOP_LEVEL_IMPORT = r"(?m)^\ufeff?(?:from|import) (?:\([\w\s,]*\)|\\\r?\n|.)*"
 
 
-@lru_cache(maxsize=2)  # binaries come package by package, and a package's source can be large
+@scan_cache(2)  # binaries come package by package, and a package's source can be large
 def _texts(package: Package) -> dict[str, str | None]:
     """Each source's text, once it is read. The code that loads libraries is seldom far down."""
     return dict.fromkeys(sorted(package.sources(), key=lambda path: path.count(os.sep)))
@@ -37,7 +37,7 @@ def text_of(package: Package, source: str) -> str:
     return text
 
 
-@lru_cache(maxsize=256)
+@scan_cache(256)
 def mentions(package: Package, *words: str) -> bool:
     return next(sources_with(package, *words), None) is not None
 
@@ -60,7 +60,7 @@ def adds_dll_folders(package: Package) -> bool:
     return mentions(package, "add_dll_directory", "AddDllDirectory")
 
 
-@lru_cache(maxsize=256)
+@scan_cache(256)
 def loads_globally(package: Package) -> bool:
     """A package that is written in Cython shows it only in its binaries."""
     return mentions(package, "RTLD_GLOBAL") or any(
@@ -68,7 +68,7 @@ def loads_globally(package: Package) -> bool:
     )
 
 
-@lru_cache(maxsize=256)
+@scan_cache(256)
 def is_opened_by_native_code(package: Package, path: str) -> bool:
     """Whether one of the package's modules holds this library's name in its data, for dlopen."""
     name = os.path.basename(path).encode()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
 from abicheck.knowledge.symbols import is_dll, is_torch_library, origin_of
 from abicheck.knowledge.torch_index import Release, TorchIndex, index_for
+from abicheck.system.scan_cache import scan_cache
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -32,7 +32,7 @@ def torch_imports(binary: Binary, beside: Sequence[Binary] = ()) -> list[str]:
     ]
 
 
-@lru_cache(maxsize=64)  # Each of a package's binaries that fails asks about all of them.
+@scan_cache(64)  # Each of a package's binaries that fails asks about all of them.
 def _in_torchs_namespaces(binary: Binary) -> list[tuple[str, bool]]:
     index = index_of(binary)
     return [

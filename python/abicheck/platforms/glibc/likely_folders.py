@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import lru_cache
 
 from abicheck.diagnose.case import Case
 from abicheck.machine.files import FileSystem
+from abicheck.system.scan_cache import scan_cache
 
 # A `*` stands for any name that starts with what comes before it.
 _USUAL_PREFIXES = (
@@ -54,13 +54,13 @@ def likely_folders(case: Case) -> Iterator[str]:
     yield from _library_folders(tuple(prefixes), case.scene.files)
 
 
-@lru_cache(maxsize=8)  # They differ only with the compiler that built a cache entry.
+@scan_cache(8)  # They differ only with the compiler that built a cache entry.
 def _library_folders(prefixes: tuple[str, ...], files: FileSystem) -> list[str]:
     present = filter(files.is_folder, dict.fromkeys(prefixes))
     return [os.path.join(prefix, folder) for prefix in present for folder in _LIBRARY_FOLDERS]
 
 
-@lru_cache(maxsize=1)  # Every missing library of a scan asks.
+@scan_cache(1)  # Every missing library of a scan asks.
 def _usual_prefixes(files: FileSystem) -> list[str]:
     return [path for pattern in _USUAL_PREFIXES for path in _matching(pattern, files)]
 
