@@ -85,3 +85,15 @@ def test_a_process_with_threads_is_not_forked():
             print(work.results() == [parent])
     """
     assert printed(code) == "True\n"
+
+
+@needs_two_cores
+def test_the_other_process_does_not_outlive_one_that_is_killed():
+    code = """
+        with SharedWork([in_child(lambda: time.sleep(600))], is_worth_a_fork=True):
+            os.read(started, 1)
+            os.kill(parent, signal.SIGKILL)
+    """
+    # The output ends only when no process holds it open.
+    with pytest.raises(subprocess.CalledProcessError, match="SIGKILL"):
+        printed(code)

@@ -18,7 +18,9 @@ _MOST_TICKETS = 256  # A ticket is one byte, so that a read from a pipe takes ex
 
 def cores() -> int:
     """Count the cores that this process may use. Only on Linux does abicheck use more than one."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    if sys.platform != "linux":
+        return 1
+    return len(os.sched_getaffinity(0))
 
 
 def is_available() -> bool:
@@ -82,11 +84,15 @@ class SharedWork(Generic[_Result]):
             tickets.write(bytes(range(min(len(self._tasks), _MOST_TICKETS))))
         answer, answer_in = os.pipe()
         self._cleanup.callback(os.close, answer)
+        lifeline = os.pipe()
+        for end in lifeline:
+            self._cleanup.callback(os.close, end)
         with open(answer_in, "wb") as channel:
             if (child := os.fork()) == 0:
                 try:
                     import pickle
 
+                    _die_with_parent(*lifeline)
                     os.close(answer)  # With its parent gone, writing then fails and does not wait.
                     sys.stderr = None  # Only one process shows progress.
                     channel.write(pickle.dumps(self._work()))
@@ -95,6 +101,21 @@ class SharedWork(Generic[_Result]):
                     os._exit(0)  # The parent's buffers and temporary folders are not for it to end.
             self._cleanup.callback(_end, child)
         self._answer = answer
+
+
+def _die_with_parent(ours: int, parents: int) -> None:
+    """Have the kernel kill this process when the other end of a pipe closes.
+
+    A parent that is killed cannot end its copy, which would keep the caller's pipes open.
+    """
+    if sys.platform != "linux":
+        return
+    import fcntl
+
+    fcntl.fcntl(ours, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(ours, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(ours, fcntl.F_SETFL, os.O_ASYNC)
+    os.close(parents)  # If the parent is gone already, this is what closes it.
 
 
 def _end(child: int) -> None:
