@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.model import Binary
@@ -39,6 +41,7 @@ class PackageLoader:
         self._installed = installed
         self._alone: dict[str, Resolution] = {}
         self._direct: dict[str, LoadResult] = {}
+        self._best: dict[tuple[str, Package], LoadResult] = {}
         self._users: dict[Package, dict[Binary, list[str]]] = {}
         self._is_shared: dict[tuple[Package, str, str | None], bool] = {}
         self._read: dict[Package, dict[str, Binary]] = {}
@@ -52,6 +55,11 @@ class PackageLoader:
     def best(self, path: str, package: Package | None) -> LoadResult:
         if package is None or self.alone(path).loads:
             return LoadResult(self.alone(path))
+        if (path, package) not in self._best:
+            self._best[path, package] = self._best_of_all_ways(path, package)
+        return self._best[path, package]
+
+    def _best_of_all_ways(self, path: str, package: Package) -> LoadResult:
         results = [self._directly(path, package)]
         for user in () if results[0].resolution.loads else self.users_of(path, package):
             results.append(self._through(user, path, package))
@@ -114,17 +122,15 @@ class PackageLoader:
     def _through(self, user: str, path: str, package: Package) -> LoadResult:
         binary, own = self.alone(path).binary, {x.binary for x in self.alone(path).closure}
         whole = self._directly(user, package).resolution
-        problems = tuple(
-            problem
-            for problem in whole.problems
-            if problem.user
-            and (
-                problem.user.binary in own
-                or any(up.binary is binary for up in problem.user.chain())
-            )
-        )
+        problems: list[Problem] = []
+        # One library that is missing leaves each of its users with thousands of problems.
+        for sufferer, its_own in groupby(whole.problems, attrgetter("user")):
+            if sufferer and (
+                sufferer.binary in own or any(up.binary is binary for up in sufferer.chain())
+            ):
+                problems += its_own
         how = f"loads through {os.path.basename(user)}, which needs it"
-        return LoadResult(replace(self.alone(path), problems=problems), how)
+        return LoadResult(replace(self.alone(path), problems=tuple(problems)), how)
 
     def _directly(self, path: str, package: Package) -> LoadResult:
         """Opened by its own path, after whatever the package's Python code loads first."""

@@ -28,13 +28,16 @@ _CONDA_PACKAGES = {
 
 
 def diagnose(case: Case) -> Iterator[Finding]:
-    for stem in gcc.RUNTIME_LIBRARIES:
-        yield from _for_library(case, stem)
+    stems = gcc.RUNTIME_LIBRARIES
+    # A file may lack thousands of symbols, so they are gone through once and not for each stem.
+    ours = case.claim(MissingSymbol, lambda p: _library_that_should_define(p, case) in stems)
+    for stem in stems:
+        problems = [p for p in ours if _library_that_should_define(p, case) == stem]
+        yield from _for_library(case, stem, problems)
 
 
-def _for_library(case: Case, stem: str) -> Iterator[Finding]:
+def _for_library(case: Case, stem: str, problems: list[MissingSymbol]) -> Iterator[Finding]:
     versions = case.claim(MissingVersion, lambda p: library_stem(p.library) == stem)
-    problems = case.claim(MissingSymbol, lambda p: _library_that_should_define(p, case) == stem)
     if not versions and not problems:
         return
     provider = versions[0].provider if versions else case.library(stem)
@@ -94,9 +97,10 @@ def _library_that_should_define(problem: MissingSymbol, case: Case) -> str | Non
     name, _, library = problem.symbol
     if library:
         return None if library in case.missing_libraries else library_stem(library)
+    if origin_of(name) != "cxx-runtime":
+        return None
     # A library that is missing may be the one that instantiates a standard template.
-    is_certain = not case.missing_libraries or gcc.first_release_with(name)
-    return "libstdc++" if is_certain and origin_of(name) == "cxx-runtime" else None
+    return "libstdc++" if not case.missing_libraries or gcc.first_release_with(name) else None
 
 
 def _gcc_of(releases: Sequence[int]) -> str:

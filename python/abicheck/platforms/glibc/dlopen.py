@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from abicheck.binary.lookup import unresolved
+from abicheck.binary.lookup import Definers, unresolved
 from abicheck.binary.model import BadBinary, BadPe, Binary
 from abicheck.machine.files import LINK_LOOP, FileSystem
 from abicheck.machine.runtime import Runtime
@@ -39,6 +39,7 @@ class GlibcProcess(Process):
         self._global: Sequence[Binary] = ()
         self._rules = rules.Rules(runtime, image)
         self._static_tls = 0
+        self._definers: Definers = {}  # All the forks of this process share it.
         self._start()
 
     def open(self, path: str, *, globally: bool = False, lazily: bool = False) -> Resolution:
@@ -164,7 +165,8 @@ class GlibcProcess(Process):
                 yield MissingVersion(loaded, library, version, provider)
 
     def _bind(self, new: Sequence[Loaded], scope: Sequence[Binary]) -> None:
-        for binary, left in unresolved([loaded.binary for loaded in new], scope).items():
+        users = [loaded.binary for loaded in new]
+        for binary, left in unresolved(users, scope, self._definers).items():
             user = self._loaded[binary]
             if isinstance(left, BadBinary):
                 self._faults[user].append(
