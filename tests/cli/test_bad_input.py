@@ -102,7 +102,11 @@ def test_unreadable_folder_and_file(tmp_path):
     (tmp_path / "closed").mkdir(0)
     command = [*prefix, sys.executable, "-m", "abicheck", "scan", tmp_path, "--format", "json"]
     done = subprocess.run(command, capture_output=True, text=True)
+    command[command.index(tmp_path)] = tmp_path / "closed"
+    alone = subprocess.run(command, capture_output=True, text=True)
     (tmp_path / "closed").chmod(0o700)
+    assert alone.returncode == 2
+    assert f"{tmp_path}/closed was not checked: it cannot be read (Permission" in alone.stderr
     report = json.loads(done.stdout)
     assert done.returncode == 0
     assert [binary["status"] for binary in report["binaries"]] == ["ok", "unknown"]

@@ -17,6 +17,7 @@ from abicheck.packages.distribution import Distribution
 from abicheck.packages.imports import Imports
 from abicheck.packages.installed import Package
 from abicheck.packages.records import Recorded
+from abicheck.scanning import pipeline
 from support import EXT_SUFFIX, abicheck, extension, library, scan
 from support.snippets import defines, uses
 
@@ -152,3 +153,32 @@ def test_neighbours_share_a_search_only_if_their_paths_are_the_same(venv, tmp_pa
         ("near/libshared.so", "the RUNPATH of libb.so"),
         ("far/libshared.so", "the RUNPATH of libc.so"),
     ]
+
+
+def test_a_program_that_scans_keeps_nothing_of_it(venv):
+    needed = library(venv.root / "libgone.so", defines("gone"))
+    extension(venv.site / f"pkg/bad{EXT_SUFFIX}", uses("gone"), needs=[needed])
+    needed.unlink()
+    venv.install("pkg", files={"pkg/__init__.py": "from . import bad"})
+    code = """if True:
+        import abicheck, gc, sys
+        from abicheck.machine.files import FileSystem
+        print(abicheck.scan(python=sys.argv[1]).exit_status())
+        gc.collect()
+        print(sum(isinstance(thing, FileSystem) for thing in gc.get_objects()))
+    """
+    command = [sys.executable, "-c", code, venv.python]
+    assert subprocess.check_output(command, text=True).split() == ["1", "0"]
+
+
+def test_a_file_that_is_removed_during_the_scan_is_not_called_broken(venv, tmp_path):
+    gone = library(tmp_path / "tree/gone.so")
+    (tmp_path / "tree/link.so").symlink_to("nothing")
+    scene = Scene(read_runtime(str(venv.python)))
+    found = scene.files.walk([str(gone.parent)])
+    gone.unlink()
+    with mock.patch.object(scene.files, "walk", return_value=found):
+        removed, link = pipeline.judge([str(gone.parent)], scene).binaries
+    assert (removed.status, link.status) == ("unknown", "broken")
+    assert "removed during the scan" in removed.findings[0].message
+    assert link.findings[0].fix.summary.startswith("remove it")

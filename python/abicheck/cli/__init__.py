@@ -6,6 +6,7 @@ Commands import their machinery when they run, so that each pays only for its ow
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -100,12 +101,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (AbicheckError, OSError) as error:
         streams.complain(f"abicheck: {printable(str(error))}")
         return _COULD_NOT
+    except MemoryError:
+        streams.complain("abicheck: it ran out of memory")
+        return _COULD_NOT
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception:  # noqa: BLE001 - Python's own status, 1, would pass for a finding
-        import traceback
+        with contextlib.suppress(Exception):  # With no memory left, even this import fails.
+            import traceback
 
-        streams.complain(traceback.format_exc().rstrip())
+            streams.complain(traceback.format_exc().rstrip())
         streams.complain("abicheck: this is a fault in abicheck; please report it")
         return _COULD_NOT
     return status

@@ -37,7 +37,7 @@ from abicheck.system.text import listed
 def first_of(*fixes: Fix | None) -> Fix:
     """The first that applies, with the rest as its alternatives. The last must apply."""
     best, *others = (fix for fix in fixes if fix)
-    rest = (fix._replace(alternatives=()) for fix in others if fix.commands)
+    rest = (f._replace(alternatives=()) for f in others if f.commands not in ((), best.commands))
     return best._replace(alternatives=(*best.alternatives, *rest))
 
 
@@ -105,7 +105,9 @@ def _as_for_pip(line: str) -> str:
 
 
 def rebuild_by_hand(where: Where, path: str) -> Fix:
-    return Fix(step(f"rebuild it on this machine, with {commands.python_of(where)}", Rebuild(path)))
+    is_recorded = isinstance(where, Runtime) and where.from_snapshot
+    machine = "the machine in the snapshot" if is_recorded else "this machine"
+    return Fix(step(f"rebuild it on {machine}, with {commands.python_of(where)}", Rebuild(path)))
 
 
 def rebuild(case: Case) -> Fix:

@@ -29,6 +29,7 @@ _CODES = {
     "other-machine": "wrong-platform/other-architecture",
     "page-size": "wrong-platform/page-size",
 }
+_NO_FILE = ("absent", "special-file")
 _MUSL_NAMES = ("libc.musl-", "ld-musl-")
 
 
@@ -39,6 +40,8 @@ def diagnose(case: Case) -> Iterator[Finding]:
         fix = remedies.fresh_copy(case, problem.path)
         if problem.reason == "lfs-pointer":
             fix = Fix("fetch the real file with `git lfs pull` in its repository")
+        elif problem.reason in _NO_FILE and is_itself and _is_loose(case):
+            fix = Fix("remove it, or put the library in its place")
         elif is_itself and case.target.named and not is_binary_name(problem.path):
             fix = _what_was_meant(case, problem) or fix
         yield Finding(
@@ -57,6 +60,12 @@ def diagnose(case: Case) -> Iterator[Finding]:
             library=musl[0].name,
             fix=remedies.fresh_copy(case),
         )
+
+
+def _is_loose(case: Case) -> bool:
+    """No installer or cache can bring such a file back."""
+    target = case.target
+    return not (target.entry or target.distribution) and is_binary_name(target.path)
 
 
 def _what_was_meant(case: Case, problem: Rejected) -> Fix | None:

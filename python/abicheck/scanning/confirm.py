@@ -245,8 +245,8 @@ class _Revision:
     def out_of_reach(self) -> Iterator[str]:
         if number := len(self.binaries) - sum(map(len, self.subjects.values())):
             yield (
-                f"by a real import, {count(number, 'binary', 'binaries')} outside the "
-                "distributions that this Python imports"
+                f"by a real import, {count(number, 'binary', 'binaries')} in no "
+                "installed package that this Python can import"
             )
 
 

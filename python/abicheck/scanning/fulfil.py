@@ -13,6 +13,7 @@ from abicheck.machine.scene import Scene
 from abicheck.scanning import pipeline, staging
 from abicheck.scanning.request import Request
 from abicheck.system import shell
+from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
 
 
@@ -29,9 +30,18 @@ def fulfil(
         if scene.runtime.from_tags:
             cleanup.enter_context(shell.writing_for(scene.platform.shell))
         report = pipeline.judge(stage.paths, scene, progress)
+        if request.paths:
+            _require_something_read(report)
         if request.confirm:
             from abicheck.scanning.confirm import confirmed
 
             report = confirmed(report, scene, progress)
         report = staging.in_the_users_terms(report, scene, stage)
         return replace(report, not_checked=(*report.not_checked, *files.not_checked()))
+
+
+def _require_something_read(report: Report) -> None:
+    """A gate that could look at nothing must not pass."""
+    closed = [f for f in report.findings if f.code == "wrong-platform/unreadable"]
+    if closed and not (report.binaries or any(cache.entries for cache in report.caches)):
+        raise AbicheckError(f"{closed[0].path} was {closed[0].message}")

@@ -120,7 +120,7 @@ def _judge_each(
         for done, target in enumerate(group, earlier):
             if progress:
                 progress.update(f"checked {done} of {len(targets)} binaries")
-            reports.append(verdicts.verdict(target))
+            reports.append(_unless_removed(verdicts.verdict(target), scene))
         return reports
 
     starts = accumulate(map(len, largest_first), initial=0)
@@ -133,6 +133,14 @@ def _judge_each(
         meanwhile()
         by_path = {report.path: report for reports in work.results() for report in reports}
     return [by_path[target.path] for target in targets]
+
+
+def _unless_removed(report: BinaryReport, scene: Scene) -> BinaryReport:
+    """The walk found the file, so if it is gone now, something else is at work on its folder."""
+    if report.status != "broken" or scene.files.exists(report.path):
+        return report
+    finding = environment.unreadable(report.path, "was removed during the scan")
+    return report._replace(loads=None, status="unknown", findings=(finding,))
 
 
 def _compiles_on_use(scene: Scene) -> bool:

@@ -1,4 +1,4 @@
-"""Progress on stderr, for work that turns out to take longer than a second."""
+"""Progress on stderr, for work that turns out to take long."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ import time
 
 from abicheck.system.text import printable
 
-_QUIET_SECONDS = 1.0
-_INTERVALS = {True: 0.1, False: 5.0}  # on a terminal, and in a log
+# These are for a terminal, and for a log.
+_QUIET_SECONDS = {True: 1.0, False: 5.0}
+_INTERVALS = {True: 0.1, False: 5.0}
 
 
 class Progress:
     def __init__(self) -> None:
         self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
-        self._due = time.monotonic() + _QUIET_SECONDS
+        self._due = time.monotonic() + _QUIET_SECONDS[self._on_terminal]
         self._width = 0
 
     def update(self, text: str) -> None:
