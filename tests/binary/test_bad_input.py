@@ -183,8 +183,8 @@ def test_hash_chains_end(read, tmp_path, tables):
 
 @pytest.mark.parametrize("size", [0, 100, 1 << 16])
 def test_a_file_that_shrinks_after_its_headers_were_read(read, tmp_path, size):
-    # The table to be searched lies far from the headers, so it has not been read yet.
-    hashes = struct.pack("<6I", 1, 3, 2, 0, 0, 1) + bytes(1 << 18)
+    # The buckets lie far behind a filter that lets every name pass, so they have not been read yet.
+    hashes = struct.pack("<4I", 1, 3, 1 << 14, 0) + b"\xff" * (1 << 17) + bytes(1 << 18)
     path = synthetic.write(tmp_path / "a.so", DEBUG=bytes(1 << 18), GNU_HASH=hashes)
     binary, user = read(path), read(synthetic.write(tmp_path / "user.so"))
     os.truncate(path, size)

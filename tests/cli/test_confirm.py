@@ -206,7 +206,7 @@ def test_only_the_packages_among_the_targets_are_imported(venv, tmp_path):
     package(venv, f"open({str(tmp_path / 'ran')!r}, 'w')", name="other")
     result = confirm(venv, venv.site / "pkg", library(tmp_path / "libloose.so"))
     assert not (tmp_path / "ran").exists()
-    assert any("1 binary outside" in what for what in result.report["not_checked"])
+    assert any("1 binary in no installed package" in what for what in result.report["not_checked"])
 
 
 def test_a_relative_search_path_keeps_its_meaning(venv, tmp_path):

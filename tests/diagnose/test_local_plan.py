@@ -110,4 +110,4 @@ def test_torchaudio_goes_no_further_than_a_pinned_torch(venv, scene, pin, wanted
     venv.install("server", requires=[f"torch{pin}"])
     venv.install("torchaudio", "2.6.0")
     fix = suitable_torch(scene("2.6.0", gpu="sm_120", driver="570.86"))
-    assert wanted in shlex.split(fix.commands[0])
+    assert wanted in shlex.split(fix.commands[-1])

@@ -105,9 +105,8 @@ def _as_for_pip(line: str) -> str:
 
 
 def rebuild_by_hand(where: Where, path: str) -> Fix:
-    is_recorded = isinstance(where, Runtime) and where.from_snapshot
-    machine = "the machine in the snapshot" if is_recorded else "this machine"
-    return Fix(step(f"rebuild it on {machine}, with {commands.python_of(where)}", Rebuild(path)))
+    summary = f"rebuild it on the machine that is to run it, with {commands.python_of(where)}"
+    return Fix(step(summary, Rebuild(path)))
 
 
 def rebuild(case: Case) -> Fix:
