@@ -21,7 +21,9 @@ _PROGRAM = Path(__file__).parents[2] / "tests/caches/programs/triton_kernel.py"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--python", required=True, help="an interpreter with Triton")
+    parser.add_argument(
+        "--python", required=True, type=os.path.abspath, help="an interpreter with Triton"
+    )
 
 
 def _fill(cache: Path, kernel: Path, launcher: Path, entries: int) -> None:
