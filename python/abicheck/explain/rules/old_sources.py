@@ -2,7 +2,22 @@
 
 from abicheck.explain.rules.common import MATCHING_TOOLKIT, PIP
 from abicheck.explain.rules.headers import missing
-from abicheck.explain.rules.model import Weight, fix, rule
+from abicheck.explain.rules.model import Rule, Weight, fix, rule
+
+
+def _older_standard(used: int, *, needed: int, first_gcc: int | None = None) -> Rule:
+    newer_gcc = f"if it sets no standard, the compiler is too old: name GCC {first_gcc} or later"
+    return rule(
+        "toolchain/old-source",
+        Weight.ROOT,
+        "the source is compiled for an older C++ standard than torch's headers need",
+        f"C++{needed} or later compatible compiler is required to use\n"
+        f"You need C++{needed} to compile PyTorch",
+        f"change -std=c++{used} to -std=c++{needed} in its setup.py or CMakeLists.txt, "
+        "and build again",
+        otherwise=[fix(f"{newer_gcc} in CXX")] if first_gcc else [],
+    )
+
 
 # fmt: off
 RULES = (
@@ -27,25 +42,9 @@ RULES = (
          const at::DeprecatedTypeProperties" to "torch::headeronly::ScalarType
          """, "in the AT_DISPATCH lines that the errors name, replace .type() with "
          ".scalar_type(), and build again"),
-    rule("toolchain/old-source", Weight.ROOT,
-         "the source is compiled for an older C++ standard than torch's headers need", """
-         C++14 or later compatible compiler is required to use
-         You need C++14 to compile PyTorch
-         """, "change -std=c++11 to -std=c++14 in its setup.py or CMakeLists.txt, and build again",
-         otherwise=[fix("if it sets no standard, the compiler is too old: name GCC 5 or later "
-                        "in CXX")]),
-    rule("toolchain/old-source", Weight.ROOT,
-         "the source is compiled for an older C++ standard than torch's headers need", """
-         C++17 or later compatible compiler is required to use
-         You need C++17 to compile PyTorch
-         """, "change -std=c++14 to -std=c++17 in its setup.py or CMakeLists.txt, and build again",
-         otherwise=[fix("if it sets no standard, the compiler is too old: name GCC 9 or later "
-                        "in CXX")]),
-    rule("toolchain/old-source", Weight.ROOT,
-         "the source is compiled for an older C++ standard than torch's headers need", """
-         C++20 or later compatible compiler is required to use
-         You need C++20 to compile PyTorch
-         """, "change -std=c++17 to -std=c++20 in its setup.py or CMakeLists.txt, and build again"),
+    _older_standard(11, needed=14, first_gcc=5),
+    _older_standard(14, needed=17, first_gcc=9),
+    _older_standard(17, needed=20),
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses FLT_MAX without including its header, as older toolkits allowed", """
          identifier "FLT_MAX" is undefined
