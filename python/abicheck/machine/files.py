@@ -17,7 +17,7 @@ from abicheck.binary.sections import find_strings
 from abicheck.binary.walk import Found, walk, walk_ahead
 from abicheck.system.files import TEXT_LIMIT, has_waited_for_disk, open_regular, read_text
 from abicheck.system.paths import names_in
-from abicheck.system.second_core import cores
+from abicheck.system.resources import cores
 
 LINK_LOOP = "is a loop of symbolic links"
 NO_SUCH_FILE = "does not exist, or is a link to nothing"

@@ -1,4 +1,4 @@
-"""How many compilers this machine, or this job's share of it, can run at once."""
+"""How much this machine, or this job's share of it, can run at once."""
 
 from __future__ import annotations
 
@@ -10,9 +10,13 @@ from abicheck.system.files import read_text
 BYTES_PER_COMPILER = 2 << 30  # a DeepSpeed op takes 1.6 GB
 
 
+def cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def compile_jobs() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or 1, *(free // BYTES_PER_COMPILER for free in _memory_limits())]
+    limits = [cores(), *(free // BYTES_PER_COMPILER for free in _memory_limits())]
     if os.environ.get("MAX_JOBS", "").isdecimal():
         limits.append(int(os.environ["MAX_JOBS"]))
     return max(1, min(limits))

@@ -11,16 +11,10 @@ from typing import Generic, TypeVar
 
 from abicheck.system import lifetime
 from abicheck.system.paths import names_in
+from abicheck.system.resources import cores
 
 _Result = TypeVar("_Result")
 _MOST_TICKETS = 256  # A ticket is one byte, so that a read from a pipe takes exactly one.
-
-
-def cores() -> int:
-    """Count the cores that this process may use. Only on Linux does abicheck use more than one."""
-    if sys.platform != "linux":
-        return 1
-    return len(os.sched_getaffinity(0))
 
 
 def is_available() -> bool:
