@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
 from abicheck.binary.native import Inspector, Listing
 from abicheck.system.folders import is_own
@@ -18,17 +19,17 @@ _SKIPPED_FOLDERS = ("__pycache__", ".git")
 _COMMON = (".py", ".h", ".pyi", ".hpp", ".cuh", ".json")  # Nine files in ten end like this.
 
 
-class Found(NamedTuple):
+@dataclass
+class Found:
     binaries: list[str]
     build_folders: list[str]  # those that hold a build.ninja
     unreadable: list[tuple[str, str]]  # folders, each with the reason
     with_own_folder: list[str]  # those that hold a folder of abicheck's own
     folders: list[str]  # all that were entered
-    binary_folders: list[str]  # those that hold the binaries
 
-    def with_binaries(self, binaries: list[str]) -> Found:
-        folders = dict.fromkeys(map(os.path.dirname, binaries))
-        return self._replace(binaries=binaries, binary_folders=list(folders))
+    @cached_property
+    def binary_folders(self) -> list[str]:
+        return list(dict.fromkeys(map(os.path.dirname, self.binaries)))
 
 
 def is_binary_name(name: str) -> bool:
@@ -54,14 +55,14 @@ def walk(roots: Iterable[str], inspector: Inspector | None = None) -> Found:
         for folder, real in pending:
             walker.enter(folder, real)
         pending, walker.linked = sorted(walker.linked), []
-    for paths in walker.found:
+    for paths in vars(walker.found).values():
         paths.sort()
-    return walker.found.with_binaries(walker.found.binaries)
+    return walker.found
 
 
 class _Walker:
     def __init__(self, inspector: Inspector) -> None:
-        self.found = Found([], [], [], [], [], [])
+        self.found = Found([], [], [], [], [])
         self.linked: list[tuple[str, str]] = []  # Links to folders, each with its real path.
         self._inspector = inspector
         self._seen: set[str] = set()  # These are real paths.

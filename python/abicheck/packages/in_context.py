@@ -120,17 +120,18 @@ class PackageLoader:
         ]
 
     def _through(self, user: str, path: str, package: Package) -> LoadResult:
-        binary, own = self.alone(path).binary, {x.binary for x in self.alone(path).closure}
+        alone = self.alone(path)
+        own = {loaded.binary for loaded in alone.closure}
         whole = self._directly(user, package).resolution
         problems: list[Problem] = []
         # One library that is missing leaves each of its users with thousands of problems.
         for sufferer, its_own in groupby(whole.problems, attrgetter("user")):
             if sufferer and (
-                sufferer.binary in own or any(up.binary is binary for up in sufferer.chain())
+                sufferer.binary in own or any(up.binary is alone.binary for up in sufferer.chain())
             ):
                 problems += its_own
         how = f"loads through {os.path.basename(user)}, which needs it"
-        return LoadResult(replace(self.alone(path), problems=tuple(problems)), how)
+        return LoadResult(replace(alone, problems=tuple(problems)), how)
 
     def _directly(self, path: str, package: Package) -> LoadResult:
         """Opened by its own path, after whatever the package's Python code loads first."""

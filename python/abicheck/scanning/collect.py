@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from abicheck import caches
@@ -43,7 +44,7 @@ def collect(
     binaries = list(dict.fromkeys([*loose, *found.binaries]))
     if "torch" in runtime.assumed and runtime.torch:  # Its own files would be replaced.
         binaries = [path for path in binaries if not is_within(path, runtime.torch.root)]
-    found = found.with_binaries(binaries)
+    found = replace(found, binaries=binaries)
     by_kind = {kind: list(kind.entries(folders, found, scene)) for kind in caches.kinds()}
     entries = [entry for of_kind in by_kind.values() for entry in of_kind]
     by_path = {path: entry for entry in entries for path in (entry.folder, *entry.binaries)}
