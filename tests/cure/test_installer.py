@@ -14,7 +14,7 @@ from abicheck.cure.model import Impossible
 from abicheck.machine.scene import Scene
 from abicheck.system.errors import AbicheckError
 from support.changing import carry_out, change_to, made_for, scene_of, state_of
-from support.index import LocalIndex, build_wheel
+from support.index import NATIVE_TAG, LocalIndex, build_wheel
 
 
 @pytest.fixture(params=["uv", pytest.param("pip", marks=pytest.mark.slow)])
@@ -66,6 +66,20 @@ def test_a_private_name_is_never_sent_to_the_index(made, index, tmp_path):
 def test_a_requirement_that_is_met_needs_nothing(made, index):
     made.install("base", "1.0")
     assert installer.resolve(scene_of(made), ["base<3"], []) == {}
+
+
+def test_what_is_installed_stays_where_it_can_though_no_index_has_it(made, index, tmp_path):
+    made.install("base", "1.5", requires=["local"])
+    made.install("local", "2.0rc1+cpu")
+    made.install("extra", "1.0")
+    wheel = build_wheel(tmp_path, "app", requires=["base", "extra>1"])
+    assert installer.resolve(scene_of(made), [str(wheel)], []) == {"app": "1.0", "extra": "3.0"}
+
+
+def test_a_package_that_stays_counts_with_its_own_requirements(made, index, tmp_path):
+    index.add(build_wheel(tmp_path, "core", "1.0", requires=["extra"], tag=NATIVE_TAG))
+    made.install("core", "1.0", installer="conda")
+    assert installer.resolve(scene_of(made), ["core", "base"], ["core==1.0"]) == {"base": "3.0"}
 
 
 def test_an_origin_is_one_more_index(made, index, tmp_path):

@@ -8,13 +8,13 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import VERSION_PATTERN
+from packaging.version import VERSION_PATTERN, Version
 
 from abicheck.cure import places, restore
 from abicheck.cure.model import Impossible
@@ -29,6 +29,7 @@ from abicheck.system.text import numbers
 _RESOLVE_SECONDS = 1800  # pip downloads whole wheels where an index serves no metadata.
 _INSTALL_SECONDS = 3600
 _VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _LONGEST_REASON = 1500
 _FIRST_PIP_WITH_REPORT = (22, 2)
 # Each of these would make pip answer another question than "what must change here?". A variable
@@ -60,11 +61,11 @@ def _uv(runtime: Runtime) -> str | None:
     return found and os.path.abspath(found)
 
 
-def _command(runtime: Runtime) -> list[str]:
+def _command(runtime: Runtime, verb: str = "install") -> list[str]:
     python = runtime.python.executable
     if tool(runtime) == "uv":
-        return [_uv(runtime) or "uv", "pip", "install", "--python", python, "--color=never"]
-    return [python, "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
+        return [_uv(runtime) or "uv", "pip", verb, "--python", python, "--color=never"]
+    return [python, "-m", "pip", verb, "--no-input", "--disable-pip-version-check"]
 
 
 def resolve(
@@ -78,41 +79,42 @@ def resolve(
             raise Impossible(f"{line!r} is not a requirement")
     with tempfile.TemporaryDirectory(prefix=folders.TEMPORARY_PREFIX) as folder:
         private = _from_elsewhere(scene, requirements)
-        constraints = [*constraints, *(_stand_in(one, folder) for one in private.values())]
-        limits = os.path.join(folder, "constraints.txt")
-        with open(limits, "w", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in constraints)
-        words = [*_command(scene.runtime), "--dry-run", "--only-binary=:all:", *requirements]
-        words += ["--constraint", limits]
-        if tool(scene.runtime) == "uv":
-            found = _resolve_with_uv(words, origin)
-        else:
-            found = _resolve_with_pip(scene, words, origin, os.path.join(folder, "report.json"))
+        tied = [f"{one.name} @ {_stand_in(one, folder)}" for one in private.values()]
+        ask = _resolve_with_uv if tool(scene.runtime) == "uv" else _resolve_with_pip
+        found = ask(scene, requirements, [*constraints, *tied], origin, folder)
     return {name: version for name, version in found.items() if name not in private}
 
 
-def _from_elsewhere(scene: Scene, requirements: Sequence[str]) -> dict[str, Distribution]:
-    """Return what was installed from a folder, a URL or git, unless the caller replaces it."""
-    replaced = {
-        _release(os.path.basename(line))[0]
-        for line in requirements
-        if line.endswith(".whl") and os.path.isfile(line)
-    }
+def _installed(scene: Scene, requirements: Sequence[str]) -> dict[str, Distribution]:
+    """Return the copies that win, apart from those that a wheel among the requirements replaces."""
+    replaced = {_release(os.path.basename(line))[0] for line in requirements if _is_wheel(line)}
     winners = {one.name: one for one in reversed(scene.installed.distributions)}
     return {
         name: one
         for name, one in winners.items()
+        if name not in replaced and _NAME.fullmatch(name) and _VERSION.fullmatch(one.version)
+    }
+
+
+def _is_wheel(requirement: str) -> bool:
+    return requirement.endswith(".whl") and os.path.isfile(requirement)
+
+
+def _from_elsewhere(scene: Scene, requirements: Sequence[str]) -> dict[str, Distribution]:
+    """Return what was installed from a folder, a URL or git, unless the caller replaces it.
+
+    The installer must not ask an index for such a name, or it may take a stranger's package.
+    """
+    return {
+        name: one
+        for name, one in _installed(scene, requirements).items()
         # conda's packages name the folder that their maintainers built them in.
-        if one.direct_url and one.installer != "conda" and name not in replaced
-        if _VERSION.fullmatch(one.version)
+        if one.direct_url and one.installer != "conda"
     }
 
 
 def _stand_in(installed: Distribution, folder: str) -> str:
-    """Return a constraint that ties a package to a wheel which holds only its metadata.
-
-    Otherwise the installer may ask an index for a private name, and take a stranger's package.
-    """
+    """Write a wheel that holds only an installed package's metadata, and return its URL."""
     stem = f"{installed.name.replace('-', '_')}-{installed.version}"
     lines = ["Metadata-Version: 2.1", f"Name: {installed.name}", f"Version: {installed.version}"]
     for header in ("Provides-Extra", "Requires-Dist"):
@@ -122,16 +124,25 @@ def _stand_in(installed: Distribution, folder: str) -> str:
         wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join([*lines, ""]))
         wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
         wheel.writestr(f"{stem}.dist-info/RECORD", "")
-    return f"{installed.name} @ {path.as_uri()}"
+    return path.as_uri()
+
+
+def _listing(folder: str, name: str, lines: Iterable[str]) -> str:
+    path = Path(folder, name)
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return str(path)
 
 
 def _resolve_with_pip(
-    scene: Scene, words: list[str], origin: str | None, report: str
+    scene: Scene, wanted: Sequence[str], limits: Sequence[str], origin: str | None, folder: str
 ) -> dict[str, str]:
+    words, report = _command(scene.runtime), os.path.join(folder, "report.json")
     for pip in places.installed(scene, "pip")[:1]:
         if numbers(pip.version) < _FIRST_PIP_WITH_REPORT:
             upgrade = shell.command(*words[:4], "--upgrade", "pip")
             raise AbicheckError(f"pip {pip.version} has no dry run. First run: {upgrade}")
+    words += ["--dry-run", "--only-binary=:all:", *wanted]
+    words += ["--constraint", _listing(folder, "constraints.txt", limits)]
     words += ["--report", report, "--target=", "--prefix=", "--root=", "--progress-bar=off"]
     words += ["--extra-index-url", origin] if origin else []
     variables = {**os.environ, **{f"PIP_{name}": "0" for name in _PIP_SWITCHES_OFF}}
@@ -141,22 +152,48 @@ def _resolve_with_pip(
     return {canonical(row["name"]): row["version"] for row in rows}
 
 
-def _resolve_with_uv(words: list[str], origin: str | None) -> dict[str, str]:
+def _resolve_with_uv(
+    scene: Scene, wanted: Sequence[str], limits: Sequence[str], origin: str | None, folder: str
+) -> dict[str, str]:
+    """Resolve with `uv pip compile`, whose output is for programs in every release of uv.
+
+    It does not look at the environment. So each installed package is offered as a stand-in, and is
+    listed in the output file, whose versions uv keeps where it can.
+    """
+    installed = _installed(scene, wanted)
+    offered = {name: _stand_in(one, folder) for name, one in installed.items()}
+    pins = {f"{name}=={one.version}": name for name, one in installed.items()}
+    # What has to stay counts with its own requirements, since an index's build may have others.
+    limits = [*limits, *(f"{pins[pin]} @ {offered[pins[pin]]}" for pin in limits if pin in pins)]
+    lines = [Path(line).absolute().as_uri() if _is_wheel(line) else line for line in wanted]
+    lines.append(f"--find-links {Path(folder).as_uri()}")
+    answer = _listing(folder, "answer.txt", pins)
+    words = [*_command(scene.runtime, "compile"), _listing(folder, "wanted.in", lines)]
+    words += ["--output-file", answer, "--only-binary=:all:", "--no-upgrade", "--deps"]
+    words += ["--no-header", "--no-annotate", "--no-generate-hashes", "--no-universal"]
     variables = {name: value for name, value in os.environ.items() if name not in _UV_SETTINGS_OFF}
     # To uv, a flag replaces the variable of the same meaning, where to pip it adds to it.
-    words += [f"--constraint={path}" for path in variables.get("UV_CONSTRAINT", "").split()]
-    words += ["--no-require-hashes", "--no-upgrade", "--no-reinstall", "--deps", "--inexact"]
+    files = [_listing(folder, "limits.txt", limits), *variables.get("UV_CONSTRAINT", "").split()]
+    words += [f"--constraint={Path(files[0]).as_uri()}", *(f"--constraint={f}" for f in files[1:])]
     if origin:
         extras = variables.get("UV_EXTRA_INDEX_URL", "").split()
         variables["UV_EXTRA_INDEX_URL"] = " ".join([*extras, origin])
-    shown = _run("uv", words, variables, _RESOLVE_SECONDS).stderr
-    found = {}
-    for name, version, url in re.findall(r"(?m)^ [+~] ([\w.-]+)(?:==(\S+)| @ (\S+))", shown):
-        filename = unquote(url.partition("#")[0].rpartition("/")[2])
-        found[canonical(name)] = version or _release(filename)[1]
-    if not found and "Would make no changes" not in shown:
-        raise Impossible(f"uv's dry run was not understood: {_reason(shown)}")
-    return found
+    _run("uv", words, variables, _RESOLVE_SECONDS)
+    rows = Path(answer).read_text(encoding="utf-8").splitlines()
+    chosen = dict(_pinned(row) for row in rows if row[:1].isalnum())
+    return {
+        name: version
+        for name, version in chosen.items()
+        if name not in installed or Version(version) != Version(installed[name].version)
+    }
+
+
+def _pinned(line: str) -> tuple[str, str]:
+    """Return the name and the version in a line of a compiled requirements file."""
+    if pin := re.match(r"([\w.-]+)(?:\[.*\])?==([^\s;]+)", line):
+        return canonical(pin[1]), pin[2]
+    url = line.rpartition(" @ ")[2].split()[0]
+    return _release(unquote(urlsplit(url).path.rpartition("/")[2]))
 
 
 def install(scene: Scene, wheels: Sequence[str]) -> None:
