@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import configparser
+import itertools
 import os
 import zipfile
 from typing import Literal, NamedTuple
 
-from abicheck.cure import restore
+from abicheck.cure import conda_records, restore
 from abicheck.cure.model import Impossible
 from abicheck.machine.runtime import Python
 from abicheck.machine.scene import Scene
@@ -59,6 +60,56 @@ def installed(scene: Scene, name: str) -> list[Distribution]:
         if found := [d for d in scene.installed.site(folder).distributions if d.name == name]:
             return found
     return []
+
+
+def own_sites(python: Python) -> list[str]:
+    """Return the environment's own folders of packages, as the interpreter spells them."""
+    return [folder for folder in python.site_folders if is_within(folder, python.prefix)]
+
+
+def is_own(python: Python, folder: str) -> bool:
+    """Return whether a folder on the path is the environment's own site, wherever links lead."""
+    return os.path.realpath(folder) in map(os.path.realpath, own_sites(python))
+
+
+def obstacle(scene: Scene, name: str) -> str | None:
+    """Return why a distribution cannot be replaced from within this environment, if it cannot.
+
+    A copy that lies outside is never changed. It can only be hidden, by one that comes before it.
+    """
+    python, copies = scene.runtime.python, installed(scene, name)
+    modules = {module for copy in copies for module in copy.top_level()} or {name.replace("-", "_")}
+    for folder in itertools.takewhile(lambda entry: not is_own(python, entry), python.path):
+        files = (os.path.join(folder, m + end) for m in modules for end in (".py", "/__init__.py"))
+        if any(copy.site == folder for copy in copies) or any(map(os.path.isfile, files)):
+            return (
+                f"{name} is imported from {folder}, which is outside this environment and comes "
+                f"before it. {_how_to_leave_out(python, folder)}"
+            )
+    for copy in copies:
+        is_known = restore.listed_by(copy.folder) or is_condas(python, copy)
+        if is_own(python, copy.site) and not is_known:
+            return (
+                f"{copy.folder} does not list the files of {name}, so they could not be put back; "
+                "reinstall it with the tool that installed it"
+            )
+    return None
+
+
+def _how_to_leave_out(python: Python, folder: str) -> str:
+    given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    if folder in map(os.path.abspath, given):
+        return "Take that folder out of PYTHONPATH, and run this again"
+    if python.user_site in python.path[: python.path.index(folder) + 1]:
+        return "Set PYTHONNOUSERSITE=1 to leave your user site out, and run this again"
+    return "Take that folder out of the .pth file or the setting that adds it, and run this again"
+
+
+def is_condas(python: Python, copy: Distribution) -> bool:
+    """Return whether conda installed this copy in this environment."""
+    if not python.is_conda or not is_own(python, copy.site):
+        return False
+    return copy.installer == "conda" or conda_records.owns(python.prefix, copy.folder)
 
 
 def place_for(scene: Scene, name: str) -> Place:
