@@ -31,10 +31,10 @@ def test_it_exits_as_the_command_did():
     assert abicheck("run", "--", "sh", "-c", "kill -TERM $$").status == -15
 
 
-@pytest.mark.parametrize("arguments", [[], ["--", "no-such-program"], ["--", ""], ["--", "/"]])
-def test_a_missing_command_is_a_clear_error(arguments):
+@pytest.mark.parametrize(("arguments", "status"), [([], 2), (["absent"], 127), (["/"], 126)])
+def test_a_missing_command_is_a_clear_error(arguments, status):
     result = abicheck("run", *arguments)
-    assert (result.status, result.stderr.startswith("abicheck: ")) == (2, True)
+    assert (result.status, result.stderr.startswith("abicheck: ")) == (status, True)
 
 
 def test_only_the_hook_reaches_the_job_and_its_own_sitecustomize_runs(venv):

@@ -97,6 +97,11 @@ def test_run_hooks_python_and_exits_as_it_did(wine):
     assert (result.status, result.stdout, result.stderr) == (7, "True __main__ []\n", "")
 
 
+@pytest.mark.slow
+def test_run_exits_with_127_for_a_missing_command(wine):
+    assert wine.abicheck("run", "--", "absent").status == 127
+
+
 @pytest.fixture(scope="module")
 def embedded(wine, tmp_path_factory):
     """Laid out as python.org's embeddable package is, with abicheck's folder in its ._pth."""

@@ -3,40 +3,22 @@
 from __future__ import annotations
 
 import os
-import sys
 
 from abicheck.hook.errors import say_once
-from abicheck.system.process import signed, which
-
-_SIGNALS = {7: "SIGBUS", 4: "SIGILL", 11: "SIGSEGV"}
-# A shell exits with 128 and the number of its command's signal, and DeepSpeed's launcher with
-# minus that number.
-_BY_STATUS = {
-    status: name
-    for number, name in _SIGNALS.items()
-    for status in (-number, 128 + number, 256 - number)
-}
-_ON_WINDOWS = {
-    signed(0xC0000005): "an access violation",
-    signed(0xC0000006): "an error in paging a file in",
-    signed(0xC000001D): "an illegal instruction",
-}
+from abicheck.system.process import which
 
 
-def look(program: str, status: int) -> None:
-    """`status` is the job's, as `subprocess` gives it. No failure here may change it."""
-    cause = (_ON_WINDOWS if sys.platform == "win32" else _BY_STATUS).get(status)
-    if cause is None:
-        return
+def look(program: str, cause: str, who: str = "the job") -> None:
+    """Scan the caches for the Python behind `program`, and print the result. This never fails."""
     from abicheck.hook.child import ask
 
     try:
-        answer = ask("death", signal=cause, who="the job", python=_python_of(program), loaded=[])
-        say_once("death", answer["diagnosis"])
+        said = ask("death", signal=cause, who=who, python=_python_of(program), loaded=[])
+        say_once(f"death by {cause}", said["diagnosis"])
     except KeyboardInterrupt:
         return
     except Exception as error:  # noqa: BLE001 - the job's status is the last word
-        say_once("death", f"the job died of {cause}; the caches could not be checked ({error})")
+        say_once("death", f"{who} died of {cause}; the caches could not be checked ({error})")
 
 
 def _python_of(program: str) -> str | None:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import os
 import sys
 
+from abicheck.cli import streams
 from abicheck.system.errors import AbicheckError
+from abicheck.system.text import printable
 
 EXAMPLES = """\
 examples:
@@ -15,8 +18,10 @@ examples:
   ABICHECK=check abicheck run -- python train.py      diagnose, but write nothing
 
 This puts the hook, a small part of abicheck, into each Python process that the command starts.
-If the job dies of SIGBUS, SIGILL or SIGSEGV, the caches are scanned. The exit status is the job's.
+If one dies of SIGABRT, SIGBUS, SIGILL or SIGSEGV, the caches are scanned. The exit status is the
+job's, or as in a shell, 127 if the command is not found and 126 if it cannot be executed.
 """
+_CANNOT_EXECUTE, _NOT_FOUND = 126, 127
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,19 +29,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from abicheck.hook import variables
-
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
-    if not command or not command[0]:
+    if not command:
         raise AbicheckError("run needs a command, as in: abicheck run -- python train.py")
-    environment = {**os.environ, **variables.for_jobs(os.environ.get("PYTHONPATH"))}
     try:
+        if not command[0]:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         if sys.platform == "win32":
             from abicheck.cli import windows_job
 
-            return windows_job.run(command, environment)
+            return windows_job.run(command)
         from abicheck.cli import posix_job
 
-        posix_job.become(command, environment)
+        posix_job.become(command)
     except OSError as error:
-        raise AbicheckError(f"{command[0]}: {error.strerror}") from None
+        streams.complain(f"abicheck: {printable(command[0])}: {error.strerror}")
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE

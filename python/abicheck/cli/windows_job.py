@@ -15,9 +15,15 @@ from abicheck.system.paths import is_embedded_python
 from abicheck.system.process import signed
 
 _TAKE_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
+_CRASHES = {
+    signed(0xC0000005): "an access violation",
+    signed(0xC0000006): "an error in paging a file in",
+    signed(0xC000001D): "an illegal instruction",
+    signed(0xC0000409): "an abort",
+}
 
 
-def run(command: list[str], environment: dict[str, str]) -> int:
+def run(command: list[str]) -> int:
     program = shutil.which(command[0]) or command[0]  # Windows itself tries only .exe
     arguments = command[1:]
     start = _start_of_program(arguments)
@@ -28,16 +34,18 @@ def run(command: list[str], environment: dict[str, str]) -> int:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         descriptor, witness = tempfile.mkstemp(prefix=variables.WITNESS_PREFIX, dir=folder)
         os.close(descriptor)
-        environment = {**environment, variables.WITNESS: witness}
-        status = subprocess.call([program, *arguments], env=environment)
-        if os.path.exists(witness) and variables.requested_mode() != "off":
+        hook = variables.for_jobs(os.environ.get("PYTHONPATH"))
+        environment = {**os.environ, **hook, variables.WITNESS: witness}
+        status = signed(subprocess.call([program, *arguments], env=environment))
+        is_unhooked = os.path.isfile(witness) and not os.path.getsize(witness)
+        if is_unhooked and variables.requested_mode() != "off":
             _say(
                 "hooked nothing: no Python that reads PYTHONPATH ran. Name an embedded "
                 "python.exe itself after `run --`, or call abicheck.install() in the program"
             )
-    if variables.requested_mode() != "off":
-        post_mortem.look(program, signed(status))
-    return signed(status)
+    if status in _CRASHES and variables.requested_mode() != "off":
+        post_mortem.look(program, _CRASHES[status])
+    return status
 
 
 def _start_of_program(arguments: list[str]) -> int | None:

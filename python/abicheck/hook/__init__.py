@@ -11,8 +11,9 @@ import os
 from .errors import IncompatibleError, contained, mode, say_once
 from .failed_loads import patch_imports
 from .imports import after_import
+from .standard import standard_library
 from .uncaught import explain
-from .variables import forwarded_mode, passes_the_hook_on, remove_witness
+from .variables import announce, forwarded_mode, passes_the_hook_on
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def install() -> None:
 
 def start_under_run() -> None:
     """Called by site/sitecustomize.py in each Python that `abicheck run` reaches."""
-    remove_witness()
+    announce()
     os.environ.update(forwarded_mode())  # A launch script may have set ABICHECK on the way.
     install()
     if mode() != "off" and passes_the_hook_on(os.environ.get("PYTHONPATH", "")):
@@ -67,4 +68,6 @@ def _warn_if_path_was_replaced() -> None:
 
 def _patch(module: "ModuleType") -> None:
     file, function = _PATCHES[module.__name__]
-    getattr(__import__(file, globals(), None, [function], 1), function)(module)
+    with standard_library():
+        patch = getattr(__import__(file, globals(), None, [function], 1), function)
+    patch(module)

@@ -12,11 +12,12 @@ from typing import Any
 from .errors import mode
 from .variables import checker
 
-# A fault in the child comes back as one line, not as a traceback in the job's log.
+# A fault in the child comes back as one line, not as a traceback in the job's log. The child's own
+# path holds only the standard library, which stays first.
 _START = """\
 import sys
 try:
-    sys.path[:] = sys.argv[1:]
+    sys.path += [entry for entry in sys.argv[1:] if entry not in sys.path]
     from abicheck.api.hook_service import main
     main()
 except Exception as error:

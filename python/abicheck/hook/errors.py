@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from .standard import standard_library
 from .variables import MODES, requested_mode
 
 TYPE_CHECKING = False
@@ -95,7 +96,8 @@ class contained:  # noqa: N801 - used like contextlib.suppress
 
 def _came_from_a_signal_handler(traceback: TracebackType | None) -> bool:
     """A job's time-out or pre-emption handler raises in whatever code happens to be running."""
-    import signal
+    with standard_library():
+        import signal
 
     codes = []
     for number in signal.valid_signals():

@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 
 from .errors import contained, mark_as_reported, mode, say_once
+from .standard import standard_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ def patch_imports() -> None:
 
 def patch_ctypes(module: Any) -> None:
     """torch.ops.load_library, and many packages' own loaders, open their libraries with this."""
-    import functools
+    with standard_library():
+        import functools
 
     original = module.CDLL.__init__
 
@@ -71,8 +73,9 @@ def _report(name: Any, error: Exception) -> None:
 
 
 def _explain(path: str) -> bool:
-    from .child import ask
-    from .sound import file_identity, is_first_in_job, is_known_sound, remember_as_sound
+    with standard_library():
+        from .child import ask
+        from .sound import file_identity, is_first_in_job, is_known_sound, remember_as_sound
 
     identity = file_identity(path)
     if identity is None or is_known_sound(path, as_installed=True):

@@ -9,9 +9,11 @@ from __future__ import annotations
 import sys
 
 from .errors import has_reported_a_load, is_in_the_log, mode, say_once
+from .standard import standard_library
+from .variables import is_explained_by_the_watcher
 
 _MOST_CHARACTERS = 1 << 20
-FATAL_SIGNALS = ("SIGBUS", "SIGILL", "SIGSEGV")  # Those that a broken library can bring.
+FATAL_SIGNALS = ("SIGABRT", "SIGBUS", "SIGILL", "SIGSEGV")  # Those that a broken library can bring.
 
 
 def explain() -> None:
@@ -19,18 +21,20 @@ def explain() -> None:
         error = _fatal_error()
         if error is None or mode() == "off" or _is_diagnosed(error):
             return
-        import traceback
+        with standard_library():
+            import traceback
 
-        from .child import ask
+            from .child import ask
 
-        log = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+            log = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         log = log[-_MOST_CHARACTERS:]
         diagnosis = ask("explain", log=log, after_a_report=has_reported_a_load())["diagnosis"]
         if diagnosis:
             sys.stderr.write(f"\nabicheck: about the error above\n{diagnosis}\n")
             sys.stderr.flush()
         # A launcher such as torchrun ends with an error that names the signal of its dead rank.
-        if name := next((n for n in FATAL_SIGNALS if f"({n}) received" in log), None):
+        name = next((n for n in FATAL_SIGNALS if f"({n}) received" in log), None)
+        if name and not is_explained_by_the_watcher(name):
             say_once("death", ask("death", signal=name, who="a process")["diagnosis"])
     except (Exception, KeyboardInterrupt):  # noqa: BLE001 - the job's error is the last word
         return

@@ -11,11 +11,14 @@ import os
 import sys
 
 SITE_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
+# This spelling takes the place of an empty PYTHONPATH that a script will join to other folders.
+# Python would read that empty entry as the current folder, so site/sitecustomize.py does too.
+SITE_FOR_EMPTY_ENTRY = os.path.join(SITE_FOLDER, os.curdir)
 CHECKER = "PYTHON_ABICHECK_CHECKER"  # the interpreter and the sys.path that hold all of abicheck
 FORWARDED_MODE = "PYTHON_ABICHECK_MODE"  # stands in for ABICHECK on the other machines
 JOB = "PYTHON_ABICHECK_JOB"  # the same in every process of one job, and in no other
-WITNESS = "ABICHECK_HOOKED"  # names a file that the first hooked Python removes
-WITNESS_PREFIX = "abicheck-unhooked-"
+WITNESS = "ABICHECK_HOOKED"  # names a file or FIFO to which each hooked Python writes a line
+WITNESS_PREFIX = "abicheck-job-"
 MODES = ("off", "check", "repair")
 
 
@@ -33,7 +36,7 @@ def for_jobs(pythonpath: str | None, *, is_in_a_job: bool = False) -> dict[str, 
     """Only the hook goes on a job's path. It is told where to find the rest of abicheck."""
     if requested_mode() == "off":
         return forwarded_mode()
-    path = os.pathsep.join(filter(None, [SITE_FOLDER, pythonpath]))
+    path = os.pathsep.join(filter(None, [SITE_FOLDER, without_the_hook(pythonpath or "")]))
     command = os.fsencode("\0".join(checker() if is_in_a_job else _own_checker())).hex()
     job = os.environ.get(JOB) if is_in_a_job else None
     return {
@@ -55,14 +58,29 @@ def _own_checker() -> list[str]:
 
 
 def passes_the_hook_on(pythonpath: str) -> bool:
-    return SITE_FOLDER in pythonpath.split(os.pathsep)
+    return not {SITE_FOLDER, SITE_FOR_EMPTY_ENTRY}.isdisjoint(pythonpath.split(os.pathsep))
 
 
-def remove_witness() -> None:
-    """Show `abicheck run` that the hook reached a Python."""
-    path = os.environ.pop(WITNESS, "")
-    if os.path.basename(path).startswith(WITNESS_PREFIX):
-        try:  # noqa: SIM105 - contextlib would add 3 ms to the start of every Python
-            os.unlink(path)
-        except OSError:  # Another process was first, or this is another machine.
-            pass
+def without_the_hook(pythonpath: str) -> str:
+    """Return the value that PYTHONPATH would have without an outer `abicheck run`."""
+    entries = [entry for entry in pythonpath.split(os.pathsep) if entry != SITE_FOLDER]
+    return os.pathsep.join("" if entry == SITE_FOR_EMPTY_ENTRY else entry for entry in entries)
+
+
+def announce() -> None:
+    """Tell `abicheck run` that the hook has reached this Python. This never waits."""
+    path = os.environ.get(WITNESS, "")
+    if not os.path.basename(path).startswith(WITNESS_PREFIX):
+        return
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0))
+        try:
+            os.write(descriptor, os.fsencode(f"{os.getpid()} {sys.executable}\n"))
+        finally:
+            os.close(descriptor)
+    except OSError:  # Nothing watches any longer, or this is another machine.
+        pass
+
+
+def is_explained_by_the_watcher(signal_name: str) -> bool:
+    return WITNESS in os.environ and os.path.exists(f"{os.environ[WITNESS]}.{signal_name}")
