@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,19 @@ from support import Venv  # noqa: E402 - the registration must come first
 
 _PREFIXES = ("XDG_", "LD_", "TORCH_", "CONDA_", "TRITON_", "TVM_FFI_", "FLASHINFER_", "VLLM_")
 _NAMES = {"VIRTUAL_ENV", "PYTHONUSERBASE", "GLIBC_TUNABLES", "ABICHECK", "CUDA_HOME", "FORCE_COLOR"}
+
+
+def pytest_configure():
+    """Give every process that a test starts the default signals, however pytest was started.
+
+    nohup and `&` ignore some, and children inherit that. A handler is not inherited across exec,
+    and one that does nothing leaves pytest itself as deaf as it was meant to be.
+    """
+    if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+            if signal.getsignal(number) == signal.SIG_IGN:
+                signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
