@@ -68,6 +68,13 @@ class Imports:
                 self._read(next_module)
         return "tried"
 
+    def may_run(self, source: str) -> bool:
+        """Return whether importing the package may import this one of its sources."""
+        module = _module_of(source)
+        while module not in self._possible and (self._unread_certain or self._unread_possible):
+            self._read((self._unread_certain or self._unread_possible).popleft())
+        return module in self._possible
+
     def always_loads(self, path: str) -> bool:
         """Following the imports proves a "no" only at their end, so a search may come first."""
         if self._follow_to(path, most_files=len(self._sources) // _SEARCHES_PER_PARSE):
@@ -98,7 +105,7 @@ class Imports:
         while self._unread_certain:
             self._read(self._unread_certain.popleft())
         files = filter(None, map(self._source_of, self._certain))
-        pending = [parse(self._package.files.text(file)) for file in files]
+        pending = [parse(source_hints.text_of(self._package, file)) for file in files]
         functions = {n.name: n for body in pending for n in body if isinstance(n, ast.FunctionDef)}
         while pending:
             statements = (s for s, is_certain in statements_at_import(pending.pop()) if is_certain)

@@ -15,7 +15,7 @@ from abicheck.binary.model import Binary
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.packages import SUPPLIED_GLOBALLY
 from abicheck.knowledge.symbols import is_dll, is_torch_library, name_key
-from abicheck.packages import source_hints
+from abicheck.packages import source_hints, variants
 from abicheck.packages.installed import Installed, Package
 from abicheck.packages.modules import is_extension_module
 from abicheck.platforms.loader import MissingLibrary, MissingSymbol, Problem, Process, Resolution
@@ -163,7 +163,10 @@ class PackageLoader:
             if siblings and is_dll(name) and source_hints.adds_dll_folders(package):
                 found.append(siblings[0])  # as delvewheel's package.libs
                 continue
-            for path in siblings or self._installed.named(name):
+            copies = siblings or self._installed.named(name)
+            if len(copies) > 1:
+                copies = variants.likeliest_first(copies, resolution.path, self._process.runtime)
+            for path in copies:
                 if self._loads_first(package, path):
                     found.append(path)
                     break

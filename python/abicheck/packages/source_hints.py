@@ -20,6 +20,7 @@ _LOADING_CALLS = (
     "load_nvidia_dynamic_lib",
     "spec_from_file_location",
 )
+_LARGEST_SOURCE = 256 << 20  # Generated bindings, such as SWIG's, run to many megabytes.
 _TOP_LEVEL_IMPORT = r"(?m)^\ufeff?(?:from|import) (?:\([\w\s,]*\)|\\\r?\n|.)*"
 
 
@@ -33,7 +34,7 @@ def text_of(package: Package, source: str) -> str:
     """Return the text of one of the package's sources, which several questions share."""
     texts = _texts(package)
     if (text := texts.get(source)) is None:
-        text = texts[source] = package.files.text(source)
+        text = texts[source] = package.files.text(source, _LARGEST_SOURCE)
     return text
 
 
@@ -56,6 +57,12 @@ def loads_by_path(package: Package) -> bool:
     return mentions(package, *_LOADING_CALLS)
 
 
+@scan_cache(8)
+def loading_sources(package: Package) -> list[str]:
+    """Return the sources that load a library by its path."""
+    return list(sources_with(package, *_LOADING_CALLS))
+
+
 def adds_dll_folders(package: Package) -> bool:
     return mentions(package, "add_dll_directory", "AddDllDirectory")
 
@@ -71,10 +78,13 @@ def loads_globally(package: Package) -> bool:
 @scan_cache(256)
 def is_opened_by_native_code(package: Package, path: str) -> bool:
     """Whether one of the package's modules holds this library's name in its data, for dlopen."""
-    name = os.path.basename(path).encode()
-    return any(
-        package.files.strings_in(other, (name,)) for other in _modules_of(package) if other != path
-    )
+    return is_named_by_native_code(package, path, os.path.basename(path))
+
+
+def is_named_by_native_code(package: Package, path: str, name: str) -> bool:
+    """Return whether a module of the package, other than `path`, holds this name in its data."""
+    others = (other for other in _modules_of(package) if other != path)
+    return any(package.files.strings_in(other, (os.fsencode(name),)) for other in others)
 
 
 def _modules_of(package: Package) -> list[str]:
@@ -89,6 +99,11 @@ def names_library(package: Package, path: str) -> bool:
     if is_dll(path):  # the stem is in lower case, and the source may not be
         spellings += (os.path.basename(path)[: len(stem)],)
     return loads_by_path(package) and mentions(package, *spellings)
+
+
+def as_strings(name: str) -> list[str]:
+    """Return the ways in which a file's or a folder's name can stand in a path in the source."""
+    return [f"{before}{name}{after}" for before in "\"'/" for after in "\"'/"]
 
 
 def imports_unguarded(package: Package, module: str) -> bool:

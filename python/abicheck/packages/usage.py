@@ -14,12 +14,12 @@ from abicheck.knowledge.symbols import (
     name_key,
     origin_of,
 )
-from abicheck.packages import modules, numpy_builds, source_hints, variants
+from abicheck.packages import cargo, modules, numpy_builds, picking, source_hints, variants
 from abicheck.packages.imports import When, imports_of
 from abicheck.packages.in_context import PackageLoader
 from abicheck.packages.installed import Package
 from abicheck.platforms import platform_of
-from abicheck.platforms.loader import MissingLibrary, MissingSymbol, Process, Rejected
+from abicheck.platforms.loader import MissingLibrary, MissingSymbol, Problem, Process, Rejected
 from abicheck.system.text import listed, numbers
 
 if TYPE_CHECKING:
@@ -34,6 +34,15 @@ _NEVER_LOADED = {
 
 class Part(str):
     """The reason why a binary is unused, for a part that a user may want. It earns a warning."""
+
+
+def _shows_another_target(problem: Problem) -> bool:
+    """Return whether it shows a sound file that was built for another machine or torch."""
+    if isinstance(problem, MissingSymbol):
+        return origin_of(problem.symbol.name) == "torch"
+    if isinstance(problem, Rejected):
+        return problem.reason in ("other-machine", "other-system")
+    return True
 
 
 class PackageUsage:
@@ -82,9 +91,13 @@ class PackageUsage:
             return None
         if self._is_gpu_back_end(path):
             return None
+        if path in self._marked_families and self._is_for_another_torch(path):
+            return self._for_another_torch(path, self._marked_families[path])
         rules = [self._not_for_loading, self._other_variant, self._other_library_version]
         if self._package.is_python:
             rules += [
+                self._other_copy,
+                self._only_carried,
                 self._only_preloaded,
                 self._optional_feature,
                 self._plug_in,
@@ -128,23 +141,87 @@ class PackageUsage:
         family = self._marked_families.get(path)
         if family is None:
             return None
-        marks = variants.marks_in(os.path.relpath(path, self._package.folder))
-        for mark in marks:
-            if mark.startswith(("torch", "pt")) and self._suits(mark) is False:
-                return self._for_another_torch(path, mark, family)
         if self._is_always_imported(path):
             return None
         # `import` does not fall back on a later build of the same module.
         others = [other for other in family if other != path and not self._hidden_build(other)]
+        others = [other for other in others if not self._is_for_another_torch(other)]
         return self._why_another_variant_counts(path, others)
 
-    def _for_another_torch(self, path: str, mark: str, family: list[str]) -> str | None:
-        """Where a module has no variant for this torch, the last one stands for them all."""
-        has_one = any(map(self._is_picked, family)) or any(map(self._works, family))
-        if has_one or path != max(family) or not self._is_module(path):
-            return f"it is the variant for another torch ({mark})"
-        lacking = Part("this part of its package has no variant for this torch")
-        return None if self._always_loads(path) else lacking
+    def _is_for_another_torch(self, path: str) -> bool:
+        mark = variants.torch_mark(self._marks(path))
+        return mark is not None and self._suits(mark) is False
+
+    def _for_another_torch(self, path: str, family: list[str]) -> str | None:
+        """Where there is no variant for this torch, the newest that fails stands for them all."""
+        mark = variants.torch_mark(self._marks(path)) or ""
+        reason = f"it is the variant for another torch ({mark})"
+        if not all(map(self._is_for_another_torch, family)):
+            return reason
+
+        def rank(other: str) -> tuple[object, ...]:
+            marks = self._marks(other)
+            misfits = sum(self._suits(each) is False for each in marks)
+            release = variants.release_in(variants.torch_mark(marks) or "")
+            return not self._works(other), -misfits, release, other
+
+        package = self._package
+        if path != max(family, key=rank):
+            return reason
+        if self._always_loads(path) and not any(map(self._works, family)):
+            return None
+        takes_any = not picking.spells_out_the_release(package, path, mark)
+        if takes_any and any(map(self._works, family)):
+            return reason
+        if picking.loads_only_for_some_torches(package):
+            return reason
+        has_more = any(self._is_working_entry(p) for p in package.binaries if p not in family)
+        is_optional = (has_more or self._is_module(path)) and not self._always_loads(path)
+        if is_optional and not picking.import_needs_a_library(package):
+            return Part("this part of its package has no variant for this torch")
+        return None
+
+    def _other_copy(self, path: str) -> str | None:
+        """One library in several folders, whose names say nothing that abicheck knows."""
+        if self._is_module(path) and self._is_imported(path):
+            return None
+        copies = (p for p in self._package.named(os.path.basename(path)) if p != path)
+        usable = (p for p in copies if self._works(p) and not self._is_for_another_torch(p))
+        working = next((p for p in usable if self._are_alternatives(path, p)), None)
+        if working is None:
+            return None
+        reason = (
+            f"its package also has {os.path.relpath(working, self._package.folder)}, which loads"
+        )
+        problems = self._loading.best(path, self._package).resolution.problems
+        if any(map(_shows_another_target, problems)):
+            return reason
+        return Part(reason) if all(isinstance(p, MissingSymbol) for p in problems) else None
+
+    def _are_alternatives(self, path: str, other: str) -> bool:
+        """Return whether the same code stands before both, and does not name only the first."""
+        root = os.path.commonpath([path, other])
+        ours, theirs = (os.path.relpath(p, root).split(os.sep)[:-1] for p in (path, other))
+        package, own = self._package, [name for name in ours if name not in theirs]
+        if not own or (ours and package.files.is_file(os.path.join(root, ours[0], "__init__.py"))):
+            return False
+
+        def is_named(folders: list[str]) -> bool:
+            return any(source_hints.mentions(package, *source_hints.as_strings(f)) for f in folders)
+
+        others = [name for name in theirs if name not in ours]
+        return not is_named(own) or not others or is_named(others)
+
+    def _only_carried(self, path: str) -> str | None:
+        is_off_the_path = os.path.dirname(path) not in self._runtime.python.path
+        if not (is_off_the_path and self._is_module(path)):
+            return None
+        if not cargo.is_out_of_reach(self._package, path):
+            return None
+        if not self._has_working_entry and source_hints.loads_by_path(self._package):
+            return None  # the package has nothing else that its loading code could mean
+        reason = "its folder is no Python package, and nothing in its package imports from there"
+        return reason if cargo.is_plainly_data(self._package, path) else Part(reason)
 
     def _is_always_imported(self, path: str) -> bool:
         """Tell whether the package imports this module on every machine.
@@ -272,13 +349,17 @@ class PackageUsage:
         """Whether it is the one of its family whose name matches this runtime."""
         if path not in self._marked_families:
             return False
-        marks = variants.marks_in(os.path.relpath(path, self._package.folder))
+        marks = self._marks(path)
         owner = self._package.distribution
         if owner and owner.name in packages.PREFER_CUDA_VARIANT and "cuda" in marks:
             return True
         answers = {self._suits(mark) for mark in marks}
         importable = modules.is_importable(path, self._runtime.python)
         return importable and True in answers and False not in answers and "nocublaslt" not in marks
+
+    def _marks(self, path: str) -> list[str]:
+        marks = variants.marks_in(os.path.relpath(path, self._package.folder))
+        return [*marks, self._implied_marks[path]] if path in self._implied_marks else marks
 
     def _suits(self, mark: str) -> bool | None:
         return variants.suits(mark, self._runtime, self._has_driver)
@@ -324,15 +405,17 @@ class PackageUsage:
         has_numpy_2 = numpy is not None and numbers(numpy.version) >= (2,)
         return not (has_numpy_2 and numpy_builds.needs_numpy_1(binary, self._package.files))
 
-    @cached_property
-    def _has_working_entry(self) -> bool:
-        """Whether something works that is more than another binary's dependency."""
-        return any(
+    def _is_working_entry(self, path: str) -> bool:
+        """Return whether it works, and is more than another binary's dependency."""
+        return (
             self._works(path)
             and not is_bundled_name(os.path.basename(path))
             and (self._is_module(path) or not self._loading.users_of(path, self._package))
-            for path in self._package.binaries
         )
+
+    @cached_property
+    def _has_working_entry(self) -> bool:
+        return any(map(self._is_working_entry, self._package.binaries))
 
     @cached_property
     def _has_working_module(self) -> bool:
@@ -346,7 +429,22 @@ class PackageUsage:
 
     @cached_property
     def _marked_families(self) -> dict[str, list[str]]:
-        return variants.families(self._package.binaries, self._package.folder, by_number=False)
+        marked = variants.families(self._package.binaries, self._package.folder, by_number=False)
+        return marked | {path: self._numbered_families[path] for path in self._implied_marks}
+
+    @cached_property
+    def _implied_marks(self) -> dict[str, str]:
+        """Return the marks of files that name their torch by its number alone, as in `2.13/`."""
+        package, marks = self._package, dict[str, str]()
+        for first, family in self._numbered_families.items():
+            if first != family[0] or variants.torch_mark(
+                variants.marks_in(os.path.relpath(first, package.folder))
+            ):
+                continue
+            found = variants.implied_torch_marks(family, package.folder)
+            if found and any(modules.links_torch(self._loading.alone(p).binary) for p in family):
+                marks |= found
+        return marks if marks and picking.asks_for_torchs_version(package) else {}
 
     @cached_property
     def _numbered_families(self) -> dict[str, list[str]]:

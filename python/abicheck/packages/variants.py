@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -15,12 +15,16 @@ from abicheck.system.text import numbers
 if TYPE_CHECKING:
     from abicheck.machine.runtime import Runtime
 
+_TORCH_WORDS = ("libtorch", "pytorch", "torch", "pt")
+_MORE_NUMBERS = r"(?:[._]\d+(?![\da-z])){0,2}"
 _MARKS = (
-    r"(?:cuda|cu|rocm|hip|xpu|torch|pt|py|cp|cpython|sm)[-_]?\d+[a-z]?"
-    r"|cuda|rocm|hip|xpu|hpu|npu|gpu|cpu|nocublaslt|musl|gnu|linux"
+    rf"(?:cuda|cu|rocm|hip|xpu|{'|'.join(_TORCH_WORDS)}|py|cp|cpython|sm)[-_]?\d+{_MORE_NUMBERS}[a-z]?"
+    r"|cuda|rocm|hip|xpu|hpu|npu|gpu|cpu|nocublaslt|musl|gnu|linux|cxx11|cxx98"
     r"|x86_64|x86|x64|amd64|i[36]86|aarch64|arm64|armv\d\w*|ppc64le|s390x|avx\d*|sse\d*"
 )
 _MARK = rf"(?:^|(?<=[-_./]))({_MARKS})(?=[-_./]|$)"
+_NUMBER = r"\d+(?:[-._]\d+)*"
+_TORCH_RELEASE = r"(?:1[-._]?(?:[4-9]|1[0-3])|2[-._]?[1-3]?\d)(?:[-._]\d)?"
 
 
 def marks_in(relative_path: str) -> list[str]:
@@ -45,14 +49,35 @@ def _relative_prefix(folder: str, root: str) -> str:
     return f"{os.path.relpath(folder, root).replace(os.sep, '/')}/".removeprefix("./")
 
 
+def torch_mark(marks: Iterable[str]) -> str | None:
+    return next((mark for mark in marks if mark.startswith(_TORCH_WORDS)), None)
+
+
+def implied_torch_marks(family: Sequence[str], root: str) -> dict[str, str]:
+    """Return a mark for each file, if the numbers that tell them apart read as torch's releases."""
+    names = (os.path.relpath(path, root).partition(".so.")[0] for path in family)
+    for column in zip(*(re.findall(_NUMBER, name) for name in names), strict=False):
+        if len(set(column)) > 1 and all(re.fullmatch(_TORCH_RELEASE, text) for text in column):
+            return {path: f"torch{text}" for path, text in zip(family, column, strict=True)}
+    return {}
+
+
+def release_in(mark: str) -> tuple[int, ...]:
+    """Return the release in a mark of torch's: (2, 13) for "torch213" and "torch-2.13.1"."""
+    first, *rest = re.findall(r"\d+", mark)
+    parts = [first[0], first[1:]] if first[1:] else [first, *rest[:1]]
+    return tuple(map(int, parts))
+
+
 def suits(mark: str, runtime: Runtime, has_driver: bool) -> bool | None:
     """Whether this runtime is the one that a mark stands for. None: it does not say."""
     torch = runtime.torch
-    kind, digits = re.sub(r"[-_]?\d.*", "", mark), re.sub(r"\D", "", mark)
+    kind, digits = re.sub(r"[-_]?\d.*", "", mark), "".join(re.findall(r"\d+", mark)[:2])
     if torch is None:
         return None
-    if kind in ("torch", "pt"):
-        return digits == "".join(map(str, numbers(torch.version)[:2]))
+    if kind in _TORCH_WORDS:
+        release, ours = release_in(mark), numbers(torch.version)
+        return release == ours[: len(release)] or digits == "".join(map(str, ours[:3]))
     if kind in ("cuda", "cu", "gpu"):
         cuda = numbers(torch.cuda or "")
         if not cuda or not has_driver:
@@ -65,3 +90,16 @@ def suits(mark: str, runtime: Runtime, has_driver: bool) -> bool | None:
     if kind == "cpu":
         return None if torch.hip or (torch.cuda and has_driver) else True
     return None
+
+
+def likeliest_first(copies: Sequence[str], user: str, runtime: Runtime) -> list[str]:
+    """Order the copies of one library: those for this torch first, then those nearest to `user`."""
+    root = os.path.commonpath(copies) if copies else ""
+    implied = implied_torch_marks(copies, root)
+
+    def distance(path: str) -> tuple[bool, int]:
+        mark = torch_mark(marks_in(os.path.relpath(path, root))) or implied.get(path)
+        is_for_another = mark is not None and suits(mark, runtime, has_driver=False) is False
+        return is_for_another, -len(os.path.commonprefix([path, user]))  # noqa: RUF071 - a length
+
+    return sorted(copies, key=distance)

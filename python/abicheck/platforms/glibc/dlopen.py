@@ -28,8 +28,7 @@ from abicheck.system.errors import AbicheckError
 
 class GlibcProcess(Process):
     def __init__(self, runtime: Runtime, files: FileSystem) -> None:
-        super().__init__()
-        self._runtime = runtime
+        super().__init__(runtime)
         self._files = files
         image = files.read(runtime.python.image)
         if isinstance(image, BadBinary):
@@ -64,11 +63,11 @@ class GlibcProcess(Process):
         if loader := program.binary.interpreter:
             # The kernel maps it, so it answers to its soname before any search is made.
             name = os.path.basename(loader)
-            mapped = (path for path in self._runtime.loaded if os.path.basename(path) == name)
+            mapped = (path for path in self.runtime.loaded if os.path.basename(path) == name)
             self._admit(next(mapped, loader), "the program's interpreter", program)
-        preload = self._runtime.environment.get("LD_PRELOAD", "").replace(":", " ").split()
+        preload = self.runtime.environment.get("LD_PRELOAD", "").replace(":", " ").split()
         roots = [program]
-        for name in (*preload, *self._runtime.search.preload):
+        for name in (*preload, *self.runtime.search.preload):
             found = self._by_name.get(name) or self._find(name, program, route="LD_PRELOAD")
             if isinstance(found, Loaded):
                 roots.append(found)

@@ -36,10 +36,9 @@ Found = Loaded | MissingLibrary | Rejected | None
 
 class WindowsProcess(Process):
     def __init__(self, runtime: Runtime, files: FileSystem) -> None:
-        super().__init__()
+        super().__init__(runtime)
         self.folders = search.Folders(files)
         self.added = search.added_at_start(runtime, files)
-        self._runtime = runtime
         self._files = files
         self._application = search.application_folder(runtime)
         self._system = search.system_folder(runtime, files)
@@ -76,7 +75,7 @@ class WindowsProcess(Process):
     def _old_order(self, first_on_path: Sequence[Folder] = ()) -> list[Folder]:
         """Return where plain `LoadLibrary` looks, less the current folder, which is not known."""
         above = [Folder(os.path.dirname(f.path), "the Windows folder") for f in self._system]
-        on_path = search.on_path(self._runtime)
+        on_path = search.on_path(self.runtime)
         return [*self._application, *self._system, *above, *first_on_path, *on_path]
 
     def _link(self, order: Sequence[Folder], user: Loaded) -> Links:
@@ -140,9 +139,9 @@ class WindowsProcess(Process):
         found = self._search(name, user, order)
         if not isinstance(found, list):
             return found
-        torch = self._runtime.torch
+        torch = self.runtime.torch
         is_torchs = torch is not None and is_within(user.path, torch.root)
-        if self._runtime.from_tags and is_torchs and windows.requirement_for(name):
+        if self.runtime.from_tags and is_torchs and windows.requirement_for(name):
             return None  # pip would have installed it with torch
         return MissingLibrary(user, name, tuple(found))
 
@@ -166,7 +165,7 @@ class WindowsProcess(Process):
                 passed_over = passed_over or found
             else:
                 return found  # a damaged file ends the search, though a good copy may follow
-        if self._runtime.from_tags and rules.is_on_a_usual_machine(name):
+        if self.runtime.from_tags and rules.is_on_a_usual_machine(name):
             return None
         return passed_over or tried
 
@@ -182,7 +181,7 @@ class WindowsProcess(Process):
             return Rejected(user, path, binary.defect, binary.detail)
         if binary.format != "pe":
             return Rejected(user, path, "other-system", "is a Linux binary (ELF), not a DLL")
-        machine = self._runtime.platform.machine
+        machine = self.runtime.platform.machine
         if binary.machine != machine:
             detail = f"is built for {binary.machine}, not {machine}"
             return Rejected(user, path, "other-machine", detail)
