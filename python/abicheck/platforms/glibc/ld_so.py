@@ -17,21 +17,21 @@ _CACHE_ENTRY = struct.Struct("=iIIIQ")  # flags, name, path, unused, hardware ca
 _USUAL_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
-def read_search(loader: str | None, libc: str | None, environment: Mapping[str, str]) -> Search:
+def read_search(loader: str | None, subject: str, environment: Mapping[str, str]) -> Search:
     """Have the loader look for a library that does not exist, and note where it looks.
 
     Subfolders, defaults and tokens differ by distribution, release and CPU, so they are asked
-    for rather than tabulated. `--list` runs no code of the library that it is given.
+    for rather than tabulated. `--list` runs no code of `subject`, the file that it is given.
     """
     trace = ""
-    if loader and libc:
+    if loader:
         settings = {
             "GLIBC_TUNABLES": environment.get("GLIBC_TUNABLES", ""),
             "LD_DEBUG": "libs",
             "LD_PRELOAD": "abicheck-nothing.so",
             "LD_LIBRARY_PATH": f"{_NOWHERE}:{_NOWHERE}-LIB/$LIB:{_NOWHERE}-PLATFORM/$PLATFORM",
         }
-        trace = process.run([loader, "--list", libc], timeout=5, env=settings).stderr
+        trace = process.run([loader, "--list", subject], timeout=5, env=settings).stderr
     ours = _traced(trace, "search path=", "(LD_LIBRARY_PATH)")
     subfolders = [p[len(_NOWHERE) + 1 :] for p in ours if f"{p}/".startswith(f"{_NOWHERE}/")]
     step = len(subfolders) or 1

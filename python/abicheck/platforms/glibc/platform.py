@@ -43,13 +43,19 @@ class Glibc(Platform):
         return None
 
     def read_search(self, facts: Mapping[str, Any]) -> Search:
+        if not facts["glibc"]:
+            return Search()
+
         def mapped(*starts: str) -> str | None:
             return next(
                 (p for p in facts["loaded"] if os.path.basename(p).startswith(starts)), None
             )
 
-        loader, libc = mapped("ld-linux", "ld-2.", "ld64."), mapped("libc.so", "libc-2.")
-        return ld_so.read_search(loader, libc, facts["environment"]) if facts["glibc"] else Search()
+        loader, subject = mapped("ld-linux", "ld-2.", "ld64."), mapped("libc.so", "libc-2.")
+        if not (loader and subject):  # Without /proc, only the interpreter's file names its loader.
+            subject = facts["image"]
+            loader = getattr(FileSystem().read(subject), "interpreter", None)
+        return ld_so.read_search(loader, subject, facts["environment"])
 
     def start(self, runtime: Runtime, files: FileSystem) -> Process:
         return startup.start(runtime, files)
