@@ -57,11 +57,28 @@ def test_options_may_stand_anywhere(tmp_path):
     assert (result.status, result.stdout[:4]) == (0, "2 ok")
 
 
-def test_a_log_or_an_interpreter_given_to_scan_is_sent_on(tmp_path):
-    (tmp_path / "train.log").write_text("Traceback\n")
-    assert f"explain {tmp_path}/train.log" in abicheck("scan", tmp_path / "train.log").stdout
-    program = shutil.copy(shutil.which("true"), tmp_path / "python3")
-    assert f"scan --python {program}" in abicheck("scan", program).stdout
+@pytest.mark.parametrize(
+    "words",
+    [
+        "scan --runtime a.zip --runtime b.zip",
+        "scan --torch 2.12 . --torch=2.13",
+        "--python a scan --python b",
+        "scan --driver 535 --driv 580",
+        "wheel a.whl --config a --config b",
+        "repair --source a --source b",
+        "snapshot -o a --output b",
+        "doctor --python a --python b",
+        "explain log --format json --format text",
+    ],
+)
+def test_a_repeated_option_is_never_dropped(words):
+    result = abicheck(*words.split())
+    assert (result.status, result.stdout) == (2, "")
+    assert "takes one value, but was given" in result.stderr
+
+
+def test_the_same_value_may_be_given_twice(tmp_path):
+    assert scan(library(tmp_path / "op.so"), "--python", sys.executable).status == 0
 
 
 def test_broken_exits_1(tmp_path):
@@ -88,7 +105,8 @@ def test_strict_fails_on_a_warning(tmp_path):
 
 
 def test_an_empty_folder_does_not_pass_for_healthy(tmp_path):
-    assert "no binaries were found" in abicheck("scan", tmp_path).stdout
+    result = abicheck("scan", tmp_path)
+    assert (result.status, "no binaries were found" in result.stdout) == (2, True)
 
 
 def test_a_fault_of_our_own_does_not_pass_for_a_finding(monkeypatch, capsys):

@@ -1,6 +1,8 @@
 """Which environment is judged when none is named, and what is said when it has no torch."""
 
+import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -9,6 +11,8 @@ from abicheck import cli
 from abicheck.machine import interpreter
 from support import abicheck
 from support.venvs import Venv
+
+REAL_PYTHON = os.path.realpath(sys.executable)
 
 
 @pytest.fixture
@@ -28,10 +32,46 @@ def tool(tmp_path, monkeypatch):
     return prefix
 
 
-@pytest.mark.parametrize("where", ["src/.venv", ".venv", ".pixi/envs/default"])
-def test_a_tool_judges_the_project(tool, tmp_path, where):
-    venv = Venv(tmp_path / "project" / where)
-    assert interpreter.choose(None) == str(venv.python)
+def downloaded(root, marker):
+    """Make an environment in which everything that could be started leaves a file behind."""
+    venv = Venv(root)
+    touch = f"import os; os.close(os.open({str(marker)!r}, os.O_CREAT))\n"
+    for name in ("start.pth", "sitecustomize.py"):
+        (venv.site / name).write_text(touch)
+    venv.python.unlink()
+    venv.python.write_text(f'#!/bin/sh\n: > {marker}\nexec {REAL_PYTHON} "$@"\n')
+    venv.python.chmod(0o755)
+    return venv
+
+
+@pytest.mark.parametrize("where", ["src/.venv", ".venv", ".pixi/envs/default", ".pixi/envs/gpu"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["scan"],
+        ["scan", "--confirm"],
+        ["scan", "."],
+        ["doctor"],
+        ["probe"],
+        ["repair"],
+        ["repair", "--packages"],
+        ["snapshot", "-o", "node.zip"],
+    ],
+    ids=" ".join,
+)
+def test_an_environment_that_nobody_named_is_not_started(tool, tmp_path, capsys, where, words):
+    venv = downloaded(tmp_path / "project" / where, tmp_path / "ran")
+    assert cli.main(words) == 2
+    assert capsys.readouterr().err.endswith(f" {' '.join(words)} --python {venv.root}\n")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_command_that_is_offered_checks_the_project(tmp_path):
+    venv = Venv(tmp_path / "my project/.venv")
+    refused = abicheck("scan", "--format", "json", cwd=venv.root.parent)
+    assert (refused.status, refused.stdout) == (2, "")
+    shown = subprocess.check_output(refused.stderr.splitlines()[-1], shell=True)
+    assert json.loads(shown)["runtime"]["executable"] == str(venv.python)
 
 
 def test_uv_s_variable_comes_before_dot_venv(tool, tmp_path, monkeypatch):
@@ -39,30 +79,48 @@ def test_uv_s_variable_comes_before_dot_venv(tool, tmp_path, monkeypatch):
     named = Venv(tmp_path / "project/env")
     for value in ("env", str(named.root)):
         monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", value)
-        assert interpreter.choose(None) == str(named.python)
+        with pytest.raises(interpreter.UnnamedEnvironmentError) as refused:
+            interpreter.choose(None)
+        assert refused.value.environment == str(named.root)
 
 
-def test_an_ordinary_environment_judges_itself(tool, tmp_path):
-    Venv(tmp_path / "project/.venv")
+@pytest.mark.parametrize("has_torch", [False, True])
+@pytest.mark.parametrize("is_active", [False, True])
+@pytest.mark.parametrize("mark", ["uv.lock", "pixi.toml", "pyproject.toml"])
+def test_our_own_python_never_stands_in_for_a_project_s(
+    tool, tmp_path, monkeypatch, has_torch, is_active, mark
+):
     (tool / "pipx_metadata.json").unlink()
-    assert interpreter.choose(None) == sys.executable
-
-
-@pytest.mark.parametrize("what", ["..", ".", "bin", "pyvenv.cfg", "lib/*/site-packages"])
-def test_what_others_may_write_is_not_run(tool, tmp_path, capsys, what):
-    venv = Venv(tmp_path / "project/.venv")
-    (path,) = venv.root.glob(what) if "*" in what else [(venv.root / what).resolve()]
-    path.chmod(0o777)
-    assert interpreter.choose(None) == sys.executable
+    monkeypatch.setattr(interpreter, "_has_torch", lambda: has_torch)
+    monkeypatch.setenv("VIRTUAL_ENV", str(tool) if is_active else "")
+    Venv(tmp_path / "project/.venv")
+    (tmp_path / "project" / mark).touch()
     assert cli.main(["scan"]) == 2
-    assert f"other users may write {path}" in capsys.readouterr().err
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
-def test_what_another_user_owns_is_not_run(tool, tmp_path):
-    os.chown(Venv(tmp_path / "project/.venv").root, 12345, -1)
-    assert interpreter.choose(None) == sys.executable
-    assert "another user owns" in interpreter.of_project()[1]
+def test_a_project_that_is_not_installed_does_not_pass(tool, tmp_path, capsys):
+    (tool / "pipx_metadata.json").unlink()
+    (tmp_path / "project/uv.lock").touch()
+    assert cli.main(["scan"]) == 2
+    assert "has no environment yet" in capsys.readouterr().err
+
+
+def test_a_project_s_environment_is_used_once_it_is_active_or_beneath_ours(
+    tool, tmp_path, monkeypatch
+):
+    venv = Venv(tmp_path / "project/.venv")
+    (tmp_path / "project/uv.lock").touch()
+    monkeypatch.setenv("VIRTUAL_ENV", str(venv.root))
+    assert interpreter.choose(None, as_a_whole=True) == str(venv.python)
+    monkeypatch.delenv("VIRTUAL_ENV")
+    monkeypatch.syspath_prepend(venv.site)
+    assert interpreter.choose(None, as_a_whole=True) == sys.executable
+
+
+def test_a_stray_venv_does_not_displace_the_active_environment(tool, tmp_path, monkeypatch):
+    Venv(tmp_path / "project/.venv")
+    monkeypatch.setenv("VIRTUAL_ENV", str(tool))
+    assert interpreter.choose(None, as_a_whole=True) == sys.executable
 
 
 def test_the_tool_s_own_environment_is_no_all_clear(tool, capsys):

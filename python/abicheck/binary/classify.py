@@ -25,6 +25,11 @@ _SCRIPT_COMMANDS = (b"INPUT(", b"GROUP(", b"OUTPUT_FORMAT(")
 _TEXT_BYTES = b"\t\n\f\r\x1b" + bytes(range(0x20, 0x7F)) + bytes(range(0x80, 0x100))
 
 
+def is_meant_as_binary(head: bytes) -> bool:
+    """Return whether a file starts as an ELF, PE or Mach-O binary does, sound or not."""
+    return head.startswith((b"\x7fELF", *_MACH_O)) or classify(head).defect == "pe"
+
+
 def classify(head: bytes) -> BadBinary:
     """Return the defect of a file that starts with `head` and lacks the ELF magic number."""
     if not head:

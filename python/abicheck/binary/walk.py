@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
 from abicheck.binary.native import Inspector, Listing
+from abicheck.binary.system_roots import TOP_FOLDERS, is_other_system
 from abicheck.system.folders import is_own
 from abicheck.system.paths import is_within
 
@@ -16,6 +17,7 @@ _SUFFIXES = (".so", ".pyd", ".dll", ".dylib")
 _BUILD_FILE = "build.ninja"
 _MARKS = (*_SUFFIXES, _BUILD_FILE)  # Every name that matters here holds one of these.
 _SKIPPED_FOLDERS = ("__pycache__", ".git")
+_TOPS_OF_A_SYSTEM = tuple(os.sep + name for name in TOP_FOLDERS)
 _COMMON = (".py", ".h", ".pyi", ".hpp", ".cuh", ".json")  # Nine files in ten end like this.
 
 
@@ -26,6 +28,7 @@ class Found:
     unreadable: list[tuple[str, str]]  # folders, each with the reason
     with_own_folder: list[str]  # those that hold a folder of abicheck's own
     folders: list[str]  # all that were entered
+    other_systems: list[str]  # Roots such as an unpacked image. What is in them is left out.
 
     @cached_property
     def binary_folders(self) -> list[str]:
@@ -50,10 +53,12 @@ def walk(roots: Iterable[str], inspector: Inspector | None = None) -> Found:
     abicheck's own backups and builds are left out, unless a root lies among them.
     """
     walker = _Walker(inspector or Inspector())
-    pending = [(root, os.path.realpath(root)) for root in roots]
+    named = dict.fromkeys(roots)
+    pending = [(root, os.path.realpath(root)) for root in named]
     while pending:
         for folder, real in pending:
             walker.enter(folder, real)
+        walker.leave_out_other_systems(named)
         pending, walker.linked = sorted(walker.linked), []
     for paths in vars(walker.found).values():
         paths.sort()
@@ -62,7 +67,7 @@ def walk(roots: Iterable[str], inspector: Inspector | None = None) -> Found:
 
 class _Walker:
     def __init__(self, inspector: Inspector) -> None:
-        self.found = Found([], [], [], [], [])
+        self.found = Found([], [], [], [], [], [])
         self.linked: list[tuple[str, str]] = []  # Links to folders, each with its real path.
         self._inspector = inspector
         self._seen: set[str] = set()  # These are real paths.
@@ -83,6 +88,19 @@ class _Walker:
             if listing := self._listing(pending.pop(), real_path):
                 pending += filter(self._is_to_be_entered, listing.subfolders)
                 self._sort_out(listing, real_path)
+
+    def leave_out_other_systems(self, named: Container[str]) -> None:
+        """Forget what lies in another system's root, before any link out of it is followed."""
+        found = self.found
+        parents = {os.path.dirname(f) for f in found.folders if f.endswith(_TOPS_OF_A_SYSTEM)}
+        for root in sorted(parents):
+            if root not in named and root in found.folders and is_other_system(root):
+                inside = os.path.join(root, "")
+                for paths in (found.binaries, found.build_folders, found.folders):
+                    paths[:] = [path for path in paths if not path.startswith(inside)]
+                found.unreadable[:] = [x for x in found.unreadable if not x[0].startswith(inside)]
+                self.linked = [link for link in self.linked if not link[0].startswith(inside)]
+                found.other_systems.append(root)
 
     def _listing(self, folder: str, real_path: Callable[[str], str]) -> Listing | None:
         if (real := real_path(folder)) in self._seen:

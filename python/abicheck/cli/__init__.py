@@ -12,13 +12,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from abicheck import __version__
 from abicheck.cli import streams
 from abicheck.system.errors import AbicheckError
 from abicheck.system.lifetime import expect_short_life
-from abicheck.system.text import printable
+from abicheck.system.text import printable, without_secrets
 
 _COMMANDS = ("scan", "explain", "repair", "run", "probe", "doctor", "snapshot", "wheel")
 _EPILOG = """\
@@ -39,12 +39,35 @@ _COULD_NOT = 2
 _INTERRUPTED = 130
 
 
+class _StoreOnce(argparse.Action):
+    """Stores an option's value, and refuses a second one. argparse would drop the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,  # noqa: ARG002
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        given = vars(namespace).setdefault("given", {})
+        if option_string and given.setdefault(self.dest, values) != values:
+            both = printable(f"{given[self.dest]} and {values}")
+            raise argparse.ArgumentError(
+                self, f"takes one value, but was given {both}; run the command once for each"
+            )
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _StoreOnce)
+
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         """Help that could not be written is no success."""
         with streams.writing_output():
             if message:
-                streams.complain(message.rstrip("\n"))
+                streams.complain(without_secrets(message.rstrip("\n")))
         sys.exit(status)
 
 
@@ -100,6 +123,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _COULD_NOT
     except (AbicheckError, OSError) as error:
         streams.complain(f"abicheck: {printable(str(error))}")
+        if environment := getattr(error, "environment", None):
+            streams.complain(f"  {without_secrets(_naming(environment, words))}")
         return _COULD_NOT
     except MemoryError:
         streams.complain("abicheck: it ran out of memory")
@@ -110,10 +135,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with contextlib.suppress(Exception):  # With no memory left, even this import fails.
             import traceback
 
-            streams.complain(traceback.format_exc().rstrip())
+            streams.complain(without_secrets(traceback.format_exc().rstrip()))
         streams.complain("abicheck: this is a fault in abicheck; please report it")
         return _COULD_NOT
     return status
+
+
+def _naming(environment: str, words: Sequence[str]) -> str:
+    """Return the command that the user gave, with this environment as its --python."""
+    from abicheck.system import shell
+
+    is_script = os.path.basename(sys.argv[0]).startswith("abicheck")
+    program = sys.argv[:1] if is_script else [sys.executable, "-m", "abicheck"]
+    end = words.index("--") if "--" in words else len(words)
+    return shell.command(*program, *words[:end], "--python", environment, *words[end:])
 
 
 def _parse(

@@ -21,6 +21,7 @@ configure = probe.add_checks
 
 
 def execute(options: argparse.Namespace) -> int:
+    from abicheck.machine.interpreter import UnnamedEnvironmentError, choose
     from abicheck.machine.read import read_runtime
     from abicheck.machine.scene import Scene
     from abicheck.probe.doctor import examine
@@ -33,7 +34,10 @@ def execute(options: argparse.Namespace) -> int:
         options.timeout, options.require_gpu, lambda text: progress.say(mask.text(text))
     )
     try:
-        report = examine(Scene(read_runtime(options.python)), settings, progress)
+        python = choose(options.python, as_a_whole=True)
+        report = examine(Scene(read_runtime(python)), settings, progress)
+    except UnnamedEnvironmentError:
+        raise  # Its command has to be pasted as it is.
     except (AbicheckError, OSError) as error:
         raise AbicheckError(mask.text(str(error))) from None
     return emit(mask.report(report), options)

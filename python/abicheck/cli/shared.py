@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING
 
 from abicheck.cli.streams import writing_output
+from abicheck.system.errors import AbicheckError
 
 if TYPE_CHECKING:
     from abicheck.findings import Report
@@ -21,7 +22,7 @@ def add_python(parser: argparse._ActionsContainer) -> None:
         "--python",
         metavar="EXE",
         help="the interpreter or environment to judge against (default: this one if it has torch, "
-        "else the active environment's, else under uvx or pipx the project's .venv)",
+        "else the active environment's; a project's .venv has to be named)",
     )
 
 
@@ -29,8 +30,9 @@ def add_what_ifs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gpu",
         action="append",
-        metavar="ARCH",
-        help="judge for this GPU (sm_90, 90 or 9.0) in place of this machine's; repeatable",
+        metavar="GPU",
+        help="judge for this GPU in place of this machine's: a model such as H100, or an "
+        "architecture (sm_90, 90 or 9.0); repeatable",
     )
     parser.add_argument(
         "--driver", metavar="VERSION", help="judge for this NVIDIA driver, such as 535.104"
@@ -40,9 +42,11 @@ def add_what_ifs(parser: argparse.ArgumentParser) -> None:
 def runtime_of(options: argparse.Namespace) -> Runtime:
     """The runtime that `add_python` and `add_what_ifs` let the user describe."""
     from abicheck.machine.gpus import assuming
+    from abicheck.machine.interpreter import choose
     from abicheck.machine.read import read_runtime
 
-    return assuming(read_runtime(options.python), options.gpu or (), options.driver)
+    python = choose(options.python, as_a_whole=getattr(options, "packages", False))
+    return assuming(read_runtime(python), options.gpu or (), options.driver)
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +72,8 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 def emit(report: Report, options: argparse.Namespace) -> int:
     """Write the report in the chosen format, and give the exit status that goes with it."""
+    from abicheck.scanning import secrets
+
     command = options.execute.__module__.rpartition(".")[2]
     if command == "doctor":
         report = _without_false_comfort(report, may_refuse=False)
@@ -75,7 +81,12 @@ def emit(report: Report, options: argparse.Namespace) -> int:
         was_named = options.python or options.runtime or options.also
         report = _without_false_comfort(report, may_refuse=not was_named)
     with writing_output():
-        _write(report, options)
+        _write(report if command == "scan" else secrets.withheld(report), options)
+    if command == "scan" and options.paths and not report.exit_status():
+        from abicheck.scanning.idle_paths import complaint
+
+        if why := complaint(report):
+            raise AbicheckError(why)
     return report.exit_status(strict=options.strict)
 
 
@@ -85,7 +96,6 @@ def _without_false_comfort(report: Report, *, may_refuse: bool) -> Report:
 
     from abicheck.machine import interpreter
     from abicheck.report.outline import NO_TORCH
-    from abicheck.system.errors import AbicheckError
 
     if report.runtime is None or report.runtime.torch or report.exit_status():
         return report
@@ -95,8 +105,8 @@ def _without_false_comfort(report: Report, *, may_refuse: bool) -> Report:
         report = replace(report, binaries=tuple(rest))
         if not report.binaries:
             raise AbicheckError(
-                "there is nothing to judge but abicheck's own tool environment: "
-                f"{interpreter.of_project()[1]}. Name the environment with --python"
+                "there is nothing to judge but abicheck's own tool environment: no environment "
+                "is active, and there is no .venv here or above. Name one with --python"
             )
     return replace(report, not_checked=(*report.not_checked, NO_TORCH))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from abicheck.binary.model import Binary
 from abicheck.diagnose import commands
@@ -16,8 +16,10 @@ from abicheck.knowledge.symbols import accelerator_in
 from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
 from abicheck.system import shell
+from abicheck.system.text import LOGIN
 
 SETUPTOOLS_OUTPUT = r"(temp|lib|bdist)\..+"  # The folders that setuptools makes in build/.
+_LOGIN = rf"(?<=://)(?:{LOGIN})"
 
 
 def origin_of(owner: Distribution) -> str | None:
@@ -31,7 +33,7 @@ def origin_of(owner: Distribution) -> str | None:
     if not isinstance(url, str) or owner.installer == "conda":
         return None
     inside, vcs = record.get("subdirectory"), record.get("vcs_info")
-    url = re.sub(r"(?<=://)(?!git@)[^/]*@", "", url, count=1)  # A login is never shown.
+    url = _address(url)
     fragments = [f"subdirectory={inside}"] if inside else []
     if isinstance(vcs, dict):
         url = f"{vcs.get('vcs')}+{url}@{vcs.get('commit_id')}"
@@ -43,6 +45,19 @@ def origin_of(owner: Distribution) -> str | None:
     elif isinstance(archive := record.get("archive_info"), dict) and archive.get("hash"):
         fragments.append(str(archive["hash"]))
     return url + ("#" + "&".join(fragments) if fragments else "")
+
+
+def address_behind_login(owner: Distribution) -> str | None:
+    """Return the start of its origin, if that was fetched with a login which it now lacks."""
+    url = owner.direct_url.get("url")
+    has_login = isinstance(url, str) and re.search(_LOGIN, url)
+    return _address(str(url)).partition("?")[0] if has_login else None
+
+
+def _address(url: str) -> str:
+    """Return a URL without its login and fragment, as one word in which a query can be hidden."""
+    plain = re.sub(_LOGIN, "", url, count=1).partition("#")[0]
+    return quote(plain, safe="%/:?=&@+,;~$!*[]", errors="replace")
 
 
 def is_url(source: str) -> bool:

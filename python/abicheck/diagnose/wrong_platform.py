@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from abicheck.binary.walk import is_binary_name
-from abicheck.diagnose import commands, remedies
+from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
 from abicheck.findings import Finding, Fix
 from abicheck.platforms.loader import MissingLibrary, MissingSymbol, Rejected
@@ -42,8 +42,6 @@ def diagnose(case: Case) -> Iterator[Finding]:
             fix = Fix("fetch the real file with `git lfs pull` in its repository")
         elif problem.reason in _NO_FILE and is_itself and _is_loose(case):
             fix = Fix("remove it, or put the library in its place")
-        elif is_itself and case.target.named and not is_binary_name(problem.path):
-            fix = _what_was_meant(case, problem) or fix
         yield Finding(
             _CODES[problem.reason],
             f"{subject} {problem.detail}",
@@ -66,14 +64,3 @@ def _is_loose(case: Case) -> bool:
     """No installer or cache can bring such a file back."""
     target = case.target
     return not (target.entry or target.distribution) and is_binary_name(target.path)
-
-
-def _what_was_meant(case: Case, problem: Rejected) -> Fix | None:
-    """A file that is not even named like a library was given to the wrong command or option."""
-    if problem.reason == "text":
-        command = commands.abicheck(case.runtime, "explain", problem.path)
-        return Fix("if it is a log, have it explained", (command,))
-    if os.path.basename(problem.path).startswith("python"):
-        command = commands.abicheck(case.runtime, "scan", python=problem.path)
-        return Fix("to check an interpreter's environment, pass it as --python", (command,))
-    return None

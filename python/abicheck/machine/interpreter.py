@@ -59,35 +59,50 @@ VARIABLES = (
 )
 
 
-def choose(requested: str | None) -> str:
-    """Return the interpreter that the user means.
+class UnnamedEnvironmentError(AbicheckError):
+    """The user seems to mean an environment that they did not name, so it may not be started."""
 
-    That is the one asked for; else ours if it has torch; else the active environment's; else, where
-    ours exists only to hold abicheck, the project's; else ours.
+    def __init__(self, environment: str) -> None:
+        super().__init__(
+            f"this project's environment is {environment}. A check starts its Python, which runs "
+            "code from that folder, so name it with --python if you trust it"
+        )
+        self.environment = environment
+
+
+def choose(requested: str | None, *, as_a_whole: bool = False) -> str:
+    """Return the interpreter that the user named, activated or runs abicheck with.
+
+    No other is ever started, because it may have come with a download. Where ours would stand in
+    for a project's, this raises an error. `as_a_whole` says that the environment itself is what is
+    to be checked, so that having torch is not enough to make ours the right one.
     """
     if requested is not None:
         found = _inside(requested) or process.which(requested, os.environ.get("PATH", ""))
         if found is None:
             raise AbicheckError(f"{requested}: no such Python interpreter")
         return os.path.abspath(found)
-    if "torch" in sys.modules or _has_torch():
+    has_torch = "torch" in sys.modules or _has_torch()
+    if "torch" in sys.modules or (has_torch and not as_a_whole):
         return sys.executable
-    active = (os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
-    if found := next(filter(None, map(_inside, filter(None, active))), None):
-        return found
-    if project.is_tool_environment(sys.prefix):
-        return of_project()[0] or sys.executable
+    prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    prefix = next(filter(_inside, prefixes), "")
+    active = _inside(prefix) if prefix else None
+    if active and not has_torch and os.path.realpath(prefix) != os.path.realpath(sys.prefix):
+        return active
+    here = project.nearest()
+    if here is None or here.runs_us:
+        return sys.executable
+    if active and here.owns(prefix):
+        return active
+    if here.environments and (here.is_managed or not (has_torch or active)):
+        raise UnnamedEnvironmentError(here.environments[0])
+    if as_a_whole and not (here.environments or has_torch):
+        raise AbicheckError(
+            f"the project in {here.folder} has no environment yet, and this Python has no torch. "
+            "Install the project first, or name an environment with --python"
+        )
     return sys.executable
-
-
-def of_project() -> tuple[str | None, str]:
-    """Return the project's interpreter if it is safe to start unasked, or None and the reason."""
-    environment = project.nearest_environment()
-    if environment is None:
-        return None, "no environment is active, and there is no .venv here or above"
-    executable = _inside(environment)
-    why = project.why_unsafe(environment, executable) if executable else "it has no interpreter"
-    return (None, f"{environment} was not used, because {why}") if why else (executable, "")
 
 
 def is_only_our_tool(executable: str) -> bool:

@@ -20,7 +20,7 @@ from abicheck.machine.scene import Scene
 from abicheck.platforms import platform_of
 from abicheck.probe import command
 from abicheck.probe.session import Settings
-from abicheck.scanning import pipeline
+from abicheck.scanning import pipeline, secrets
 from abicheck.scanning.confirm import confirmed
 from abicheck.system import process
 from abicheck.system.progress import Progress
@@ -53,13 +53,14 @@ def examine(scene: Scene, settings: Settings, progress: Progress) -> Report:
         not_checked.append(
             "the toolchain: this Python has no torch; name one that has with --python"
         )
-    return replace(
+    report = replace(
         scanned,
         findings=tuple(worst_first(findings)),
         checks=(*scanned.checks, *probed.checks),
         not_checked=tuple(not_checked),
         tables=(Table("Environment", ("item", "value"), tuple(_facts(scene))), *scanned.tables),
     )
+    return secrets.withheld(report, scene.runtime, scene.files)
 
 
 def _facts(scene: Scene) -> Iterator[tuple[str, str]]:

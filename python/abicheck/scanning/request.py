@@ -12,6 +12,8 @@ from abicheck.system.errors import AbicheckError
 
 if TYPE_CHECKING:
     from abicheck.findings import Report
+    from abicheck.machine.files import FileSystem
+    from abicheck.machine.runtime import Runtime
     from abicheck.system.progress import Progress
 
 
@@ -44,18 +46,18 @@ def scan(request: Request, progress: Progress | None = None) -> Report:
     if request.confirm:
         _require_importable(request)
     if request.snapshot is not None:
-        from abicheck.scanning.fulfil import fulfil
         from abicheck.snapshot.use import machine_in
 
         with machine_in(request.snapshot, request.paths, request.also) as recorded:
-            return fulfil(request, *recorded, progress)
+            return _answer(request, *recorded, progress)
     return _scan_this_machine(request, progress)
 
 
 def _scan_this_machine(request: Request, progress: Progress | None) -> Report:
     """Each import stands where another core has something to do in the meantime."""
     meanwhile = (partial(import_module, f"abicheck.{name}") for name in _IMPORTED_IN_TURN)
-    facts = interpreter.ask(interpreter.choose(request.python), meanwhile)
+    executable = interpreter.choose(request.python, as_a_whole=not request.paths)
+    facts = interpreter.ask(executable, meanwhile)
     from abicheck.machine.files import FileSystem
     from abicheck.scanning import head_start
 
@@ -63,11 +65,24 @@ def _scan_this_machine(request: Request, progress: Progress | None) -> Report:
     try:
         head_start.begin(request.paths, facts, files)
         from abicheck.machine.read import runtime_from
-        from abicheck.scanning.fulfil import fulfil
 
-        return fulfil(request, runtime_from(facts), files, progress)
+        return _answer(request, runtime_from(facts), files, progress)
     finally:
         files.stop_reading_ahead()
+
+
+def _answer(
+    request: Request, runtime: Runtime, files: FileSystem, progress: Progress | None
+) -> Report:
+    from abicheck.scanning import secrets
+    from abicheck.scanning.fulfil import fulfil
+
+    report = fulfil(request, runtime, files, progress)
+    if request.paths:
+        from abicheck.scanning import idle_paths
+
+        report = idle_paths.reported(report, request, runtime)
+    return secrets.withheld(report, runtime, files)
 
 
 def _require_importable(request: Request) -> None:

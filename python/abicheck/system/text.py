@@ -8,13 +8,42 @@ from functools import lru_cache
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 MOST_DIGITS = 100  # in one number; Python refuses to convert more than 4,300
+HIDDEN = "****"
+# A user, or a user and a password, which a careless writer may have left unescaped.
+LOGIN = r"(?!git@)(?:[^\s/?#]*@|[^\s/:?\[]{2,}:(?!\d+\b(?![^\s/?#]*@))[^\s@]+@)"
+# This is what follows the scheme, without the punctuation of the sentence that it stands in.
+# A URL that was taken for a path has lost one of its slashes.
+_URL = rf"""(?:(?<=\w://)|(?<=http:/)(?!/)|(?<=https:/)(?!/))(?:{LOGIN})?[^\s'"`<>]*(?<![.,;:)])"""
+# HTTP libraries name a request without its host.
+_QUERY_OF_A_PATH = r"""((?<!\S)/[^\s?]*\?)[\w.-]+=[^\s'"`]*"""
+_PUBLIC_FRAGMENT = r"(?:subdirectory|egg)=.*|(?:md5|sha\d+)=[\da-f]+"
 
 
 def printable(text: str) -> str:
-    """`text` with control codes, direction marks and undecodable bytes spelt out."""
+    """Return text that is safe to show, with no secret of a URL's.
+
+    Control codes, direction marks and undecodable bytes are spelt out.
+    """
+    text = without_secrets(text)
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else _spelt(char) for char in text)
+
+
+def without_secrets(text: str) -> str:
+    """Hide each part of a URL that can hold a password or a token, whatever it is called."""
+    shown = re.sub(_URL, _url_without_secrets, text) if ":/" in text else text
+    shown = re.sub(_QUERY_OF_A_PATH, rf"\1{HIDDEN}", shown) if "?" in shown else shown
+    return text if shown == text else shown  # A command may be a subclass that carries its action.
+
+
+def _url_without_secrets(match: re.Match[str]) -> str:
+    url = re.sub(f"^{LOGIN}", f"{HIDDEN}@", match[0])
+    url, _, fragment = url.partition("#")
+    url, _, query = url.partition("?")
+    url = re.sub(r"^([^/]*/t/)[^/]+(?=/)", rf"\1{HIDDEN}", url)  # conda puts its token there.
+    kept = (p if re.fullmatch(_PUBLIC_FRAGMENT, p) else HIDDEN for p in fragment.split("&"))
+    return url + (f"?{HIDDEN}" if query else "") + (f"#{'&'.join(kept)}" if fragment else "")
 
 
 def _spelt(char: str) -> str:

@@ -1,0 +1,61 @@
+"""Takes the logins and tokens of URLs out of a report, and says so where a command needs them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from abicheck.findings import Finding, Fix, Report, rewritten
+from abicheck.system.text import HIDDEN, without_secrets
+
+if TYPE_CHECKING:
+    from abicheck.machine.files import FileSystem
+    from abicheck.machine.runtime import Runtime
+
+_FILL_IN = f" (first put your credentials in place of {HIDDEN})"
+_LOG_IN = " (that address needs your login, which is not shown)"
+
+
+def withheld(
+    report: Report, runtime: Runtime | None = None, files: FileSystem | None = None
+) -> Report:
+    """Return the report without them. A runtime tells which packages came from behind a login."""
+
+    @cache
+    def behind_logins() -> list[str]:
+        from abicheck.diagnose.from_source import address_behind_login
+        from abicheck.packages.installed import Installed
+
+        owners = Installed(runtime.python, files).distributions if runtime and files else ()
+        return list(filter(None, map(address_behind_login, owners)))
+
+    def fix_of(fix: Fix) -> Fix:
+        commands, note = [c for c in fix.commands if "://" in c], ""
+        if any(without_secrets(command) != command for command in commands):
+            note = _FILL_IN
+        if commands and any(url in command for url in behind_logins() for command in commands):
+            note += _LOG_IN
+        return Fix(fix.summary + note, fix.commands, tuple(map(fix_of, fix.alternatives)))
+
+    def findings_of(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        if not any(map(_may_hold_one, findings)):
+            return findings
+        noted = tuple(replace(f, fix=f.fix and fix_of(f.fix)) for f in findings)
+        return rewritten(noted, without_secrets)
+
+    repairs = tuple(
+        r._replace(detail=fix_of(Fix(r.detail, r.commands)).summary) for r in report.repairs
+    )
+    rest = rewritten(replace(report, binaries=(), findings=(), repairs=repairs), without_secrets)
+    binaries = (
+        binary._replace(findings=findings_of(binary.findings)) if binary.findings else binary
+        for binary in report.binaries
+    )
+    return replace(rest, binaries=tuple(binaries), findings=findings_of(report.findings))
+
+
+def _may_hold_one(finding: Finding) -> bool:
+    """A large environment has thousands of findings, and rewriting one is slow."""
+    text = f"{finding.message} {finding.evidence} {finding.fix} {finding.path}"
+    return "://" in text or "?" in text
