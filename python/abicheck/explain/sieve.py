@@ -7,9 +7,11 @@ of one kind if they differ only in digits, as the steps of a run and the ranks o
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from abicheck.explain.anchors import Anchors, skeleton
 from abicheck.explain.tidy import Lines
@@ -23,6 +25,8 @@ _BYTES_PER_KIND = 128 << 10
 _KINDS_PER_PHRASE = 4096
 # Chunks overlap by this many bytes, so that a message at a cut is whole in one of them.
 _OVERLAP = 2048
+_STATUS = r"-?\d{10}|0x[\da-f]{8}"
+_STATUS_START = 7  # Windows' statuses share this many characters, so a few searches find them all.
 
 
 def passages(blocks: Iterable[bytes], phrases: Sequence[str]) -> Iterator[Lines]:
@@ -61,7 +65,8 @@ class _Sieve:
                     break
                 chosen.add(at)
                 budget -= len(lines[at]) + 32
-        for at in self._lines_with_a_phrase(lines) if len(chosen) < len(lines) else ():
+        found = chain(self._lines_with_a_phrase(lines), self._lines_with_a_status(chunk, lines))
+        for at in found if len(chosen) < len(lines) else ():
             chosen.update(range(max(0, at - _NEIGHBOURS), min(len(lines), at + _NEIGHBOURS + 1)))
         return [(numbers[at], lines[at]) for at in sorted(chosen)]
 
@@ -75,6 +80,19 @@ class _Sieve:
                     matching.remove(kind)
                     self._exhausted.add(kind)
                 yield at
+
+    def _lines_with_a_status(self, chunk: bytes, lines: list[bytes]) -> Iterator[int]:
+        """Yield the lines that may hold a status such as 0xc000001d, which is mostly digits."""
+        for start in self._starts_of_statuses:
+            if self._hits_by_anchor[start] < _KINDS_PER_PHRASE and start in chunk:
+                found = [at for at, line in enumerate(lines) if start in line][:_KINDS_PER_PHRASE]
+                self._hits_by_anchor[start] += len(found)
+                yield from found
+
+    @cached_property
+    def _starts_of_statuses(self) -> set[bytes]:
+        starts = {p[:_STATUS_START] for p in self._phrases if re.fullmatch(_STATUS, p)}
+        return {s.encode() for start in starts for s in (start, start[:2] + start[2:].upper())}
 
     def _with_anchors(self, text: bytes) -> Iterator[bytes]:
         for anchor in self._anchors.candidates(text):

@@ -36,6 +36,7 @@ class Platform(ABC):
     has_cuda_compat = True  # NVIDIA has a forward-compatibility package for it.
     imports_name_their_library = False  # The loader looks for each symbol in one library only.
     uses_msvc = False  # torch can set that compiler up, and abicheck cannot.
+    blind_spots: tuple[str, ...] = ()  # What its model leaves out on every machine.
 
     @abstractmethod
     def read_search(self, facts: Mapping[str, Any]) -> Search:

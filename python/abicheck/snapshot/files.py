@@ -80,7 +80,8 @@ class SnapshotFiles(FileSystem):
 
     def not_checked(self) -> list[str]:
         file, taken = self._snapshot.path, self._snapshot.manifest.created or "it was taken"
-        items = [f"the compilers of the machine in {file}, and changes to it since {taken}"]
+        unseen = f"damage to its installations, and changes to it since {taken}"
+        items = [f"the compilers of the machine in {file}, {unseen}"]
         if self.borrowed:
             names = listed(self.borrowed.values())
             items.append(f"that the machine in the snapshot has {names}, read from this one")

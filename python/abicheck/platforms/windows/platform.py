@@ -30,6 +30,7 @@ _DLL_FOLDERS = ("bin", "bin/x64", "Library/bin", "extras/CUPTI/lib64")
 
 class Windows(Platform):
     binary_format = "pe"
+    blind_spots = ("what Windows' own DLLs export, and DLLs that a manifest redirects",)
     torch_kernels = "torch_cuda.dll"
     driver_advice = "install NVIDIA's driver"
     shell = "cmd"

@@ -1,0 +1,41 @@
+"""What a scan cannot see, said only where it could change this report's verdict."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+from abicheck.findings import BinaryReport, Report
+from abicheck.machine.scene import Scene
+from abicheck.system.files import TEXT_LIMIT
+from abicheck.system.text import listed
+
+_PLUG_IN = "it is a plug-in"  # This starts the reason that `packages/usage.py` gives.
+
+
+def not_checked(scene: Scene, report: Report) -> Iterator[str]:
+    """Yield an item for each of the scan's limits that these binaries come up against."""
+    binaries, runtime = report.binaries, scene.runtime
+    if plug_ins := _names(b for b in binaries if (b.reason or "").startswith(_PLUG_IN)):
+        yield f"whether native code opens the failing plug-ins of {plug_ins} (-v lists them)"
+    own_runtimes = _names(b for b in binaries if b.owner and b.path.endswith("/libstdc++.so.6"))
+    if own_runtimes and runtime.torch:
+        yield f"importing {own_runtimes} before torch, which may load another libstdc++"
+    if build_files := listed(_oversized_build_files(scene, binaries), 2):
+        yield f"how an entry was built: {build_files} is too large to read"
+    if runtime.from_snapshot and any(cache.entries for cache in report.caches):
+        yield "the caches' locks and permissions on the recorded machine"
+    if binaries and not runtime.from_tags:
+        yield from scene.platform.blind_spots
+
+
+def _names(binaries: Iterable[BinaryReport]) -> str:
+    return listed((b.owner.name if b.owner else os.path.basename(b.path) for b in binaries), 2)
+
+
+def _oversized_build_files(scene: Scene, binaries: Iterable[BinaryReport]) -> Iterator[str]:
+    built_here = (b.path for b in binaries if not b.owner or b.owner.kind == "cache-entry")
+    for folder in dict.fromkeys(map(os.path.dirname, built_here)):
+        path = os.path.join(folder, "build.ninja")
+        if (scene.files.size_of(path) or 0) > TEXT_LIMIT:
+            yield path
