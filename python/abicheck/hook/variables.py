@@ -78,6 +78,8 @@ def announce() -> None:
             os.write(descriptor, os.fsencode(f"{os.getpid()} {sys.executable}\n"))
         finally:
             os.close(descriptor)
+        if sys.platform == "linux":
+            os.sched_yield()  # On a busy machine, the watcher would miss a crash that came at once.
     except OSError:  # Nothing watches any longer, or this is another machine.
         pass
 
