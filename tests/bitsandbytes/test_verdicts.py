@@ -180,3 +180,14 @@ def test_the_probe_lists_it_only_where_it_is_installed(install, venv):
     assert listed() == []
     install("0.45.5")
     assert listed() == ["skipped"]
+
+
+def test_a_pick_that_cannot_be_told_is_said_to_be_so(install, check):
+    install("0.38.1", cuda124="sm_80")
+    assert "which library bitsandbytes 0.38.1 picks here" in check().report["not_checked"]
+
+
+@pytest.mark.parametrize(("version", "status"), [("0.40.1", 1), ("0.40.1.post1", 0)])
+def test_the_release_that_needs_a_gpu_to_import(install, check, version, status):
+    install(version, cuda124="sm_80")
+    assert check().status == status

@@ -218,3 +218,11 @@ def test_ensure_does_not_stop_a_job_over_a_kernel_that_it_may_never_use(owners, 
     code = "import abicheck; print(abicheck.ensure().exit_status())"
     variables = {**os.environ, "ABICHECK": "check", "PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.check_output([owners.python, "-c", code], env=variables, text=True) == "1\n"
+
+
+def test_tvm_ffi_cannot_build_in_a_path_with_a_space(owners, tmp_path):
+    folder = tmp_path / "a b" / f"m_{'0' * 16}"
+    folder.mkdir(parents=True)
+    flags = f"cxxflags = -O2\nldflags = -L{owners.site}/tvm_ffi/lib -ltvm_ffi\n"
+    (folder / "build.ninja").write_text(f"{flags}build m.so: link cpp_0.o\n")
+    assert codes(scan(folder.parent, python=owners.python).report) == ["jit-cache/half-built"]

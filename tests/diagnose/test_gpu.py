@@ -73,7 +73,7 @@ def test_gpu_code_goes_unmentioned_where_nothing_would_run_it(status, said):
     assert (mentions("12.4"), mentions(None)) == (said, int(status == "ok"))
 
 
-@pytest.mark.parametrize("option", ["--gpu=H100", "--gpu=9", "--gpu=", "--driver=12.4"])
+@pytest.mark.parametrize("option", ["--gpu=H1000", "--gpu=9", "--gpu=", "--driver=12.4"])
 def test_a_bad_what_if_is_refused(op, option):
     result = scan(op, option)
     assert (result.status, result.stdout) == (2, "")

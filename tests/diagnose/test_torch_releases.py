@@ -12,7 +12,7 @@ import pytest
 
 from abicheck.binary.read import read_binary
 from abicheck.knowledge.symbols import origin_of
-from abicheck.knowledge.torch_index import TorchIndex, index_for
+from abicheck.knowledge.torch_index import AssertIndex, TorchIndex, index_for
 from support import EXT_SUFFIX, Venv, abicheck, codes, extension, scan
 from support.snippets import uses
 from support.wheels import pack
@@ -22,6 +22,7 @@ pytestmark = [
     pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is indexed"),
 ]
 SET_DEVICE = "_ZN3c104cuda9SetDeviceEi"  # in 2.1 and 2.2 only
+HEADER = '#define MUST(x) TORCH_INTERNAL_ASSERT(x)\n@MUST(f(")")\n);\n'
 
 
 @pytest.fixture
@@ -43,13 +44,12 @@ def ways_out(binary):
     ]
 
 
-def test_a_mismatch_names_both_releases_and_every_way_out(package):
+def test_a_mismatch_offers_no_torch_on_symbols_alone(package):
     binary = package(SET_DEVICE)().binary()
     assert binary["built_for"]["torch"] == ["2.1", "2.2"]
     assert binary["findings"][0]["message"] == "built for torch 2.1 or 2.2; you have 2.13"
-    wheel, torch, removal = ways_out(binary)
+    wheel, removal = ways_out(binary)
     assert "torch2.13" in wheel
-    assert "torch==2.2.2" in torch
     assert "uninstall" in removal
 
 
@@ -60,8 +60,10 @@ def test_the_pinned_torch_comes_first_and_keeps_its_index(package):
 
 
 def test_no_torch_is_offered_that_breaks_another_pin(package, venv):
+    scanned = package(SET_DEVICE, version="1.0+torch2.2")
+    assert "torch==2.2.2" in " ".join(ways_out(scanned().binary()))
     venv.install("app", requires=["torch>=2.13"])
-    assert "torch==" not in " ".join(ways_out(package(SET_DEVICE)().binary()))
+    assert "torch==" not in " ".join(ways_out(scanned().binary()))
 
 
 @pytest.mark.parametrize(("torch", "wanted"), [("2.13.0", "==0.28.*"), ("2.16.0", ">=0.29.1")])
@@ -86,7 +88,6 @@ def test_a_symbol_of_no_release_is_said_to_be_so(package):
     ("claim", "warned"),
     [
         ({"requires": ["torch (==2.5.1)"]}, True),
-        ({"version": "1.0+cu12torch2.4"}, True),
         ({"requires": ["torch==2.13.0+cu130", "torch<2; extra == 'old'", "torch ??"]}, False),
         ({"version": "1.0+pt213cu130"}, False),
     ],
@@ -94,6 +95,11 @@ def test_a_symbol_of_no_release_is_said_to_be_so(package):
 def test_a_pin_on_another_release_is_a_warning(package, claim, warned):
     result = package("_ZN3c104oursEv", **claim)()
     assert (result.status, codes(result.binary())) == (0, ["torch-abi/pin-mismatch"] * warned)
+
+
+def test_a_label_of_another_release_is_an_error(package):
+    result = package("_ZN3c104oursEv", version="1.0+cu12torch2.4")()
+    assert (result.status, codes(result.binary())) == (1, ["torch-abi/pin-mismatch"])
 
 
 def test_what_another_release_would_break(package):
@@ -153,6 +159,9 @@ def test_the_generator_adds_releases_from_a_package_index(tmp_path, monkeypatch)
             venv.install_torch(
                 version, c10=f"namespace c10 {{ void {name}() {{}} void both() {{}} }}"
             )
+            header = venv.site / "torch/include/c10/core/Op.h"
+            header.parent.mkdir(parents=True)
+            header.write_text(HEADER.replace("@", "\n" * (name == "later")))
             pack(venv.site, "torch", version, "cp311-cp311-manylinux_2_28_x86_64", into=page)
             tool = Path(__file__).parents[2] / "tools/torch_index"
             options = ["--platform", "linux-x86_64", "--folder", tmp_path]
@@ -161,6 +170,8 @@ def test_the_generator_adds_releases_from_a_package_index(tmp_path, monkeypatch)
     index = TorchIndex(str(tmp_path / "linux-x86_64.index"))
     assert [r.minor for r in index.exporting(["_ZN3c104bothEv"])] == ["2.9", "2.10"]
     assert [r.minor for r in index.exporting(["_ZN3c104bothEv", "_ZN3c105laterEv"])] == ["2.10"]
+    lines = AssertIndex(str(tmp_path / "asserts.json")).lines_of("core/Op.h")
+    assert lines == {1: 0b11, 2: 0b01, 3: 0b11, 4: 0b10}
 
 
 @pytest.mark.parametrize("system", ["linux", "win32"])

@@ -38,7 +38,7 @@ def test_a_file_without_the_table_is_not_parsed(project):
         ("ignore = ['packaging/build-rpth']", "did you mean 'packaging/build-rpath'"),
         ("torch = [2.10]", "quoted strings"),
         ("torch = ['latest']", "not a torch release"),
-        ("gpus = ['H100']", "not a GPU architecture"),
+        ("gpus = ['H1000']", "not a GPU architecture"),
         ("version = 2", "format 2"),
         ("torch = [", "not valid TOML"),
     ],

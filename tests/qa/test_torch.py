@@ -1,9 +1,11 @@
 import pytest
 
-from support import mingw
+from support import abicheck, codes, mingw
 from support.compiler import extension, library
+from support.snippets import uses
+from support.torch_releases import EVERYWHERE, STABLE, built_with
+from support.wheels import pack
 
-STABLE = "aoti_torch_get_data_ptr"
 CHECK_FAIL = "_ZN3c106detail14torchCheckFailEPKcS2_jRK"
 OLD_STRINGS = CHECK_FAIL + "Ss"
 NEW_STRINGS = CHECK_FAIL + "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
@@ -13,10 +15,10 @@ SET_DEVICE = "_ZN3c104cuda9SetDeviceEi"  # in 2.1 and 2.2 alone
 @pytest.mark.parametrize(
     ("version", "requires", "expected"),
     [
-        ("1.0", ["torch>=2.1,<2.3"], {}),
+        ("1.0", ["torch>=2.1,<2.3"], {"torch-range-open": "warning"}),
         ("1.0", ["torch (==2.2.0)"], {}),
         ("1.0", ["torch==2.2.2+cu121"], {}),
-        ("1.0", ["torch>=2.1", "torch<2.3"], {}),
+        ("1.0", ["torch>=2.2", "torch<2.3"], {}),
         ("1.0", ["torch==2.2.*; os_name == 'posix'", "torch; os_name == 'nt'"], {}),
         ("1.0", ["torch==2.2.*; extra == 'gpu'"], {}),
         ("1.0", ["torch>=2.1"], {"torch-range": "error"}),
@@ -37,14 +39,14 @@ def test_a_wide_range_gets_the_pin_the_symbol_and_the_matrix(uses_torch, check):
     check(requires=["torch"])
     (binary,), (table,) = check.report.binaries, check.report.tables
     assert (binary.status, binary.loads, binary.built_for.torch) == ("broken", None, ("2.1", "2.2"))
-    assert binary.findings[0].fix.summary == "require torch>=2.1,<2.3"
+    assert binary.findings[0].fix.summary.startswith("require only the minor release that built")
     assert binary.findings[0].symbols == (SET_DEVICE,)
     row = dict(zip(table.columns, table.rows[0], strict=True))
     assert [row[key] for key in ("ABI", "2.0", "2.1", "2.2", "2.3")] == [
         "C++",
         "-",
-        "yes",
-        "yes",
+        "?",
+        "?",
         "-",
     ]
 
@@ -123,6 +125,40 @@ def test_required_releases(uses_torch, check):
     assert check(requires=["torch==2.2.*"], torch=("2.2",)) == {}
     assert check(requires=["torch==2.2.*"], torch=("2.1",)) == {"torch-unsupported": "error"}
     assert "torch-unsupported" in check(requires=["torch"], torch=("2.9",))
+
+
+def test_a_wheel_for_the_cxx_abi_fits_only_the_release_that_built_it(package, stub_torch, check):
+    library(package / "_C.so", uses(EVERYWHERE) + built_with("2.13"), needs=[stub_torch])
+    assert check(requires=["torch==2.13.*"], torch=("2.13",)) == {}
+    assert check(requires=["torch>=2.12,<2.17"]) == {"torch-range": "error"}
+    (finding,) = check.report.all_findings()
+    assert finding.fix.summary == "require torch==2.13.*"
+    assert "torch-unsupported" in check(requires=["torch"], torch=("2.14",))
+    assert check("1.0+torch2.14", requires=["torch==2.13.*"]) == {"torch-in-name": "error"}
+
+
+def test_a_required_release_that_is_not_indexed_is_a_warning(uses_torch, check, monkeypatch):
+    uses_torch(STABLE)
+    assert check(requires=["torch>=2.9"], torch=("2.99",)) == {"not-checked": "warning"}
+    monkeypatch.setattr("abicheck.qa.torch_fit.index_for", lambda *_: None)
+    assert check(requires=["torch>=2.9"]) == {}
+    assert check(requires=["torch>=2.9"], torch=("2.12",)) == {"not-checked": "warning"}
+
+
+def test_a_required_release_must_be_admitted_without_binaries_too(package, check):
+    library(package / "plain.so")
+    assert check(requires=["torch<2.9"], torch=("2.9",)) == {"torch-unsupported": "error"}
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [("--torch 2.2", 0), ("--torch 2.2 --torch 2.9", 1), ("--gpu H100", 1)]
+)
+def test_an_option_that_applies_to_no_wheel_fails_strict(package, uses_torch, options, status):
+    uses_torch(SET_DEVICE)
+    tag = "cp311-cp311-linux_x86_64"
+    wheel = pack(package.parent, version="1.0+cpu.torch2.2", tag=tag, requires=["torch==2.2.*"])
+    result = abicheck("wheel", wheel, *options.split(), "--strict", "--format", "json")
+    assert (result.status, codes(result.report)) == (status, ["packaging/not-checked"] * status)
 
 
 def test_cuda_in_the_name_and_from_torch(package, check, tmp_path):

@@ -3,10 +3,13 @@ import time
 
 import pytest
 
+from abicheck import scan as scan_here
 from abicheck.caches.shared.build_file import read_build_file
 from abicheck.system import holders
 from support import abicheck, codes, scan
-from support.caches import entry
+from support.caches import entry, outcomes, repair
+from support.snippets import defines, uses
+from support.torch_releases import EVERYWHERE, built_with
 
 
 def take_lock(folder):
@@ -50,6 +53,28 @@ def test_an_entry_older_than_torch_is_stale(env, cache):
     os.utime(folder / "op.so", (time.time() - 86400,) * 2)
     result = scan(cache, python=env.python)
     assert (result.status, codes(result.binary())) == (0, ["jit-cache/stale"])
+
+
+@pytest.mark.parametrize(
+    ("standard", "status", "found"),
+    [
+        ("c++17", "broken", ["torch-abi/pin-mismatch", "jit-cache/stale"]),
+        ("c++20", "unused", ["jit-cache/compiled-again"]),
+    ],
+)
+def test_after_an_upgrade_torch_rebuilds_only_if_its_flags_changed(
+    venv, cache, standard, status, found
+):
+    venv.install_torch("2.13.0+cpu", c10=f'extern "C" {{ {defines(EVERYWHERE)} }}')
+    (venv.site / "torch/utils").mkdir()
+    (venv.site / "torch/utils/cpp_extension.py").write_text(f"['-fPIC', '-std={standard}']")
+    source = f'extern "C" {{ {uses(EVERYWHERE)} }}' + built_with("2.5")
+    folder = entry(cache, venv, source=source, flags="-std=c++20")
+    os.utime(folder / "op.so", (time.time() - 86400,) * 2)
+    binary = scan(cache, python=venv.python).binary()
+    assert (binary["status"], codes(binary)) == (status, found)
+    planned = outcomes(repair(venv, cache, "--dry-run"))
+    assert planned == [("recompile", "planned")] * (status == "broken")
 
 
 def test_a_torch_dated_in_the_future_makes_nothing_stale(env, cache):
@@ -133,3 +158,11 @@ def test_a_standalone_program_is_not_half_built(env, cache):
     assert codes(scan(cache, python=env.python).report) == ["jit-cache/half-built"]
     (folder / "op").touch()
     assert codes(scan(cache, python=env.python).report) == []
+
+
+@pytest.mark.parametrize(("system", "flags"), [("nfs", "-march=native"), ("nfs", ""), (None, "")])
+def test_a_shared_entry_may_be_tuned_to_another_cpu(env, cache, monkeypatch, system, flags):
+    entry(cache, env, flags=flags if system else "-march=native")
+    monkeypatch.setattr("abicheck.machine.cluster.network_file_system", lambda _: system)
+    report = scan_here(cache, python=env.python)
+    assert any("-march=native" in line for line in report.not_checked) == bool(flags)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 _TAIL_BYTES = 8 << 20  # holds torch's table of contents several times over
+_SMALL_GAP = 1 << 20
 _TIME_LIMIT = 300
 
 
@@ -50,11 +51,22 @@ def fetch_members(url: str, wanted: Callable[[str], bool], folder: Path) -> None
         members = sorted(wheel.infolist(), key=lambda member: member.header_offset)
     ends = [member.header_offset for member in members[1:]] + [size]
     chosen = [(m, end) for m, end in zip(members, ends, strict=True) if wanted(m.filename)]
-    for member, end in chosen:
-        _fetch(url, copy, member.header_offset, end)
+    for start, end in _merged([(member.header_offset, end) for member, end in chosen]):
+        _fetch(url, copy, start, end)
     with zipfile.ZipFile(copy) as wheel:
         wheel.extractall(folder, [member.filename for member, _ in chosen])
     copy.unlink()
+
+
+def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Join ranges that lie close together, so that hundreds of headers take a few requests."""
+    merged: list[tuple[int, int]] = []
+    for start, end in ranges:
+        if merged and start - merged[-1][1] < _SMALL_GAP:
+            merged[-1] = merged[-1][0], end
+        else:
+            merged.append((start, end))
+    return merged
 
 
 def _fetch(url: str, copy: Path, start: int, end: int) -> None:

@@ -109,6 +109,10 @@ class CacheKind(ABC):
         """Report on the cache as a whole, given those of its entries that this runtime may pick."""
         return iter(())
 
+    def is_tuned_to_a_cpu(self, binary: str) -> bool:
+        """Tell whether one of its libraries was built with -march=native."""
+        return False
+
     def owns(self, folder: str, record: Record | None, scene: Scene) -> bool:
         """Tell whether `repair --undo` with no path should undo the repair of this folder.
 

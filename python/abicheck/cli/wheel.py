@@ -9,13 +9,16 @@ from abicheck.cli import shared
 EXAMPLES = """\
 examples:
   abicheck wheel dist/*.whl                   needs no torch, and installs nothing
-  abicheck wheel dist --torch 2.9 --gpu sm_80 --gpu sm_90 --strict --format junit
+  abicheck wheel dist --torch 2.9 --gpu sm_80 --gpu H100 --strict --format junit
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("wheels", nargs="+", metavar="WHEEL", help="a wheel, or a folder of them")
-    for option, name, what in (("--torch", "VERSION", "torch release"), ("--gpu", "ARCH", "GPU")):
+    for option, name, what in (
+        ("--torch", "VERSION", "torch release"),
+        ("--gpu", "GPU", "GPU or architecture"),
+    ):
         parser.add_argument(
             option,
             action="append",
@@ -28,17 +31,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from abicheck.machine.gpus import architecture
     from abicheck.qa.command import check_wheels
     from abicheck.scanning import config
     from abicheck.system.progress import Progress
 
     wanted = config.load(options.config)
-    if options.torch:
-        wanted = wanted._replace(torch=tuple(map(config.release, options.torch)))
-    if options.gpu:
-        from abicheck.machine.gpus import architecture
-
-        wanted = wanted._replace(gpus=tuple(map(architecture, options.gpu)))
+    torch = tuple(dict.fromkeys(map(config.release, options.torch)))
+    gpus = tuple(dict.fromkeys(map(architecture, options.gpu)))
+    wanted = wanted._replace(
+        torch=torch or wanted.torch, gpus=gpus or wanted.gpus, asked=(*torch, *gpus)
+    )
     progress = Progress()
     report = check_wheels(options.wheels, wanted, progress)
     progress.clear()

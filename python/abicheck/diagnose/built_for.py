@@ -50,13 +50,12 @@ def _torch(target: Target, binary: Binary, beside: Sequence[Binary]) -> tuple[st
         return None
     if owner and owner.name == "torch":  # their thousands of imports would only say the same
         return (minor_release(owner.version),)
-    index = torch_release.index_of(binary)
     # A thin module works only with a torch that the libraries beneath it work with.
     own = dict.fromkeys(
         [binary, *(b for b in beside if modules.links_torch(b) and not is_torch_library(b.path))]
     )
     names = [name for user in own for name in torch_release.torch_imports(user, beside)]
-    return torch_release.can_be_built_for(names, index) if index and names else None
+    return torch_release.by_contents(binary, names)
 
 
 def _string_abi(binary: Binary) -> bool | None:

@@ -169,7 +169,7 @@ def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) 
     # A symbol that was cut off is in no release, and the index does not hold macOS's names.
     is_cut_off = name.startswith("_Z") and not releases and demangle(name) == name
     if is_cut_off or facts.system == "darwin":
-        return _likely("torch-abi/missing-symbol", torch_abi.headline(ours, None, None), fix)
+        return _likely("torch-abi/missing-symbol", torch_abi.headline(ours, None), fix)
     if _is_the_string_abi(name, index, ours):
         mismatch = cxx11_abi.mismatch((name,), "this torch", int("cxx11" not in name), fix)
         return replace(mismatch, confidence="likely")
@@ -178,7 +178,7 @@ def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) 
         message += "" if ours else "; or the torch that loads is older than 2.0"
         fix = Fix("import torch first; if that does not help, rebuild it")
         return Finding("torch-abi/missing-symbol", message, fix=fix, confidence="possible")
-    message = torch_abi.headline(ours, releases, index)
+    message = torch_abi.headline(ours, torch_release.can_be_built_for([name], index))
     message += "" if ours else ", which is not the torch that loads"
     if not releases:
         oldest = torch_release.minors(index.releases)[0]

@@ -15,6 +15,8 @@ REPOSITORY = "https://github.com/bitsandbytes-foundation/bitsandbytes"
 FIRST_FOR_WINDOWS = FIRST_WITH_CMAKE = (0, 43)
 OLDEST_WITH_CUBLASLT = 75
 CUDART_NAMES = ("libcudart.so", "libcudart.so.11.0", "libcudart.so.12.0")
+# Without a GPU, their setup unpacks five values into four names.
+NEED_A_GPU_TO_IMPORT = ((0, 40, 1),)
 # Healthy wheels lack up to 7 of the names that their Python mentions.
 MOST_UNEXPORTED = 12
 # bitsandbytes treats a library that exports this name as a GPU build.

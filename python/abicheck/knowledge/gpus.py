@@ -27,9 +27,14 @@ _PTX_BRANCHES = {
     (7, 7): 515, (7, 8): 520, (8, 0): 525, (8, 1): 530, (8, 2): 535, (8, 3): 545, (8, 4): 550,
     (8, 5): 555, (8, 6): 565, (8, 7): 570, (8, 8): 575, (9, 0): 580, (9, 1): 590,
 }  # fmt: skip
+# The driver branch of the first CUDA release that has each GPU.
+_FIRST_BRANCHES = {80: 450, 86: 455, 89: 520, 90: 520, 100: 570, 103: 575, 120: 570, 121: 575}
 # Machine code for a Tegra runs on that chip alone. Whether a Tegra runs code for other chips
 # is not judged.
 _TEGRA = frozenset({32, 53, 62, 72, 87, 101})
+NEWEST_CUDA = max(_LEAST_DRIVER)
+DRIVER_FOR_ANY_CUDA = _LEAST_DRIVER[NEWEST_CUDA][0]
+DRIVER_FOR_KNOWN_PTX = str(max(_PTX_BRANCHES.values()))
 
 
 class TorchBuild(NamedTuple):
@@ -77,6 +82,10 @@ def runs_on(code: Code, gpu: int) -> bool:
 def least_driver(cuda: int, system: str) -> str | None:
     known = _LEAST_DRIVER.get(cuda)
     return known[system == "win32"] if known else None
+
+
+def first_driver_for(gpu: int) -> str:
+    return str(_FIRST_BRANCHES.get(gpu, 0))
 
 
 def is_older(driver: str, least: str) -> bool:

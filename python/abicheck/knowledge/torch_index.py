@@ -9,6 +9,9 @@
    installed.
 
 A set of releases is an integer, with a bit for each by its place in the list.
+
+One more file, for all platforms, holds the lines at which each release's headers assert. An
+assertion's message holds its header and line, so a binary shows which headers it was built from.
 """
 
 from __future__ import annotations
@@ -16,8 +19,9 @@ from __future__ import annotations
 import bisect
 import json
 import os
+import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
@@ -27,6 +31,7 @@ FORMAT = 1
 FOLDER = os.path.join(os.path.dirname(__file__), "torch_exports")
 PLATFORMS = {("linux", "x86_64"): "linux-x86_64", ("win32", "x86_64"): "windows-x86_64"}
 SET_BITS = 16
+ASSERTS = "asserts.json"
 
 
 class Release(NamedTuple):
@@ -34,6 +39,7 @@ class Release(NamedTuple):
     cuda: str | None
     cxx11abi: bool | None  # None on Windows, which has one string ABI
     needs: Mapping[str, list[str]]  # each library in torch/lib, with those that it needs
+    gpus: Sequence[str] = ()  # what its kernels are compiled for, such as "sm_90"
 
     @property
     def minor(self) -> str:
@@ -96,3 +102,32 @@ class TorchIndex:
 def index_for(system: str, machine: str) -> TorchIndex | None:
     name = PLATFORMS.get((system, machine))
     return TorchIndex(os.path.join(FOLDER, f"{name}.index")) if name else None
+
+
+def header_key(path: str) -> str:
+    """Return a header's folder and name, which are the same wherever torch is installed."""
+    return "/".join(re.split(r"[/\\]+", path)[-2:])
+
+
+class AssertIndex:
+    def __init__(self, path: str) -> None:
+        with open(path, "rb") as file:
+            contents = json.load(file)
+        self.versions: list[str] = contents["versions"]
+        self.headers: dict[str, str] = contents["headers"]  # Each is parsed when it is asked for.
+        self.minors = tuple(dict.fromkeys(map(minor_release, self.versions)))
+        self.lines_of = cache(self._lines_of)
+
+    def _lines_of(self, header: str) -> dict[int, int]:
+        """Map each line to the set of releases in which this header asserts there."""
+        pairs = (pair.split(":") for pair in self.headers.get(header, "").split())
+        return {int(line): int(found, 16) for line, found in pairs}
+
+    def minors_in(self, releases: int) -> tuple[str, ...]:
+        found = (version for bit, version in enumerate(self.versions) if releases >> bit & 1)
+        return tuple(dict.fromkeys(map(minor_release, found)))
+
+
+@cache
+def assert_index() -> AssertIndex:
+    return AssertIndex(os.path.join(FOLDER, ASSERTS))

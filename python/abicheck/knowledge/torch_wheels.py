@@ -11,6 +11,7 @@ from abicheck.system.text import numbers
 TORCH_INDEX = "https://download.pytorch.org/whl/"
 # For each minor release of Python 3, the first and last minor of torch 2 that has wheels for it.
 _TORCH_MINORS_BY_PYTHON = {8: (0, 4), 9: (0, 8), 12: (2, 999), 13: (5, 999), 14: (9, 999)}
+_MOST_PATCHES = 4
 _CUDA_NOT_INSTALLED_WITH_TORCH = ("nvjpeg", "npp")
 _INSTALLED_WITH_TORCH = (
     r"gomp|iomp5md|uv",
@@ -36,6 +37,26 @@ def comes_with_torch(library: str) -> bool:
 def is_stable_symbol(symbol: str) -> bool:
     """torch's stable ABI is its C shim; all that it exports from C++ may change."""
     return symbol.startswith(("aoti_torch_", "torch_"))
+
+
+def patches_of(minor: str) -> list[str]:
+    """Return the patch releases that a minor release may have."""
+    return [f"{minor}.{patch}" for patch in range(_MOST_PATCHES)]
+
+
+def releases_in_label(label: str) -> list[str]:
+    """Return the releases that a version's local label can mean. "torch210" is 2.10 or 2.1.0."""
+    found = re.search(r"(?:torch|(?<![a-z])pt)[._]?(\d)([._]?)(\d{1,3})", label.lower())
+    if not found:
+        return []
+    major, dotted, rest = found.groups()
+    return [f"{major}.{minor}" for minor in ([rest] if dotted else [rest, rest[:-1]]) if minor]
+
+
+def release_in_path(path: str) -> str | None:
+    """Return the release that a file or its folder is named for, as in `torch-2.9/ops.so`."""
+    found = re.findall(r"(?<![a-z\d])(?:torch|pt)[-_]?(\d)[._]?(\d{1,2})(?!\d)", path)
+    return ".".join(found[-1]) if found else None
 
 
 def index_for(version: str) -> str | None:

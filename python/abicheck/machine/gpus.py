@@ -20,6 +20,7 @@ from abicheck.system.text import numbers
 
 TIME_LIMIT = 20  # seconds; without persistence mode, NVML first wakes every GPU
 MISMATCH = "its libraries and its kernel module are of different versions"
+GPU_ORDER = "gpu-order"  # in `Runtime.assumed`, where it is a guess which GPUs are visible
 _NVML = "libnvidia-ml.so.1"
 # nvmlReturn_t. No kernel module (9) and no usable library (12) are a machine without a driver.
 _NO_DRIVER = (9, 12)
@@ -36,6 +37,8 @@ def with_this_machines(runtime: Runtime) -> Runtime:
     if "driver" not in answer:
         return replace(runtime, driver_fault=answer["fault"])
     gpus = _visible(answer["devices"], runtime.environment)
+    if _is_a_guess(answer["devices"], runtime.environment):
+        runtime = replace(runtime, assumed=(*runtime.assumed, GPU_ORDER))
     return replace(runtime, gpus=gpus, driver=answer["driver"])
 
 
@@ -57,11 +60,22 @@ def assuming(runtime: Runtime, gpus: Sequence[str] = (), driver: str | None = No
 
 
 def architecture(text: str) -> str:
-    """Return the usual spelling of an architecture: "sm_90" for sm_90, sm_90a, 90 or 9.0."""
-    found = re.fullmatch(r"(?:sm_?)?([3-9]|[12][0-9])\.?([0-9])[af]?", text.lower())
-    if not found:
-        raise AbicheckError(f"{text!r} is not a GPU architecture; give it like sm_90, 90 or 9.0")
-    return f"sm_{found[1]}{found[2]}"
+    """Return the usual spelling of an architecture: "sm_90" for sm_90, sm_90a, 90, 9.0 or H100."""
+    if found := re.fullmatch(r"(?:sm_?)?([3-9]|[12][0-9])\.?([0-9])[af]?", text.lower()):
+        return f"sm_{found[1]}{found[2]}"
+    from abicheck.knowledge.gpu_names import nvidia_named
+
+    meanings = [f"sm_{number}" for number in nvidia_named(text)]
+    if len(meanings) > 1:
+        raise AbicheckError(
+            f"{text!r} can be {' or '.join(meanings)}; give one of those, or the GPU's full name"
+        )
+    if not meanings:
+        raise AbicheckError(
+            f"{text!r:.60} is not a GPU architecture, or an NVIDIA model that abicheck knows; "
+            "give it like sm_90, 9.0 or H100"
+        )
+    return meanings[0]
 
 
 def _find(name: str, runtime: Runtime) -> str | None:
@@ -96,6 +110,15 @@ def _ask(runtime: Runtime) -> dict[str, Any]:
         fault = _FAULTS.get(error, f"NVML gives error {error}")
         return {"fault": None if error in _NO_DRIVER else fault}
     return answer
+
+
+def _is_a_guess(devices: list[tuple[str, str, str]], environment: Mapping[str, str]) -> bool:
+    """Return whether CUDA_VISIBLE_DEVICES picks among unlike GPUs in a way that NVML hides."""
+    words = [word.strip() for word in environment.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    picks_some = 0 < sum(map(str.isdigit, words)) < len(devices)
+    by_speed = picks_some and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+    are_unlike = len({device[0] for device in devices}) > 1
+    return are_unlike and (by_speed or any(word.startswith("MIG-") for word in words))
 
 
 def _visible(

@@ -9,25 +9,29 @@ from collections.abc import Sequence
 from abicheck.binary.model import BadBinary
 from abicheck.diagnose.built_for import apart_from_torch
 from abicheck.findings import BinaryReport, BuiltFor, Finding, Fix, Owner, Report, Status
-from abicheck.packages.torch.torch_release import minors
 from abicheck.packages.wheel import is_wheel, unpack
 from abicheck.qa import build_claims, gpu_cover, libraries, platform_tag, python_tag, torch_claims
-from abicheck.qa.contents import Contents, Member
+from abicheck.qa.contents import Contents, Member, not_checked_warning
 from abicheck.qa.torch_fit import TorchFit
 from abicheck.scanning.config import Config, applied
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import names_in
 from abicheck.system.progress import Progress
+from abicheck.system.text import listed
 
 _NO_CODE = ("linker-script", "text", "not-a-binary")
 
 
 def check_wheels(paths: Sequence[str], config: Config, progress: Progress | None = None) -> Report:
-    reports = [_check(path, config, progress) for path in _wheels(paths)]
+    outcomes = [_check(path, config, progress) for path in _wheels(paths)]
+    reports = [report for report, _ in outcomes]
+    # The configuration speaks for a whole project, whose other wheels may be checked elsewhere.
+    unused = [x for x in config.asked if all(x in passed_over for _, passed_over in outcomes)]
+    warnings = [not_checked_warning(f"{listed(unused)}, which no wheel here is for")] * bool(unused)
     merged = Report(
         None,
         binaries=tuple(binary for report in reports for binary in report.binaries),
-        findings=tuple(finding for report in reports for finding in report.findings),
+        findings=(*(finding for report in reports for finding in report.findings), *warnings),
         not_checked=tuple(dict.fromkeys(x for report in reports for x in report.not_checked)),
         tables=tuple(table for report in reports for table in report.tables),
     )
@@ -45,11 +49,12 @@ def _wheels(paths: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _check(path: str, config: Config, progress: Progress | None) -> Report:
+def _check(path: str, config: Config, progress: Progress | None) -> tuple[Report, set[str]]:
+    """Return a wheel's report, and the required releases and GPUs that it is not for."""
     with tempfile.TemporaryDirectory(prefix="abicheck-") as temporary:
         wheel = Contents(unpack(path, os.path.join(temporary, "wheel"), progress))
         try:
-            return _judge(wheel, config)
+            return _judge(wheel, config), wheel.passed_over
         except BadBinary as bad:
             raise AbicheckError(f"{path}: one of its binaries {bad.detail}") from None
 
@@ -61,6 +66,7 @@ def _judge(wheel: Contents, config: Config) -> Report:
         Owner("distribution", promises.name, promises.version),
     )
     if promises.machine is None and promises.platforms != ["any"]:
+        wheel.passed_over.update(config.torch, config.gpus)
         return _other_system(wheel, title, owner)
     foreign = platform_tag.set_aside_foreign(wheel)
     fit = TorchFit(wheel)
@@ -103,8 +109,7 @@ def _report_of(
 
 def _built_for(member: Member, fit: TorchFit) -> BuiltFor:
     found = apart_from_torch(member.binary.path, member.binary)
-    releases = fit.fits[member].releases if member in fit.fits else None
-    torch = None if releases is None else minors(releases)
+    torch = fit.built_for(member) if member in fit.fits else None
     return found._replace(gpu=member.gpu.names, torch=torch)
 
 

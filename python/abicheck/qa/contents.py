@@ -12,7 +12,7 @@ from abicheck.binary.fatbin import GpuCode, read_gpu_code
 from abicheck.binary.model import BadBinary, Binary, Import
 from abicheck.binary.read import read_binary
 from abicheck.binary.walk import walk
-from abicheck.findings import Finding, Status
+from abicheck.findings import Finding, Fix, Status
 from abicheck.knowledge.symbols import is_torch_library, name_key
 from abicheck.machine.files import FileSystem
 from abicheck.packages import modules, variants
@@ -55,6 +55,11 @@ class Member:
         return [posixpath.normpath(here + entry[1]) for entry in entries if entry]
 
 
+def not_checked_warning(what: str, path: str | None = None) -> Finding:
+    fix = Fix("test that by installing the wheel, or take it off the list")
+    return Finding("packaging/not-checked", f"not checked: {what}", "warning", fix=fix, path=path)
+
+
 class _WheelPackage(Package):
     def sources(self) -> list[str]:
         """RECORD is not asked, because files of the .data folder are not where it lists them."""
@@ -70,6 +75,7 @@ class Contents:
         self.unreadable: dict[str, BadBinary] = {}
         self.findings: list[Finding] = []
         self.not_checked: list[str] = []
+        self.passed_over: set[str] = set()  # required releases and GPUs that are not its concern
         self.package = _WheelPackage(
             unpacked.folder, self.promises.distribution, True, FileSystem()
         )
@@ -83,6 +89,10 @@ class Contents:
                 continue
             binary.symbols.release()
             self.members.append(Member(self._name_of(path), binary, imports, read_gpu_code(path)))
+
+    def could_not_check(self, what: str) -> None:
+        """Record that a required check did not run, which must fail `--strict`."""
+        self.findings.append(not_checked_warning(what, self.promises.path))
 
     def keep(self, members: list[Member]) -> None:
         """Replace the members, and forget what was worked out from the old ones."""

@@ -26,6 +26,7 @@ def check(wheel: Contents, required: Sequence[str]) -> None:
     if required and not own:
         if not wheel.members or any(map(wheel.promises.mentions, _NOT_FOR_NVIDIA)):
             wheel.not_checked.append("the required GPUs: it is not a wheel for NVIDIA's")
+            wheel.passed_over.update(required)
             return
         wheel.findings.append(
             Finding(

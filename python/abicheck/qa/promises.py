@@ -10,6 +10,7 @@ from functools import cached_property
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from abicheck.knowledge.torch_wheels import releases_in_label
 from abicheck.machine.files import FileSystem
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.packages.requirement import Requirement
@@ -71,11 +72,7 @@ class Promises:
     @cached_property
     def torch(self) -> list[str]:
         """Return the torch releases that the name can mean. "torch210" is 2.10 or 2.1.0."""
-        found = re.search(r"(?:torch|(?<![a-z])pt)[._]?(\d)([._]?)(\d{1,3})", self.label)
-        if not found:
-            return []
-        major, dotted, rest = found.groups()
-        return [f"{major}.{minor}" for minor in ([rest] if dotted else [rest, rest[:-1]]) if minor]
+        return releases_in_label(self.label)
 
     @cached_property
     def cuda(self) -> int | None:

@@ -11,8 +11,10 @@ from dataclasses import replace
 
 from abicheck.binary.demangle import demangle
 from abicheck.findings import Evidence, Finding, Fix, Severity
-from abicheck.knowledge.torch_index import Release, TorchIndex
-from abicheck.packages.torch.torch_release import described, minors, with_other_strings
+from abicheck.knowledge.symbols import is_torch_library
+from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index
+from abicheck.knowledge.torch_wheels import patches_of
+from abicheck.packages.torch.torch_release import minors, named, with_other_strings
 from abicheck.qa.contents import Member
 from abicheck.qa.parts import Parts, Role
 from abicheck.qa.torch_fit import TorchFit
@@ -23,30 +25,41 @@ _IMPORTS_TORCH = r"(?m)^[ \t]*(?:import|from) torch\b"
 
 
 def check(fit: TorchFit, required: Sequence[str]) -> None:
-    if not fit.fits:
-        return
-    promises = fit.wheel.promises
+    wheel, promises = fit.wheel, fit.wheel.promises
     # Users pick a wheel that names its torch by hand, so its Requires-Dist seldom matters.
     severity: Severity = "warning" if promises.torch else "error"
-    if "torch" not in promises.dependencies:
+    if fit.fits and "torch" not in promises.dependencies:
         _undeclared(fit, severity)
-    elif fit.index:
-        _check_range(fit, fit.index, severity)
+    elif fit.fits:
+        if fit.index:
+            _check_range(fit, fit.index, severity)
+        _check_width(fit)
     if fit.index:
         _check_name(fit, fit.index)
         _check_string_abi(fit, fit.index)
-    if required and promises.torch:
-        fit.wheel.not_checked.append("the required torch releases: its name states its own")
-        return
     for version in required:
-        _check_required(fit, version)
+        if promises.torch and minor_release(version) not in promises.torch:
+            wheel.not_checked.append(f"torch {version}, which is required: its name states another")
+            wheel.passed_over.add(version)
+        else:
+            _check_required(fit, version)
 
 
 def _requirement_to_use(fit: TorchFit) -> Fix:
-    """Suggest the newest unbroken range of releases that every binary resolves against."""
+    """Suggest the one release that built the wheel, or a range if no binary is tied to one."""
+    if tied := list(filter(fit.is_tied, fit.fits)):
+        each = list(filter(None, map(fit.built_for, tied)))
+        failing = {r.minor for r in fit.releases} - set(minors(filter(fit.supports, fit.releases)))
+        built = [m for m in assert_index().minors if m not in failing and all(m in x for x in each)]
+        built = [minor for minor in built if minor in fit.wheel.promises.torch] or built
+        if len(built) == 1:
+            return Fix(f"require torch=={built[0]}.*")
+        if built:
+            which = f" ({named(built)})" if each else ""
+            return Fix(f"require only the minor release that built it{which}, as torch==X.Y.*")
     known = minors(fit.releases)
     good = minors(release for release in fit.releases if fit.supports(release))
-    if not good or any(found.releases is None for found in fit.fits.values()):
+    if tied or not good or any(found.releases is None for found in fit.fits.values()):
         return Fix("build every binary against one torch release, and require that one")
     first = last = known.index(good[-1])
     while first and known[first - 1] in good:
@@ -99,7 +112,7 @@ def _check_range(fit: TorchFit, index: TorchIndex, severity: Severity) -> None:
         for member in fit.failing(release):
             failures.setdefault(member, []).append(release)
     fix, is_open = _requirement_to_use(fit), fit.admits(_FAR_FUTURE)
-    for member, found in fit.fits.items():
+    for member in fit.fits:
         if member in failures and _fits_another_build(fit, index, member):
             message = (
                 f"is for torch {fit.picked_for(member)}, but fits only its builds "
@@ -111,21 +124,11 @@ def _check_range(fit: TorchFit, index: TorchIndex, severity: Severity) -> None:
             )
         elif member in failures:
             message = (
-                f"does not resolve against torch {_as_ranges(failures[member], index)}, "
+                f"does not fit torch {_as_ranges(failures[member], index)}, "
                 f"which the wheel's requirement {_declared(fit)} admits"
             )
             finding = Finding("packaging/torch-range", message, severity, fix=fix)
             _report_missing(finding, fit, index, member, failures[member][-1])
-        elif is_open and not (found.is_stable or failures or fit.picked_for(member)):
-            message = f"uses torch's C++ ABI, which changes with each release, but {_declared(fit)}"
-            member.findings.append(
-                Finding(
-                    "packaging/torch-range-open",
-                    f"{message} has no upper bound",
-                    "warning",
-                    fix=fix,
-                )
-            )
     if fileless := list(filter(fit.lacks_a_file_for, admitted)):
         # The package may do without a file there, or fall back on the nearest one.
         message = (
@@ -138,6 +141,21 @@ def _check_range(fit: TorchFit, index: TorchIndex, severity: Severity) -> None:
         )
     if is_open:
         fit.wheel.not_checked.append(f"torch after {index.releases[-1].version}: not indexed")
+
+
+def _check_width(fit: TorchFit) -> None:
+    """Warn of a binary that is tied to one minor release, if the requirement admits more."""
+    is_open = fit.admits(_FAR_FUTURE)
+    is_reported = any(f.code == "packaging/torch-range" for m in fit.fits for f in m.findings)
+    if is_reported or not (is_open or len(fit.admitted_minors) > 1):
+        return
+    admits = "has no upper bound" if is_open else f"admits {named(fit.admitted_minors)}"
+    message = (
+        f"uses torch's C++ ABI, which changes with each release, but {_declared(fit)} {admits}"
+    )
+    fix = _requirement_to_use(fit)
+    for member in filter(fit.is_tied, fit.fits):
+        member.findings.append(Finding("packaging/torch-range-open", message, "warning", fix=fix))
 
 
 def _fits_another_build(fit: TorchFit, index: TorchIndex, member: Member) -> bool:
@@ -162,24 +180,25 @@ def _report_missing(
     """Add a finding to a binary, with the symbols that it needs and that the release lacks."""
     found, bit = fit.fits[member], index.releases.index(release)
     symbols = tuple(name for name in found.symbols if not index.set_of(name) >> bit & 1)
-    fits = f"torch {described(found.releases, index)}" if found.releases else "no indexed torch"
+    built = fit.built_for(member)
+    fits = f"torch {named(built)}" if built else "no indexed torch"
     more = f" and {len(symbols) - 1} more" if len(symbols) > 1 else ""
     lacks = [Evidence(f"{release.version} lacks", demangle(name) + more) for name in symbols[:1]]
-    evidence = (Evidence("resolves against", fits), *lacks)
+    evidence = (Evidence("fits" if found.is_stable else "built for", fits), *lacks)
     member.findings.append(replace(finding, evidence=evidence, symbols=symbols))
 
 
 def _check_name(fit: TorchFit, index: TorchIndex) -> None:
     meanings = fit.wheel.promises.torch
-    named = [release for release in index.releases if release.minor in meanings]
-    if meanings and not named:
+    stated = [release for release in index.releases if release.minor in meanings]
+    if meanings and not stated:
         fit.wheel.not_checked.append(f"torch {meanings[0]}, which its name states: not indexed")
-    failing = [fit.failing(release) for release in named]
-    for member in failing[-1] if named and all(failing) else ():
-        message = f"does not resolve against torch {named[-1].minor}, which the wheel's name states"
+    failing = [fit.failing(release) for release in stated]
+    for member in failing[-1] if stated and all(failing) else ():
+        message = f"does not fit torch {stated[-1].minor}, which the wheel's name states"
         fix = Fix("build it against that torch, or correct the name")
         finding = Finding("packaging/torch-in-name", message, fix=fix)
-        _report_missing(finding, fit, index, member, named[-1])
+        _report_missing(finding, fit, index, member, stated[-1])
 
 
 def _check_string_abi(fit: TorchFit, index: TorchIndex) -> None:
@@ -190,7 +209,12 @@ def _check_string_abi(fit: TorchFit, index: TorchIndex) -> None:
     if fit.wheel.promises.cxx11abi is not None or fit.wheel.promises.system == "win32":
         return
     for member, found in fit.fits.items():
-        if found.releases and not index.exporting(found.symbols):
+        built = fit.built_for(member)
+        if (
+            found.releases
+            and built
+            and not any(r.minor in built for r in index.exporting(found.symbols))
+        ):
             member.findings.append(
                 Finding(
                     "packaging/torch-other-build",
@@ -204,7 +228,7 @@ def _check_string_abi(fit: TorchFit, index: TorchIndex) -> None:
 def _check_required(fit: TorchFit, version: str) -> None:
     wheel, index = fit.wheel, fit.index
     release = index and (index.release(version) or index.release(minor_release(version)))
-    patches = [version] if version.count(".") == 2 else [f"{version}.{n}" for n in range(4)]
+    patches = [version] if version.count(".") == 2 else patches_of(version)
     lines = [wheel.promises.torch_requirements(python) for python in wheel.promises.pythons]
     if not any(all(line.admits(patch) for line in both) for both in lines for patch in patches):
         wheel.findings.append(
@@ -215,8 +239,14 @@ def _check_required(fit: TorchFit, version: str) -> None:
                 fix=Fix("build a wheel for that release, or take it off the list"),
             )
         )
+    elif not fit.fits:
+        if any(is_torch_library(member.name) for member in wheel.members):
+            wheel.could_not_check(
+                f"torch {version}, which must be supported: it holds its own torch"
+            )
     elif not index or not release:
-        wheel.not_checked.append(f"torch {version}, which must be supported: not indexed")
+        where = "" if index else f" for {wheel.promises.platforms[0]}"
+        wheel.could_not_check(f"torch {version}, which must be supported: not indexed{where}")
     elif fit.lacks_a_file_for(release):
         message = f"torch {version} must be supported, but the wheel has files for others only"
         fix = Fix("add a file for that release, or take it off the list")
@@ -224,8 +254,16 @@ def _check_required(fit: TorchFit, version: str) -> None:
             Finding("packaging/torch-unsupported", message, fix=fix, path=wheel.promises.path)
         )
     else:
-        message = f"does not resolve against torch {version}, which must be supported"
+        message = f"does not fit torch {version}, which must be supported"
         fix = Fix("keep to torch's stable ABI, or build a wheel for each release")
         finding = Finding("packaging/torch-unsupported", message, fix=fix)
-        for member in fit.failing(release):
+        # If its name states the release, `_check_name` has reported these.
+        for member in () if wheel.promises.torch else fit.failing(release):
             _report_missing(finding, fit, index, member, release)
+        if version not in (release.version, release.minor):
+            wheel.not_checked.append(f"torch {version} itself: {release.version} stands in for it")
+        if fit.unindexed:
+            libraries = listed(fit.unindexed)
+            wheel.could_not_check(
+                f"torch {version}, which must be supported: no {libraries} is indexed"
+            )

@@ -1,21 +1,18 @@
-"""Which indexed torch releases each binary resolves against, and the matrix that shows it."""
+"""Which indexed torch releases each binary may work with, and the matrix that shows it."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from abicheck.findings import Table
 from abicheck.knowledge.symbols import is_dll, is_torch_library, name_key
-from abicheck.knowledge.torch_index import Release, TorchIndex, index_for
-from abicheck.knowledge.torch_wheels import has_wheels, is_stable_symbol
-from abicheck.packages.torch import torch_release
+from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index, index_for
+from abicheck.knowledge.torch_wheels import has_wheels, patches_of, release_in_path
+from abicheck.packages.torch import asserts, torch_release
 from abicheck.qa.contents import Contents, Member
 from abicheck.system.text import listed
-
-_PATCHES = range(4)
-_TORCH_IN_A_PATH = r"(?<![a-z\d])(?:torch|pt)[-_]?(\d)[._]?(\d{1,2})(?!\d)"
 
 
 class Fit(NamedTuple):
@@ -24,6 +21,12 @@ class Fit(NamedTuple):
     symbols: list[str]
     releases: list[Release] | None  # None where it cannot be told
     is_stable: bool
+    headers: tuple[str, ...] = ()  # the minor releases whose headers it shows, if it shows any
+
+    def rules_out(self, release: Release) -> bool:
+        """Return whether that release lacks a symbol, or cannot be the one that built it."""
+        lacks_a_symbol = self.releases is not None and release not in self.releases
+        return lacks_a_symbol or bool(self.headers and release.minor not in self.headers)
 
 
 class TorchFit:
@@ -31,6 +34,9 @@ class TorchFit:
         self.wheel = wheel
         self.fits: dict[Member, Fit] = {}
         self.index: TorchIndex | None = None
+        self.unindexed: list[
+            str
+        ] = []  # libraries of torch that are needed, and in no indexed build
         users = [
             (member, symbols)
             for member in wheel.members
@@ -47,19 +53,21 @@ class TorchFit:
         self.fits = {member: self._fit(member, symbols) for member, symbols in users}
 
     def _fit(self, member: Member, symbols: list[str]) -> Fit:
-        is_stable = all(map(is_stable_symbol, symbols))
+        is_stable = not torch_release.uses_cxx_abi(symbols)
+        headers = () if is_stable else asserts.releases_of(member.binary)
         if self.index is None:
-            return Fit(symbols, None, is_stable)
+            return Fit(symbols, None, is_stable, headers)
         indexed = {name_key(name) for release in self.index.releases for name in release.needs}
         needed = filter(is_torch_library, member.binary.needed)
         unindexed = [name for name in needed if name_key(name) not in indexed]
+        self.unindexed += unindexed
         if unindexed:
             self.wheel.not_checked.append(
                 f"symbols of {listed(unindexed)}: not in an indexed torch"
             )
             if not all(map(is_dll, unindexed)):
                 # ELF does not say which library a symbol comes from, so none can be ruled out.
-                return Fit(symbols, None, is_stable)
+                return Fit(symbols, None, is_stable, headers)
         unknown = {name for name, _, library in member.imports if library in unindexed}
         known = [name for name in symbols if name not in unknown]
         found = torch_release.releases_with(known, self.index)
@@ -68,7 +76,21 @@ class TorchFit:
             # Such a name may stand for a build of torch with the other string ABI than PyPI's.
             other = torch_release.with_other_strings(known, self.index)
             found = [release for release in self.releases if release in found or release in other]
-        return Fit(known, found, is_stable)
+        if headers and not any(release.minor in headers for release in found):
+            # Another build of the release that it shows has its symbols, such as conda's.
+            found = [*torch_release.with_other_strings(known, self.index), *found]
+        return Fit(known, found, is_stable, headers)
+
+    def built_for(self, member: Member) -> tuple[str, ...] | None:
+        """Return the minor releases that can have built it, or that it fits if it is stable."""
+        found = self.fits[member]
+        if found.releases is None:
+            return found.headers or None
+        return torch_release.minors(r for r in self.releases if not found.rules_out(r))
+
+    def is_tied(self, member: Member) -> bool:
+        """Return whether it uses the C++ ABI, and is loaded whichever torch is installed."""
+        return not self.fits[member].is_stable and self.picked_for(member) is None
 
     @property
     def releases(self) -> list[Release]:
@@ -80,8 +102,7 @@ class TorchFit:
 
     @cached_property
     def _named_for(self) -> dict[Member, str]:
-        found = {member: re.findall(_TORCH_IN_A_PATH, member.name) for member in self.fits}
-        named = {member: ".".join(marks[-1]) for member, marks in found.items() if marks}
+        named = {member: found for member in self.fits if (found := release_in_path(member.name))}
         return named if len(set(named.values())) > 1 else {}
 
     def lacks_a_file_for(self, release: Release) -> bool:
@@ -93,14 +114,12 @@ class TorchFit:
         def is_tried(member: Member) -> bool:
             return member in self.fits and self.picked_for(member) in (None, release.minor)
 
-        def fails(member: Member) -> bool:
-            found = self.fits[member].releases
-            return found is not None and release not in found
-
         return [
             member
             for member in filter(is_tried, self.fits)
-            if all(map(fails, filter(is_tried, self.wheel.variants(member))))
+            if all(
+                self.fits[x].rules_out(release) for x in self.wheel.variants(member) if is_tried(x)
+            )
         ]
 
     def supports(self, release: Release) -> bool:
@@ -135,27 +154,44 @@ class TorchFit:
                 and release.minor not in covered
                 and any(
                     self.admits(version)
-                    for patch in _PATCHES
-                    if (version := f"{release.minor}.{patch}") not in indexed
-                    and version < release.version
+                    for version in patches_of(release.minor)
+                    if version not in indexed and version < release.version
                 )
             )
         ]
+
+    @cached_property
+    def admitted_minors(self) -> list[str]:
+        """Return the known minor releases that the requirements allow, on any platform."""
+        return [m for m in assert_index().minors if any(map(self.admits, patches_of(m)))]
+
+    def _cells(self, member: Member, columns: Sequence[str]) -> list[str]:
+        """Return "yes" where a binary is known to fit, "?" where it may, and otherwise "-"."""
+        found = self.built_for(member)
+        if found is None:
+            return ["?"] * len(columns)
+        if self.fits[member].is_stable:
+            return ["yes" if minor in found else "-" for minor in columns]
+        picked, promises = self.picked_for(member), self.wheel.promises
+        stated = [picked] if picked else promises.torch or self.admitted_minors
+        likeliest = [minor for minor in found if minor in stated] or found
+        if len(likeliest) == 1:
+            return ["yes" if minor in likeliest else "-" for minor in columns]
+        return ["?" if minor in found else "-" for minor in columns]
 
     def table(self, title: str) -> Table:
         admitted = {release.minor for release in self.admitted}
         columns = torch_release.minors(self.releases)
 
-        def cells(found: set[str] | None) -> list[str]:
-            return ["?" if found is None else "yes" if m in found else "-" for m in columns]
-
         rows = [
             (
                 member.name,
                 "stable" if fit.symbols and fit.is_stable else "C++" if fit.symbols else "-",
-                *cells(None if fit.releases is None else {r.minor for r in fit.releases}),
+                *self._cells(member, columns),
             )
             for member, fit in self.fits.items()
         ]
-        rows.append(("admitted by Requires-Dist", "", *cells(admitted)))
+        rows.append(
+            ("admitted by Requires-Dist", "", *("yes" if m in admitted else "-" for m in columns))
+        )
         return Table(f"{title}: torch releases", ("binary", "ABI", *columns), tuple(rows))

@@ -29,6 +29,7 @@ class Config(NamedTuple):
     gpus: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     path: str | None = None
+    asked: tuple[str, ...] = ()  # those of `torch` and `gpus` that the command line gave
 
 
 def load(path: str | None = None) -> Config:

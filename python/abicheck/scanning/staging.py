@@ -17,6 +17,7 @@ from abicheck.machine.scene import Scene
 from abicheck.packages import wheel
 from abicheck.packages.wheel import Unpacked
 from abicheck.platforms import runtime_for_wheels
+from abicheck.scanning.unchecked import with_omissions
 from abicheck.system.errors import AbicheckError
 from abicheck.system.folders import TEMPORARY_PREFIX
 from abicheck.system.paths import ancestors, is_within
@@ -86,10 +87,7 @@ def in_the_users_terms(report: Report, scene: Scene, stage: Stage) -> Report:
     if runtime.from_tags:
         assumed = scene.platform.assumptions(runtime)
         report = replace(report, not_checked=(*report.not_checked, *assumed))
-    if "torch" in runtime.assumed:
-        unsure = "the GPU code of the torch that --torch names, and its NVIDIA libraries' exports"
-        report = replace(report, not_checked=(*report.not_checked, unsure))
-    return named_as_members(report, stage.layers)
+    return named_as_members(with_omissions(report, scene), stage.layers)
 
 
 def named_as_members(report: Report, layers: Sequence[Unpacked]) -> Report:

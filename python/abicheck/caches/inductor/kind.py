@@ -47,6 +47,9 @@ class Inductor(CacheKind):
                 why = "Inductor writes to it even to load a kernel"
                 yield from unwritable([root, os.path.join(root, "locks")], why, VARIABLE, scene)
 
+    def is_tuned_to_a_cpu(self, binary: str) -> bool:
+        return True
+
 
 def keys_in(folder: str, scene: Scene) -> dict[str, list[str]]:
     """Return the endings of each key's files."""

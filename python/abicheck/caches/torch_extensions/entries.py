@@ -7,12 +7,12 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
-from abicheck.caches import BuildFacts, CacheEntry
+from abicheck.caches import BuildFacts, CacheEntry, Excuse
 from abicheck.caches.shared.build_file import FILE_NAME, BuildFile, read_build_file
 from abicheck.caches.torch_extensions import faults
 from abicheck.caches.torch_extensions.kind import TAG, holds_entries, is_chosen_root
@@ -81,6 +81,12 @@ class Entry(CacheEntry):
     def findings(self, scene: Scene, binary: str | None = None) -> Iterator[Finding]:
         yield from faults.stale(binary, self, scene) if binary else ()
         yield from faults.diagnose_entry(self, scene.runtime)
+
+    def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
+        codes = (finding.code for finding in faults.stale(binary, self, scene))
+        if "jit-cache/compiled-again" in codes:
+            return Excuse("unused", "torch builds it again before it loads it")
+        return None
 
     def foreign_note(self, scene: Scene) -> Finding:
         note = super().foreign_note(scene)

@@ -8,12 +8,15 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from abicheck.binary.model import BadBinary, Binary
+from abicheck.caches.torch_extensions import own_flags
 from abicheck.diagnose import commands, remedies
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import Unlock, set_variable
 from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
-from abicheck.system.text import duration
+from abicheck.packages.torch.torch_release import by_contents, torch_imports
+from abicheck.system.text import duration, minor_release
 
 if TYPE_CHECKING:
     from abicheck.caches.torch_extensions.entries import Entry, Lock
@@ -71,19 +74,36 @@ def _locked(entry: Entry, lock: Lock, runtime: Runtime) -> Iterator[Finding]:
 
 
 def stale(path: str, entry: Entry, scene: Scene) -> Iterator[Finding]:
-    """ninja takes torch's headers for system headers, so it rebuilds nothing after an upgrade."""
-    runtime = scene.runtime
-    torch, built = runtime.torch, scene.files.modified(path)
-    owned = entry.build is not None and entry.build.torch_root is not None and not entry.foreign
-    if owned and torch and torch.installed_at and built and built < torch.installed_at:
+    """Report a library that an earlier torch built, and say whether this one builds it again."""
+    runtime, torch = scene.runtime, scene.runtime.torch
+    if torch is None or entry.foreign or not (entry.build and entry.build.torch_root):
+        return
+    built, ours = scene.files.modified(path), minor_release(torch.version)
+    is_older = bool(built and torch.installed_at and built < torch.installed_at)
+    releases = _built_for(path, scene)
+    # conda keeps the dates of a package's files, so only the library may show the upgrade.
+    is_for_another = bool(releases and ours not in releases)
+    if (is_older or is_for_another) and own_flags.have_changed(entry.build, scene):
+        message = f"an earlier torch built it with other flags, so torch {ours} will rebuild it"
+        yield Finding("jit-cache/compiled-again", message, "note")
+    elif is_older and releases != (ours,):
         yield Finding(
             "jit-cache/stale",
-            f"built before torch {torch.version} was installed, and torch will not rebuild it",
+            f"built before torch {torch.version} was installed, which rebuilds it only if its "
+            "sources or flags change",
             "warning",
             (Evidence("built", _date(built)), Evidence("torch", _date(torch.installed_at))),
             fix=entry.rebuild_fix(runtime, "rebuild it for this runtime"),
             confidence="likely",  # the same release may have been installed again
         )
+
+
+def _built_for(path: str, scene: Scene) -> tuple[str, ...] | None:
+    binary = scene.files.read(path)
+    try:
+        return by_contents(binary, torch_imports(binary)) if isinstance(binary, Binary) else None
+    except BadBinary:  # The verdict tells of the damage.
+        return None
 
 
 def scan_with_its_owner(entry: Entry, scene: Scene) -> Fix | None:
@@ -98,5 +118,5 @@ def scan_with_its_owner(entry: Entry, scene: Scene) -> Fix | None:
     return Fix("judge it against the interpreter that built it", (command,))
 
 
-def _date(moment: float) -> str:
+def _date(moment: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

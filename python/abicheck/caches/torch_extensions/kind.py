@@ -46,6 +46,13 @@ class TorchExtensions(CacheKind):
 
                 yield from filter(None, [read_entry(folder, scene)])
 
+    def is_tuned_to_a_cpu(self, binary: str) -> bool:
+        from abicheck.caches.shared.build_file import read_build_file
+        from abicheck.knowledge.cpu import NATIVE
+
+        build = read_build_file(os.path.dirname(binary))
+        return build is not None and NATIVE in build.words("cflags", "post_cflags")
+
     def owns(self, folder: str, record: Record | None, scene: Scene) -> bool:
         from abicheck.caches.shared.build_file import read_build_file
         from abicheck.caches.torch_extensions.entries import other_owner

@@ -6,12 +6,12 @@ import os
 from typing import TYPE_CHECKING
 
 from abicheck.caches import CacheEntry, CacheKind
+from abicheck.findings import Finding, Fix
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
 
     from abicheck.binary.walk import Found
-    from abicheck.findings import Finding
     from abicheck.machine.runtime import Runtime
     from abicheck.machine.scene import Scene
 
@@ -48,6 +48,15 @@ class TvmFfi(CacheKind):
 
         folders = [entry.folder for entry in entries if not entry.name.startswith(BRIDGE)]
         yield from unwritable(folders, "tvm-ffi takes a lock in it even to load", VARIABLE, scene)
+        failed = (entry.folder for entry in entries if " " in entry.folder and not entry.binaries)
+        if folder := next(failed, None):
+            yield Finding(
+                "jit-cache/half-built",
+                "its build left no library, as tvm-ffi cannot build in a path with a space",
+                "warning",
+                fix=Fix(f"set {VARIABLE} to a folder with no space in its path"),
+                path=folder,
+            )
 
 
 def is_named_like_an_entry(folder: str) -> bool:

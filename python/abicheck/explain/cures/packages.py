@@ -37,7 +37,6 @@ USUAL_SUSPECTS = Fix(
 _LAST_TORCH_OF_CONSERVATIVE_WHEELS = (2, 7)
 _FIRST_XFORMERS_ON_THE_INDEX = (2, 1)  # This is a release of torch.
 _IN_EVERY_CUDA_TORCH = ("libc10_cuda.so", "libtorch_cuda.so")
-_MOST_RELEASES_TO_GO_BACK_TO = 3
 _WITH_A_CPU_BUILD = ("torch", "deepspeed", "vllm", "fbgemm")
 # PyPI has these for one CUDA only, and they do not load beside any other build of torch.
 _TAKEN_FROM_TORCHS_INDEX = ("fbgemm-gpu",)
@@ -285,17 +284,21 @@ def rebuild_unknown(incident: Incident, *first: str) -> Fix:
 
 
 def _its_own_torch(incident: Incident) -> Fix | None:
-    """Offer the torch that the binary was built for, if its symbol leaves few to choose from."""
+    """Offer the torch that the binary was built for, if its symbol is in one minor release only.
+
+    Any other release that has the symbol would load the binary, and might then crash in it.
+    """
     from abicheck.knowledge.torch_index import index_for
+    from abicheck.packages.torch.torch_release import can_be_built_for
 
     index, symbols = index_for("linux", "x86_64"), incident.finding.symbols
     if index is None or not symbols or incident.facts.system in ("win32", "darwin"):
         return None
     releases = index.exporting(symbols)
-    if not 0 < len({release.minor for release in releases}) <= _MOST_RELEASES_TO_GO_BACK_TO:
+    if not releases or len(can_be_built_for(symbols, index)) > 1:
         return None
     version = releases[-1].version
     if releases[-1] == index.releases[-1] or (incident.facts.torch or "").startswith(version):
         return None
     wanted = install("--force-reinstall", f"torch=={version}", "torchvision", "torchaudio")
-    return fix(f"go to PyPI's torch {version}, which has that symbol", wanted)
+    return fix(f"go to PyPI's torch {version}, the release that built it", wanted)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.diagnose import catalogue, gpu_arch, remedies
@@ -27,10 +28,10 @@ _CONSEQUENCES = {
 }
 
 
-def chooser(folder: str, scene: Scene) -> Setup | None:
+def chooser(folder: str, scene: Scene) -> Setup | Unknown | None:
     owner = scene.installed.package_of(os.path.join(folder, "__init__.py")).distribution
     if owner and owner.name != "bitsandbytes":  # a fork has rules of its own
-        return None
+        return Unknown(f"{owner.name} {owner.version}")
     version = owner.version if owner else selection.version_in(folder, scene.files)
     names = selection.libraries_in(folder, scene.files)
     if version is None:
@@ -39,7 +40,28 @@ def chooser(folder: str, scene: Scene) -> Setup | None:
         name.endswith(".dll") for name in names
     )
     pick = None if is_port else selection.pick(version, names, scene.runtime, scene.installed)
-    return Setup(folder, version, pick, scene) if pick else None
+    return Setup(folder, version, pick, scene) if pick else Unknown(f"bitsandbytes {version}")
+
+
+class Unknown(NamedTuple):
+    """A copy whose pick cannot be told from here, so the general rules judge its libraries."""
+
+    subject: str
+
+    def governs(self, path: str) -> bool:  # noqa: ARG002
+        return False
+
+    def why_unused(self, path: str) -> str | None:  # noqa: ARG002
+        return None
+
+    def revised(self, target: Target, report: BinaryReport) -> BinaryReport:  # noqa: ARG002
+        return report
+
+    def findings(self) -> Iterator[Finding]:
+        return iter(())
+
+    def not_checked(self) -> Iterator[str]:
+        yield f"which library {self.subject} picks here"
 
 
 def export_findings(binary: Binary, calls: Calls) -> Iterator[Finding]:
@@ -119,6 +141,13 @@ class Setup:
                 fix=self._release() or Fix("install bitsandbytes 0.43 or newer"),
                 path=self.folder,
             )
+        elif backend == "cpu" and known.release_of(self.version) in known.NEED_A_GPU_TO_IMPORT:
+            yield Finding(
+                "bitsandbytes-setup/no-library",
+                f"{self._subject} fails to import, through a bug of its own, because {because}",
+                fix=self._release() or Fix("install another release of bitsandbytes"),
+                path=self.folder,
+            )
         elif loaded is None:
             rule = known.rule_for(self.version)
             result = _CONSEQUENCES.get(rule.if_absent if rule else "", "every call would fail")
@@ -138,6 +167,9 @@ class Setup:
     def not_checked(self) -> Iterator[str]:
         if self.pick.backend == "rocm":
             yield "bitsandbytes' code for AMD GPUs (one is taken to be present)"
+        rule = known.rule_for(self.version)
+        if rule and not rule.asks_torch and self.pick.backend == "cuda":
+            yield f"whether {self._subject} finds a libcudart through some other variable"
         if known.release_of(self.version)[:2] > known.NEWEST_READ:
             newest = ".".join(map(str, known.NEWEST_READ))
             yield f"whether {self._subject} still picks its library as {newest} does"

@@ -40,7 +40,7 @@ def repair(checkout: str, runtime: Runtime, options: Options) -> Report:
     scene = Scene(runtime)
     folder = _package_folder(scene)
     setup = chooser.chooser(folder, scene)
-    if setup is None:
+    if not isinstance(setup, chooser.Setup):
         raise AbicheckError(
             f"cannot tell which library {folder} would load; that takes bitsandbytes 0.39 or "
             "newer, beside a CPU or CUDA torch"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial
+from string import digits
 
-from abicheck.binary.fatbin import GpuCode
+from abicheck.binary.fatbin import Code, GpuCode
 from abicheck.binary.listed import ListedSymbols
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.knowledge.cuda_libraries import cuda_library
@@ -16,6 +17,7 @@ from abicheck.machine.files import FileSystem, Layer
 from abicheck.machine.runtime import Runtime
 from abicheck.platforms import platform_of
 from abicheck.system.paths import is_within
+from abicheck.system.text import numbers
 
 
 class _NvidiaTable(ListedSymbols):
@@ -36,6 +38,11 @@ class IndexedTorch(Layer):
         self._root = root
         self._lib = os.path.join(root, "lib")
         self._binaries: dict[str, Binary] = {}
+        self._kernels = os.path.join(self._lib, platform.torch_kernels)
+        forms = (name.partition("_") for name in release.gpus)
+        self._code = frozenset(
+            Code(kind, numbers(rest)[0], rest.lstrip(digits)) for kind, _, rest in forms
+        )
 
         def add(folder: str, name: str, table: ListedSymbols, needed: Sequence[str]) -> None:
             path = os.path.join(folder, name)
@@ -74,8 +81,10 @@ class IndexedTorch(Layer):
         return plain in (self._root, self._lib)
 
     def gpu_code(self, path: str) -> GpuCode:
-        inside = is_within(os.path.normpath(path), self._root)
-        return GpuCode() if inside else self._below.gpu_code(path)
+        plain = os.path.normpath(path)
+        if plain == self._kernels and self._code:
+            return GpuCode({self._code: 1})
+        return GpuCode() if is_within(plain, self._root) else self._below.gpu_code(path)
 
     def names_in(self, folder: str) -> list[str]:
         if not is_within(folder, self._root):

@@ -17,7 +17,6 @@ from abicheck.knowledge.symbols import (
     is_torch_library,
     origin_of,
 )
-from abicheck.knowledge.torch_index import Release, TorchIndex
 from abicheck.machine.runtime import Torch
 from abicheck.packages.torch import torch_fixes, torch_release
 from abicheck.platforms.loader import MissingLibrary, MissingSymbol
@@ -49,13 +48,12 @@ def diagnose(case: Case) -> Iterator[Finding]:
     instead = {name: signatures.offered_instead(name, offered) for name in symbols[:_MOST_COMPARED]}
     other_strings = tuple(name for name in instead if cxx11_abi.explains(name, instead[name]))
     user = (problems or lacking)[0].user.binary
-    index = torch_release.index_of(user)
     asked = torch_release.torch_imports(user, [x.binary for x in case.resolution.closure])
-    releases = torch_release.releases_with(asked, index) if index else None
-    fix = torch_fixes.for_mismatch(case, index.exporting(asked) if index and asked else ())
+    fix = torch_fixes.for_mismatch(case, user)
     if len(other_strings) < len(instead):
         changed = tuple(name for name in symbols if name not in other_strings)
-        yield _other_release(headline(torch.version, releases, index), changed, instead, fix)
+        message = headline(torch.version, torch_release.by_contents(user, asked))
+        yield _other_release(message, changed, instead, fix)
     if other_strings:
         yield cxx11_abi.finding(other_strings, instead[other_strings[0]][0], "this torch", fix)
     if libraries:
@@ -69,18 +67,18 @@ def _is_lacking(symbol: Import, libraries: list[Binary]) -> bool:
     return origin_of(name) == "torch" and not any(b.symbols.defines(name) for b in libraries)
 
 
-def headline(ours: str | None, releases: Sequence[Release] | None, index: TorchIndex | None) -> str:
-    """`releases` export all that a binary needs; None where there is no index to ask."""
+def headline(ours: str | None, releases: Sequence[str] | None) -> str:
+    """Say what a binary was built for, given the minor releases that can have built it."""
     have = f"; you have {minor_release(ours)}" if ours else ""
-    if releases is None or index is None:
+    if releases is None:
         return f"built for another torch{have}"
     if not releases:
         return f"built for a torch that is not any release I know{have}"
-    if ours and minor_release(ours) in torch_release.minors(releases):
+    if ours and minor_release(ours) in releases:
         return (
             f"built for another build or patch release of torch {minor_release(ours)} than {ours}"
         )
-    return f"built for torch {torch_release.described(releases, index)}{have}"
+    return f"built for torch {torch_release.named(releases)}{have}"
 
 
 def _other_release(

@@ -20,6 +20,10 @@ def suitable_torch(scene: Scene) -> Fix:
         return Fix("get a build for this machine from where this torch came; no index has it")
     if build is None or (runtime.torch and runtime.torch.version.endswith(build.label)):
         return Fix("build torch from source for this GPU, with a CUDA that the driver supports")
+    if runtime.torch and "torch" in runtime.assumed:  # There is nothing to replace yet.
+        if gpus.torch_build(build.label, runtime.torch.version):
+            return Fix(f"take PyTorch's {build.label} build of that release, and not PyPI's")
+        return Fix(f"choose a release of torch that has a {build.label} build")
     if owner and owner.installer == "conda":
         return Fix(f"install conda's build of pytorch for CUDA {build.cuda}")
     # Its release is left open, as an index may lack this one, unless a package pins it.

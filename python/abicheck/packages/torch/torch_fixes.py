@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from abicheck.binary.model import Binary
 from abicheck.diagnose import commands, local_plan, remedies
 from abicheck.diagnose.case import Case
 from abicheck.findings import Fix
@@ -12,14 +13,16 @@ from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH, paired_release
 from abicheck.knowledge.symbols import CHECK_FAIL, accelerator_in
 from abicheck.knowledge.torch_index import Release
-from abicheck.packages.torch import torch_release
+from abicheck.packages.torch import builder, torch_release
 from abicheck.system.text import minor_release, numbers
 
 
-def for_mismatch(case: Case, releases: Sequence[Release]) -> Fix:
-    """Return the fixes, best first. `releases` are those of torch that the binary fits."""
+def for_mismatch(case: Case, user: Binary | None = None) -> Fix:
+    """Return the fixes, best first. `user` is the library at fault, if that is not the binary."""
     if case.target.entry:
         return remedies.rebuild(case)
+    binary = user or case.binary
+    releases, why = _made_for(case, binary) if binary else ([], "")
     if restored := local_plan.torch_to_restore(case.scene):
         fits = any(release.version == restored for release in releases)
         # A build for the torch that is about to go would undo the other packages' fix.
@@ -27,7 +30,25 @@ def for_mismatch(case: Case, releases: Sequence[Release]) -> Fix:
             remedies.restore_torch(case.scene) if fits else None,
             remedies.planned(case, f"make the packages fit torch {restored}, which is pinned"),
         )
-    return remedies.first_of(_for_this_torch(case), _fitting_torch(case, releases), _removal(case))
+    other_torch = _fitting_torch(case, releases, why) if why else None
+    return remedies.first_of(_for_this_torch(case), other_torch, _removal(case))
+
+
+def _made_for(case: Case, binary: Binary) -> tuple[list[Release], str]:
+    """Return the releases that a binary may work with, and why it is sure to, if it is."""
+    index = torch_release.index_of(binary)
+    asked = torch_release.torch_imports(binary, [x.binary for x in case.resolution.closure])
+    if not (index and asked):
+        return [], ""
+    releases = index.exporting(asked)
+    if not torch_release.uses_cxx_abi(asked):
+        return releases, "which has all that it uses of the stable ABI"
+    owner = case.scene.installed.distribution("torch")
+    if owner and owner.installer == "conda" and any("cxx11" in name for name in asked):
+        releases = [*torch_release.with_other_strings(asked, index), *releases]
+    minors = builder.builder_of(case.target, binary, case.scene).minors
+    releases = [release for release in releases if release.minor in minors]
+    return releases, "the release that built it" if len(minors) == 1 else ""
 
 
 def _for_this_torch(case: Case) -> Fix:
@@ -44,8 +65,8 @@ def _for_this_torch(case: Case) -> Fix:
     return fix._replace(summary=f"{fix.summary} (in a wheel's name: {', '.join(tags)})")
 
 
-def _fitting_torch(case: Case, releases: Sequence[Release]) -> Fix | None:
-    """Offer the newest torch that the whole package fits, that suits, and that breaks no pin."""
+def _fitting_torch(case: Case, releases: Sequence[Release], why: str) -> Fix | None:
+    """Offer the newest of `releases` that suits the package and the machine, and breaks no pin."""
     scene, torch, package = case.scene, case.runtime.torch, case.target.distribution
     if not (torch and releases) or "torch" in case.runtime.assumed:  # Not upgrading is no command.
         return None
@@ -73,7 +94,7 @@ def _fitting_torch(case: Case, releases: Sequence[Release]) -> Fix | None:
         return None
     version = ours if ours in suitable else suitable[-1]
     wanted = f"the CUDA build of torch {version}" if lacks_cuda else f"torch {version}"
-    summary = f"install {wanted}, which it fits; other packages may then not"
+    summary = f"install {wanted}, {why}; other packages may then not"
     owner = scene.installed.distribution("torch")
     if owner and owner.installer == "conda":
         name = "pytorch-gpu" if lacks_cuda else "pytorch"

@@ -1,4 +1,4 @@
-"""Which torch releases a binary can have been built for, going by what it asks of torch."""
+"""Which torch releases a binary can have been built for, going by its own contents."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
 from abicheck.knowledge.symbols import is_dll, is_torch_library, origin_of
-from abicheck.knowledge.torch_index import Release, TorchIndex, index_for
+from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index, index_for
+from abicheck.knowledge.torch_wheels import is_stable_symbol
+from abicheck.packages.torch import asserts
 from abicheck.system.scan_cache import scan_cache
+from abicheck.system.text import numbers
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -49,13 +52,36 @@ def users_of_torch(files: FileSystem, paths: Iterable[str]) -> list[Binary]:
     return [binary for binary in read if any(map(is_torch_library, binary.needed))]
 
 
+def uses_cxx_abi(names: Iterable[str]) -> bool:
+    """Return whether any of these symbols of torch lies outside its stable ABI."""
+    return not all(map(is_stable_symbol, names))
+
+
+def by_contents(binary: Binary, names: Sequence[str]) -> tuple[str, ...] | None:
+    """Return the releases that can have built a binary, or None if nothing tells.
+
+    `names` are what it asks of torch. If they are all stable, it fits each of those releases.
+    """
+    found = with_its_symbols(binary, names)
+    if len(found or ()) == 1 or not uses_cxx_abi(names):
+        return found
+    return tuple(m for m in asserts.releases_of(binary) if not found or m in found) or found
+
+
+def with_its_symbols(binary: Binary, names: Sequence[str]) -> tuple[str, ...] | None:
+    index = index_of(binary)
+    return can_be_built_for(names, index) if index and names else None
+
+
 def fitted_by_all(binaries: Sequence[Binary], releases: Sequence[Release]) -> list[Release]:
-    """Return those of `releases` that export all that these binaries ask of torch."""
+    """Return those of `releases` that none of these binaries rules out by its contents."""
     index = index_of(binaries[0]) if binaries else None
     if index is None:
         return list(releases)
-    fitting = index.exporting(n for binary in binaries for n in torch_imports(binary, binaries))
-    return [release for release in releases if release in fitting]
+    asked = {binary: torch_imports(binary, binaries) for binary in binaries}
+    fitting = index.exporting(name for names in asked.values() for name in names)
+    built = list(filter(None, (by_contents(binary, names) for binary, names in asked.items())))
+    return [r for r in releases if r in fitting and all(r.minor in found for found in built)]
 
 
 def releases_with(names: Sequence[str], index: TorchIndex) -> list[Release]:
@@ -71,10 +97,14 @@ def with_other_strings(names: Sequence[str], index: TorchIndex) -> list[Release]
 
 
 def can_be_built_for(names: Sequence[str], index: TorchIndex) -> tuple[str, ...]:
+    """Return the minor releases that have these symbols in some build.
+
+    conda's builds had the new strings long before PyPI's, so a name that the index first has in
+    that release may be older.
+    """
     found = minors(releases_with(names, index))
     if found[:1] == (FIRST_WITH_NEW_STRINGS,) and any("cxx11" in name for name in names):
-        earlier = minors(index.exporting(_without_strings(names)))
-        return (WITH_BOTH_STRINGS, *found) if WITH_BOTH_STRINGS in earlier else found
+        return (*minors(with_other_strings(names, index)), *found)
     return found
 
 
@@ -86,9 +116,10 @@ def minors(releases: Iterable[Release]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(release.minor for release in releases))
 
 
-def described(releases: Sequence[Release], index: TorchIndex) -> str:
-    """Name releases briefly, as in "2.5", "2.1 or 2.2", "2.4 to 2.9" or "2.13 or later"."""
-    names, known = minors(releases), minors(index.releases)
+def named(releases: Sequence[str]) -> str:
+    """Name minor releases briefly, as in "2.5", "2.1 or 2.2", "2.4 to 2.9" or "2.13 or later"."""
+    known = sorted({*assert_index().minors, *releases}, key=numbers)
+    names = [minor for minor in known if minor in releases]
     start = known.index(names[0])
     if len(names) < 3 or names != known[start : start + len(names)]:
         return " or ".join(names)
