@@ -140,21 +140,21 @@ def test_a_native_failure_that_the_files_do_not_show(venv, options, words):
     [finding] = with_code(result, "packaging/import-fails")
     assert (result.status, owners(finding)) == (1, ["pkg"])
     assert words in finding["message"] + str(finding.get("evidence"))
-    assert subprocess.run(finding["fix"]["commands"][0], shell=True, capture_output=True).returncode
+    [repeat] = [finding["fix"], *finding["fix"].get("alternatives", ())][-1]["commands"]
+    assert subprocess.run(repeat, shell=True, capture_output=True).returncode
 
 
 @pytest.mark.parametrize(
-    "init",
-    ["import absent", "raise SystemExit(3)", "import os; os._exit(0)", "import os; os.kill(0, 9)"],
+    "init", ["import absent", "1 / 0", "raise SystemExit(3)", "import os; os._exit(0)"]
 )
-def test_another_failure_is_only_not_confirmed(venv, init):
+def test_an_import_that_fails_is_an_error_whatever_the_exception(venv, init):
     package(venv, init)
     result = confirm(venv)
-    assert (result.status, codes(result.report)) == (0, ["packaging/not-confirmed"])
+    assert (result.status, codes(result.report)) == (1, ["packaging/import-fails"])
 
 
-def test_an_unsettled_import_does_not_pass_and_fails_a_strict_scan(venv):
-    package(venv, "import absent")
+def test_an_import_that_is_killed_from_outside_is_unsettled_and_fails_a_strict_scan(venv):
+    package(venv, "import os; os.kill(0, 9)")
     package(venv, name="healthy")
     result = confirm(venv, "--strict")
     assert (result.status, result.report["checks"][0]["result"]) == (1, "skipped")
@@ -162,16 +162,27 @@ def test_an_unsettled_import_does_not_pass_and_fails_a_strict_scan(venv):
 
 
 @pytest.mark.parametrize(
-    ("failure", "status"), [("raise Exception('no')", 1), ("import absent", 0)]
+    ("failure", "severity"), [("raise Exception('no')", "error"), ("import absent", "warning")]
 )
-def test_a_failure_in_any_words_convicts_a_package_that_has_lost_a_binary(venv, failure, status):
+def test_a_lost_binary_explains_a_failure_in_its_packages_own_words(venv, failure, severity):
     lost = library(venv.site / "pkg" / "libpart.so")
     package(venv, f"from . import op\n{failure}")
     lost.unlink()
     assert scan(python=venv.python).status == 0
     result = confirm(venv)
     [finding] = with_code(result, "packaging/file-missing")
-    assert (result.status, finding["severity"] == "error") == (status, status)
+    assert (result.status, finding["severity"]) == (1, severity)
+
+
+def test_a_file_that_is_passed_over_for_its_twin_is_unused(venv):
+    library(venv.site / "pkg" / "first" / "libpart.so", uses("gone"))
+    library(venv.site / "pkg" / "second" / "libpart.so")
+    load = "ctypes.CDLL(os.path.join(__path__[0], os.environ['PART'], 'libpart.so'))"
+    package(venv, f"import ctypes, os\n{load}")
+    result = confirm(venv, env={"PART": "second"})
+    assert (result.status, result.binary("first/libpart.so")["status"]) == (0, "unused")
+    result = confirm(venv, env={"PART": "first"})
+    assert (result.status, result.binary("first/libpart.so")["status"]) == (1, "broken")
 
 
 def test_a_crash_that_the_bare_statement_does_not_repeat_does_not_count(venv):

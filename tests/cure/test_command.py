@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.cure.consent import Consent, Declined
+from abicheck.cure.model import Change
 from support import EXT_SUFFIX, Venv, abicheck, codes, extension, library
 from support.index import LocalIndex, build_wheel
 from support.snippets import defines, uses
@@ -56,8 +58,18 @@ class World:
             self.folder / f"{name}{version}" / f"_C{EXT_SUFFIX}", uses(symbol), needs=needs
         )
         lines = [options.pop("init", ""), "import torch" * imports_torch, "from . import _C"]
-        files = {f"{name}/__init__.py": "\n".join(lines)}
+        files = {f"{name}/__init__.py": "\n".join(lines), **options.pop("files", {})}
         return self.publish(name, version, {**files, f"{name}/{module.name}": module}, **options)
+
+    def numpy(self, version):
+        init = "new = 1" if version >= "2" else ""
+        files = {"numpy/__init__.py": init, "numpy/version.py": f"version = '{version}'"}
+        return self.publish("numpy", version, files)
+
+    def built_on_numpy(self, name, version, core, requires):
+        module = extension(self.folder / name / version / f"m{EXT_SUFFIX}", NUMPY_CHECK % core)
+        files = {f"{name}/__init__.py": "from . import m", f"{name}/{module.name}": module}
+        return self.publish(name, version, files, requires=[requires])
 
     def uv(self, *arguments):
         command = ["uv", "pip", *arguments, "--python", self.venv.python]
@@ -199,19 +211,21 @@ def test_after_a_release_that_fails_its_real_import_the_next_one_is_tried(world,
 
 def test_a_second_fault_in_python_is_an_error_and_the_cure_of_the_first_stays(world):
     world.torch("2.92.0")
-    world.install(world.torch("2.91.0"), world.op("op", "1.0", NEW, init="raise KeyError('boom')"))
+    later = {"op/__init__.py": "import torch\nfrom . import _C\nraise KeyError('boom')"}
+    world.install(world.torch("2.91.0"), world.op("op", "1.0", NEW, files=later))
     result = world.repair("--keep", "op")
     assert (result.status, codes(result.report)) == (1, ["packaging/still-fails"])
-    assert "boom" in result.report["findings"][0]["message"]
+    assert "boom" in str(result.report["findings"][0]["evidence"])
     assert world.versions()["torch"] == "2.92.0"
 
 
-def test_a_release_whose_import_wants_a_gpu_is_kept_and_listed_as_not_checked(world):
+@pytest.mark.parametrize(("options", "status"), [([], 1), (["--gpu", "sm_90"], 0)])
+def test_a_release_whose_import_wants_a_gpu_is_kept_but_not_passed(world, options, status):
     world.op("op", "2.0", NEW, init="raise RuntimeError('No CUDA GPUs are available')")
     world.install(world.torch("2.92.0"), world.op("op", "1.0", OLD))
-    result = world.repair()
-    assert (result.status, world.versions()["op"]) == (0, "2.0")
-    assert any("No CUDA GPUs" in gap for gap in result.report["not_checked"])
+    result = world.repair(*options)
+    assert (result.status, world.versions()["op"]) == (status, "2.0")
+    assert "No CUDA GPUs" in result.stdout
 
 
 def test_an_extension_that_counts_on_its_user_to_import_torch_is_cured(world):
@@ -230,15 +244,7 @@ def test_a_change_that_stops_a_working_package_is_rolled_back(world):
 
 
 def test_one_older_numpy_beats_several_upgrades(world):
-    def numpy(version):
-        files = {"numpy/__init__.py": "", "numpy/version.py": f"version = '{version}'"}
-        return world.publish("numpy", version, files)
-
-    def built(name, version, core, requires):
-        module = extension(world.folder / name / version / f"m{EXT_SUFFIX}", NUMPY_CHECK % core)
-        files = {f"{name}/__init__.py": "from . import m", f"{name}/{module.name}": module}
-        return world.publish(name, version, files, requires=[requires])
-
+    numpy, built = world.numpy, world.built_on_numpy
     for version in ("1.25.0", "1.26.4", "2.0.0"):
         numpy(version)
     built("a", "2.0", "_core", "numpy")
@@ -287,3 +293,154 @@ def test_a_pin_is_met_again_even_where_the_symbols_resolve(world):
     world.install(world.torch("2.91.0"), world.op("app", "1.0", OLD, requires=["torch==2.91.1"]))
     world.torch("2.91.1")
     world.assert_cured("app", {"torch": "2.91.1"})
+
+
+def pure(world, name, version, init="", files=None, **options):
+    return world.publish(name, version, {f"{name}/__init__.py": init, **(files or {})}, **options)
+
+
+def test_where_an_import_fails_its_unmet_requirement_is_met_first(world):
+    pure(world, "base", "2.0", "added = 1")
+    pure(world, "base", "3.0")
+    pure(world, "app", "2.0")
+    app = pure(world, "app", "1.0", "from base import added", requires=["base>=2,<3"])
+    world.install(pure(world, "base", "1.0"), app)
+    world.assert_cured("app", {"base": "2.0"})
+
+
+def test_an_unmet_requirement_of_a_package_that_works_is_left_alone(world):
+    pure(world, "base", "2.0")
+    world.install(pure(world, "base", "1.0"), pure(world, "app", "1.0", requires=["base>=2"]))
+    result = world.repair()
+    assert (result.status, world.versions()["base"]) == (0, "1.0")
+
+
+def test_a_change_that_cures_nothing_does_not_stay(world):
+    pure(world, "base", "2.0")
+    app = pure(world, "app", "1.0", "raise KeyError('boom')", requires=["base>=2"])
+    world.install(pure(world, "base", "1.0"), app)
+    assert (world.repair().status, world.versions()["base"]) == (1, "1.0")
+
+
+def test_an_import_that_nothing_cures_is_no_pass(world):
+    world.install(pure(world, "app", "1.0", "raise KeyError('boom')"))
+    result = world.repair()
+    assert (result.status, codes(result.report)[0]) == (1, "packaging/import-fails")
+
+
+def test_a_release_whose_public_submodule_fails_is_passed_over(world):
+    world.op("op", "2.0", NEW, files={"op/api.py": "from torch import gone"})
+    world.op("op", "3.0", NEW, files={"op/api.py": "", "op/plot.py": "import optional"})
+    world.install(world.torch("2.92.0"), world.op("op", "1.0", OLD))
+    world.assert_cured("op.api", {"op": "3.0"})
+
+
+def test_a_release_is_not_parted_from_the_package_whose_extra_pins_it(world):
+    world.op("op", "2.0", NEW)
+    front = pure(world, "front", "1.0", requires=['op==1.0; extra == "cpu"'])
+    world.install(world.torch("2.92.0"), world.op("op", "1.0", OLD), front)
+    assert (world.repair().status, world.versions()["op"]) == (1, "1.0")
+
+
+NEEDS_NUMPY_2 = "import numpy; numpy.new"
+USERS_OF_NUMPY_2 = {
+    "egg-info": {"user-1.0.egg-info/requires.txt": "numpy>=2", "user/__init__.py": ""},
+    "undeclared egg-info": {"user-1.0.egg-info/PKG-INFO": "", "user/__init__.py": NEEDS_NUMPY_2},
+    "namespace": {
+        "user-1.0.dist-info/RECORD": "space/user/__init__.py,,",
+        "space/user/__init__.py": NEEDS_NUMPY_2,
+    },
+    "extra": {"user-1.0.dist-info/METADATA": 'Requires-Dist: numpy>=2; extra == "fast"'},
+}
+
+
+@pytest.mark.parametrize("kind", USERS_OF_NUMPY_2)
+def test_every_kind_of_package_that_needs_numpy_2_keeps_it(world, kind):
+    world.numpy("1.26.4")
+    world.built_on_numpy("a", "2.0", "_core", "numpy")
+    world.install(world.numpy("2.4.0"), world.built_on_numpy("a", "1.0", "core", "numpy"))
+    for name, text in USERS_OF_NUMPY_2[kind].items():
+        (world.venv.site / name).parent.mkdir(parents=True, exist_ok=True)
+        (world.venv.site / name).write_text(text)
+    result = world.repair()
+    done = [(row["action"], row["path"]) for row in result.report["repairs"]]
+    assert (result.status, done) == (0, [("upgrade", "a")])
+
+
+def test_packages_that_overwrite_each_other_are_parted(world):
+    def build(name, source, files):
+        module = extension(world.folder / name / f"m{EXT_SUFFIX}", source)
+        return world.publish(name, "1.0", {f"cv/{module.name}": module, **files})
+
+    loads_all = "import os\nif 'extra.py' in os.listdir(__path__[0]): from . import extra"
+    world.install(build("cv", "int a;", {"cv/__init__.py": "new = 1", "cv/extra.py": "1 / 0"}))
+    world.install(build("cv-headless", "int b[9000] = {1};", {"cv/__init__.py": loads_all}))
+    assert not world.imports("cv")
+    assert (world.repair().status, world.versions()) == (0, {"cv-headless": "1.0"})
+    assert world.imports("cv")
+
+
+def test_changed_bytes_are_cured_by_a_reinstall(world):
+    world.install(pure(world, "app", "1.0", "value = 1"))
+    (world.venv.site / "app/__init__.py").write_text("value = \0")
+    world.assert_cured("app", {"app": "1.0"})
+
+
+def test_the_last_line_says_what_was_tested(mismatched):
+    result = abicheck(
+        "repair", "--packages", "--python", mismatched.venv.python, env=mismatched.env
+    )
+    assert "3 of 3 packages imported" in result.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("typed", "options", "torch"),
+    [("y\n", [], "2.91.0"), ("\n", [], "2.92.0"), ("", ["--yes"], "2.91.0")],
+)
+def test_a_terminal_is_asked_before_torch_is_replaced(world, typed, options, torch):
+    world.torch("2.91.0")
+    world.install(world.torch("2.92.0"), world.op("op", "1.0", OLD, requires=["torch==2.91.0"]))
+    world.index.requests.clear()
+    ours, theirs = os.openpty()
+    os.write(ours, typed.encode())
+    command = [sys.executable, "-m", "abicheck", "repair", "--packages", *options]
+    done = subprocess.run(
+        [*command, "--python", world.venv.python],
+        env={**os.environ, **world.env},
+        stdin=theirs,
+        stderr=theirs,
+        stdout=subprocess.DEVNULL,
+        timeout=300,
+    )
+    shown = os.read(ours, 1 << 16).decode()
+    assert shown.count("Replace torch 2.92.0 with 2.91.0?") == (not options)
+    assert (done.returncode, world.versions()["torch"]) == (int(torch == "2.92.0"), torch)
+
+
+def test_a_large_download_is_asked_about_once():
+    asked = []
+    consent = Consent(lambda question: asked.append(question) or len(asked) > 1)
+    consent.require(Change("a", None, "1", "wheel", size=600_000_000))
+    second = Change("b", None, "1", "wheel", size=600_000_000)
+    with pytest.raises(Declined):
+        consent.require(second)
+    consent.require(second)
+    consent.require(second._replace(name="c"))
+    assert asked == ["Download 1.2 GB or more? That is for a and b."] * 2
+
+
+def test_the_downloads_of_a_killed_run_are_cleared_by_the_next(mismatched, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    mismatched.env["TMPDIR"] = str(temporary)
+    command = [sys.executable, "-m", "abicheck", "repair", "--packages"]
+    with subprocess.Popen(
+        [*command, "--python", mismatched.venv.python],
+        env={**os.environ, **mismatched.env},
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as running:
+        assert any(line.startswith("upgrade op") for line in running.stderr)
+        running.kill()
+    assert list(temporary.rglob("*.whl"))
+    assert mismatched.repair().status == 0
+    assert not list(temporary.rglob("*.whl"))

@@ -178,10 +178,10 @@ def test_the_owner_is_the_one_whose_copy_is_on_disk(venv, install, built, build,
     assert (venv.site / "pkg" / MODULE).read_bytes() == built["a"]
 
 
-def test_a_cpu_build_over_a_gpu_build_is_an_error_where_there_is_a_gpu(venv, install, built):
+def test_a_cpu_build_over_a_gpu_build_is_an_error_even_on_a_login_node(venv, install, built):
     install("pkg-gpu", package(built["a"]))
     install("pkg", package(built["b"]))
-    finding = the_finding(venv, "overwritten", "error", "--gpu", "sm_90")
+    finding = the_finding(venv, "overwritten", "error")
     assert names(finding) == ["pkg-gpu", "pkg"]
     pip(venv, "install", "--force-reinstall", "pkg-gpu")
     cure(venv, the_finding(venv, "overwritten", "warning", "--gpu", "sm_90"))
@@ -200,7 +200,8 @@ def test_torchs_nvidia_wheels_are_kept(venv, install, built, project, version, s
     path, own = f"nvidia/{project}/lib/lib{project}.so.9", f"nvidia-{project}-cu13"
     install(own, {path: built["a"]}, "9.24.0")
     install(f"nvidia-{project}-cu12", {path: built["b"]}, version)
-    venv.install("torch", requires=[f"{own}==9.24.0"])
+    venv.install_torch("2.13.0")
+    venv.install("torch", "2.13.0", requires=[f"{own}==9.24.0"])
     finding = the_finding(venv, "overwritten", severity)
     assert words in finding["message"]
     assert finding["fix"]["commands"][-1].endswith(f"{own}==9.24.0")

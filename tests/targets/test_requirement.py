@@ -19,7 +19,7 @@ def test_bounds_and_extras_mean_what_packaging_says():
     for form, operator, bound in itertools.product(FORMS, OPERATORS, VERSIONS[2:-1]):
         line = form.format(operator + bound)
         ours, theirs = Requirement(line), requirements.Requirement(line)
-        assert ours.applies() == (not theirs.marker or theirs.marker.evaluate({"extra": ""})), line
+        assert ours.applies({}) == (not theirs.marker or theirs.marker.evaluate({"extra": ""})), line
         for version in VERSIONS:
             assert ours.admits(version) == theirs.specifier.contains(version), (line, version)
 
@@ -35,7 +35,7 @@ def test_a_plain_pin_does_not_import_packaging():
 import sys
 from abicheck.packages.requirement import Requirement
 pin = Requirement("torch (==2.14.1)")
-print(pin.applies(), pin.admits("2.14.1+cu130"), pin.admits("2.14"), "packaging" in sys.modules)
+print(pin.applies({}), pin.admits("2.14.1+cu130"), pin.admits("2.14"), "packaging" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code]).split() == [
         *(b"True", b"True", b"False", b"False")

@@ -28,7 +28,7 @@ def scan(
     `runtime` is a file from `abicheck snapshot`, to judge against in place of an interpreter.
     `also` are wheels or site-packages folders to take as installed too.
     `torch` ("2.9"), `gpu` ("sm_90" or a list) and `driver` ("535.104") stand in for the real ones.
-    `confirm` also imports each package with native code in a child process, which runs its code.
+    `confirm` also imports the packages, each in a child process, which runs their code.
     Raises AbicheckError if one of those is malformed, or a path or the interpreter does not exist.
     """
     request = Request(

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from functools import partial
 
 from abicheck.cli import shared
 from abicheck.system.errors import AbicheckError
+from abicheck.system.text import printable
 
 EXAMPLES = """\
 examples:
@@ -48,6 +51,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME",
         help="with --packages, leave this distribution as it is; repeatable",
+    )
+    parser.add_argument(
+        "-y",
+        "--yes",
+        action="store_true",
+        help="with --packages, do not ask before replacing torch, fetching over 1 GB, "
+        "or changing packages that are in use",
     )
     shared.add_python(parser)
     shared.add_what_ifs(parser)
@@ -93,7 +103,14 @@ def _cure_packages(options: argparse.Namespace) -> int:
     if options.undo:
         report = command.undo(shared.runtime_of(options), options.dry_run, say)
     else:
-        report = command.repair(
-            lambda: shared.runtime_of(options), options.keep, options.dry_run, say
-        )
+        is_watched = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+        ask = _ask if is_watched and not options.yes else None
+        read = partial(shared.runtime_of, options)
+        report = command.repair(read, options.keep, options.dry_run, say, ask)
     return shared.emit(report, options)
+
+
+def _ask(question: str) -> bool:
+    """Put a question on the terminal. Anything but a yes is a no, the end of the input too."""
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

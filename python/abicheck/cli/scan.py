@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--confirm",
         action="store_true",
-        help="also import each package with native code, which runs it; "
+        help="also import the native packages and those that you installed, which runs them; "
         "what happens overrules the prediction",
     )
     shared.add_what_ifs(parser)

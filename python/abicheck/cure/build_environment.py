@@ -70,7 +70,7 @@ class BuildEnvironment:
             wanted = Requirement(line)
             name = canonical(wanted.parsed.name)
             is_met = name in versions and (name in _BUILT_AGAINST or wanted.admits(versions[name]))
-            found += [line] if wanted.applies() and not is_met else []
+            found += [line] if wanted.applies(self._scene.runtime.markers()) and not is_met else []
         return found
 
     def install(self, requirements: Sequence[str]) -> None:

@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from abicheck.findings import Finding, Report
-from abicheck.findings.actions import Install, actions_of
+from abicheck.findings.actions import Install, Uninstall, actions_of
 from abicheck.packages.distribution import canonical
+from abicheck.scanning.failed_import import IMPORT_FAILS
 from abicheck.system.text import numbers
 
 UNMET_PIN = "torch-abi/pin-mismatch"
+NUMPY_TOO_OLD = "numpy-abi/mismatch"
+OVERWRITTEN = "packaging/file-overwritten"
 # The package on the other side of a mismatch, by the finding's family.
 _OTHER_SIDE = {"torch-abi": "torch", "cxx11-abi": "torch", "numpy-abi": "numpy"}
 # Another build of the package may cure these. The rest are faults of the machine.
@@ -39,7 +42,10 @@ class Cause(NamedTuple):
 
 
 def broken_packages(report: Report) -> dict[str, list[Finding]]:
-    """A package beside a torch that it does not admit counts too, since layouts change unseen."""
+    """Return each package that has an error, with its errors.
+
+    A package beside a torch that it does not admit counts too, since layouts change unseen.
+    """
     found: dict[str, list[Finding]] = {}
     pairs = [(finding.owners[0], finding) for finding in report.findings if finding.owners]
     pairs += ((b.owner, finding) for b in report.binaries if b.owner for finding in b.findings)
@@ -49,6 +55,16 @@ def broken_packages(report: Report) -> dict[str, list[Finding]]:
         ) and owner.kind == "distribution":
             found.setdefault(owner.name, []).append(finding)
     return found
+
+
+def followers(broken: Mapping[str, Sequence[Finding]]) -> dict[str, str]:
+    """Return the packages that fail only inside another broken one, each with that one."""
+    return {
+        name: errors[0].owners[1].name
+        for name, errors in broken.items()
+        if all(error.code == IMPORT_FAILS and error.owners[1:] for error in errors)
+        if errors[0].owners[1].name in broken
+    }
 
 
 def cause_of(name: str, errors: Sequence[Finding]) -> Cause:
@@ -72,9 +88,21 @@ def to_reinstall(broken: Mapping[str, Sequence[Finding]]) -> dict[str, Finding]:
         if isinstance(action, Install) and action.again and not action.build
         if error.severity == "error"
         and error.family not in ("gpu-arch", "driver")
-        and error.code != "torch-abi/cpu-only-torch"
+        and error.code not in ("torch-abi/cpu-only-torch", IMPORT_FAILS, OVERWRITTEN)
         for requirement in action.requirements
     }
+
+
+def clashes(broken: Mapping[str, Sequence[Finding]]) -> list[Finding]:
+    """Return the errors about packages that have overwritten each other."""
+    return [error for errors in broken.values() for error in errors if error.code == OVERWRITTEN]
+
+
+def choices_to_keep(clash: Finding) -> list[str]:
+    """Return the packages of a clash, first the one that the scan's fix would keep."""
+    actions = actions_of(clash.fix) if clash.fix else []
+    removed = {action.name for action in actions if isinstance(action, Uninstall)}
+    return sorted((owner.name for owner in clash.owners), key=removed.__contains__)
 
 
 def for_an_older_torch(report: Report) -> set[str]:

@@ -5,31 +5,64 @@ from __future__ import annotations
 import contextlib
 import difflib
 import itertools
-import tempfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from abicheck.cure import causes, conda, installer, presentation, transaction
+from abicheck.cure.consent import Ask, Consent, Declined
 from abicheck.cure.index import Index
 from abicheck.cure.model import Change, Impossible, Say
 from abicheck.cure.planner import Plan, Planner
 from abicheck.cure.search import Search
-from abicheck.cure.verification import Verification, scan_packages
-from abicheck.findings import Repair, Report
+from abicheck.cure.verification import Verification, examine
+from abicheck.findings import Finding, Repair, Report
 from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import canonical
 from abicheck.packages.project import project_of
-from abicheck.system import folders
+from abicheck.scanning.confirm import Confirmation
+from abicheck.system import workspace
 from abicheck.system.errors import AbicheckError
 
 MOST_ATTEMPTS = 3
+_BEYOND_IMPORTS = "your own program: abicheck tests imports, and calls nothing in the packages"
 
 
-def repair(read: Callable[[], Runtime], keep: Collection[str], dry_run: bool, say: Say) -> Report:
-    """`read` describes the interpreter anew, which is needed after each change to its packages."""
+class _Task(NamedTuple):
+    """A broken environment, and the means to cure it."""
+
+    before: Confirmation
+    search: Search
+    read: Callable[[], Runtime]
+    may_build: bool
+
+    def plan(self) -> Plan:
+        """Find a plan. Where the user will not have a package changed, find one without that."""
+        failing = [name for name, tried in self.before.outcomes.items() if tried.result == "fails"]
+        while True:
+            try:
+                return Planner(self.search, self.before.report, self.may_build, failing).plan()
+            except Declined as answer:
+                if not (answer.package and self.search.leave_alone([answer.package], str(answer))):
+                    raise
+
+
+def repair(
+    read: Callable[[], Runtime],
+    keep: Collection[str],
+    dry_run: bool,
+    say: Say,
+    ask: Ask | None = None,
+) -> Report:
+    """Cure the packages that fail, by a scan or by a real import, and report what is left.
+
+    `read` describes the interpreter anew, which is needed after each change to its packages.
+    `ask` puts a question to the user, where there is one to ask.
+    """
     with contextlib.ExitStack() as cleanup:
+        work = cleanup.enter_context(workspace.temporary())
         recovered: list[Repair] = []
         if not dry_run:
             runtime = read()
@@ -43,29 +76,38 @@ def repair(read: Callable[[], Runtime], keep: Collection[str], dry_run: bool, sa
                 "`repair --packages` without --dry-run rolls it back first"
             )
         kept = [_installed_name(name, scene) for name in keep]
-        report = scan_packages(scene)
-        if not (broken := causes.broken_packages(report)):
-            return replace(report, repairs=tuple(recovered))
-        work = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=folders.TEMPORARY_PREFIX))
-        search = Search(
-            scene, cleanup.enter_context(Index(scene.runtime, say)), kept, work, say, dry_run
-        )
-        project = project_of(scene)
-        is_locked = project is not None and any(map(project.locks, broken))
-        may_build = not (dry_run or is_locked)
-        plan = Planner(search, report, may_build).plan()
-        if project and any(project.locks(change.name) for change in plan.changes):
-            report = presentation.for_project(report, plan, project)
-        elif dry_run or not plan.changes:
-            report = presentation.with_steps(report, plan, "planned")
-            report = presentation.with_runner_up(report, plan, scene, kept)
-        else:
-            report, plan = _carry_out(plan, report, search, read, may_build)
-        report = presentation.with_uncured(report, plan, scene, kept)
-        return replace(report, repairs=(*recovered, *report.repairs))
+        before = examine(scene)
+        report = before.report
+        if broken := causes.broken_packages(report):
+            index = cleanup.enter_context(Index(scene.runtime, say))
+            search = Search(
+                scene, index, kept, work, say, dry_run, Consent(None if dry_run else ask)
+            )
+            project = project_of(scene)
+            is_locked = project is not None and any(map(project.locks, broken))
+            try:
+                report = _cure(_Task(before, search, read, not (dry_run or is_locked)), kept)
+            except Declined as answer:
+                report = presentation.with_refusal(report, str(answer))
+        gaps = (*report.not_checked, _BEYOND_IMPORTS)
+        return replace(report, repairs=(*recovered, *report.repairs), not_checked=gaps)
+
+
+def _cure(task: _Task, kept: Sequence[str]) -> Report:
+    scene, report, plan = task.search.scene, task.before.report, task.plan()
+    project = project_of(scene)
+    if project and any(project.locks(change.name) for change in plan.changes):
+        report = presentation.for_project(report, plan, project)
+    elif task.search.dry_run or not plan.changes:
+        report = presentation.with_steps(report, plan, "planned")
+        report = presentation.with_runner_up(report, plan, scene, kept)
+    else:
+        report, plan = _carry_out(plan, task)
+    return presentation.with_uncured(report, plan, scene, kept)
 
 
 def undo(runtime: Runtime, dry_run: bool, say: Say) -> Report:
+    workspace.clear_abandoned()
     repairs = transaction.undo(runtime, dry_run, say)
     nothing = () if repairs else ("anything: there is no change of packages to undo",)
     return Report(runtime.summary(), repairs=tuple(repairs), not_checked=nothing)
@@ -81,39 +123,48 @@ def _installed_name(name: str, scene: Scene) -> str:
     return canonical(name)
 
 
-def _carry_out(
-    plan: Plan, before: Report, search: Search, read: Callable[[], Runtime], may_build: bool
-) -> tuple[Report, Plan]:
-    """Carry the plan out. If a new release fails its import, go on to the next one that fits."""
-    scene, say = search.scene, search.say
+def _carry_out(plan: Plan, task: _Task) -> tuple[Report, Plan]:
+    """Carry the plan out. If it fails its verification, go on to one that avoids the reason."""
+    search, say = task.search, task.search.say
     for attempt in itertools.count(1):
         for change in plan.changes:
+            search.consent.require(change)
             say(presentation.sentence_for(change))
-        verification = Verification(plan, before, scene, read, say)
+        search.consent.require_despite(transaction.users_of(search.scene.runtime))
+        verification = Verification(plan, task.before, search.scene, task.read, say)
         try:
-            _apply(plan, scene, verification, say)
+            remarks = _apply(plan, search.scene, verification, say)
         except Impossible as error:
             why = str(error)
         else:
-            return presentation.with_steps(verification.report, plan, "done"), plan
-        package = verification.failed_to_import
-        if attempt == MOST_ATTEMPTS or package is None or not search.rule_out(package, why):
+            report = verification.report
+            report = replace(report, findings=(*report.findings, *remarks))
+            return presentation.with_steps(report, plan, "done"), plan
+        if attempt == MOST_ATTEMPTS or not _learn(search, verification, why):
             break
         say(f"looking further, because {why}")
-        next_plan = Planner(search, before, may_build).plan()
+        next_plan = task.plan()
         if not next_plan.changes:
             break
         plan = next_plan
-    return presentation.with_failure(before, plan, why), plan
+    return presentation.with_failure(task.before.report, plan, why), plan
 
 
-def _apply(plan: Plan, scene: Scene, verification: Verification, say: Say) -> None:
+def _learn(search: Search, verification: Verification, why: str) -> bool:
+    """Keep the search from making the same mistake again; False if it cannot tell how."""
+    objection = verification.objection
+    if objection and objection.uncured:
+        return search.rule_out(objection.uncured, why)
+    return objection is not None and search.leave_alone(objection.harmful, why)
+
+
+def _apply(plan: Plan, scene: Scene, verification: Verification, say: Say) -> list[Finding]:
     wheels = [change for change in plan.changes if change.kind != "conda"]
     from_conda = [change for change in plan.changes if change.kind == "conda"]
     from_conda = conda.fetch(scene, from_conda, say) if from_conda else []
     touched = conda.files_touched(scene, from_conda) if from_conda else []
     install = partial(_install, scene, wheels, from_conda)
-    transaction.apply(scene, [*wheels, *from_conda], install, verification.run, say, touched)
+    return transaction.apply(scene, [*wheels, *from_conda], install, verification.run, say, touched)
 
 
 def _install(scene: Scene, wheels: Sequence[Change], from_conda: Sequence[Change]) -> None:

@@ -12,26 +12,25 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from abicheck.cure.index_settings import Settings
+from abicheck.packages.requirement import Markers, holds
 
 _INCLUDE = r"(?:-[cr]\s*|--(?:constraint|requirement)[\s=]+)(\S.*)"
 
 
 def allowed_versions(
-    settings: Settings, python_version: str, read: Callable[[str], str]
+    settings: Settings, markers: Markers, read: Callable[[str], str]
 ) -> dict[str, SpecifierSet]:
-    """`read` returns the text at a path or a URL."""
-    markers = {
-        "python_full_version": python_version,
-        "implementation_version": python_version,
-        "python_version": ".".join(python_version.split(".")[:2]),
-    }
+    """Return the versions that are allowed of each package that the constraints name.
+
+    `read` returns the text at a path or a URL.
+    """
     allowed: dict[str, SpecifierSet] = {}
     for line in (*settings.constraints, *_lines(settings.constraint_files, read, set())):
         try:
             wanted = Requirement(re.split(r"\s--?[a-z]", line)[0])
         except InvalidRequirement:  # It is an option, or a fault that the installer will report.
             continue
-        if not wanted.marker or wanted.marker.evaluate(markers):
+        if not wanted.marker or holds(str(wanted.marker), markers):
             name = canonicalize_name(wanted.name)
             allowed[name] = allowed.get(name, SpecifierSet()) & wanted.specifier
     return allowed

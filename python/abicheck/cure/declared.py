@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
 from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
-from abicheck.packages.distribution import canonical
-from abicheck.system.text import has_overlong_number, minor_release
+from abicheck.packages.distribution import Distribution, canonical
+from abicheck.packages.requirement import holds
+from abicheck.system.text import has_overlong_number
+
+_EXTRA_IN_A_MARKER = r"""extra *== *["']([\w.-]+)"""
+# Packages name their own tools under these, and those say nothing of what the package needs.
+_FOR_DEVELOPERS = r"(?:.*-)?(?:bench|build|ci|dev|doc|lint|test|typ)[a-z]*(?:-.*)?"
 
 
 class Declared(NamedTuple):
@@ -23,26 +29,48 @@ Packages = Mapping[str, Declared]
 
 
 def installed_in(scene: Scene) -> dict[str, Declared]:
-    """Of two copies of a package, the one that is imported counts."""
+    """Return what each installed package requires, with the extras that are in use.
+
+    No installer records which extras the user asked for. So an extra counts if another package
+    asks for it, or if all that it requires is installed.
+    """
+    runtime, dependencies = scene.runtime, scene.installed.dependencies
+    copies = {found.name: found for found in reversed(scene.installed.distributions)}
+    packages = {
+        name: Declared(found.version, parsed(found.requires, runtime, dependencies.extras_of(name)))
+        for name, found in copies.items()
+    }
     return {
-        found.name: Declared(found.version, parsed(found.headers("Requires-Dist"), scene.runtime))
-        for found in reversed(scene.installed.distributions)
+        name: package._replace(
+            requires=(*package.requires, *_of_whole_extras(copies[name], packages, runtime))
+        )
+        for name, package in packages.items()
     }
 
 
-def parsed(lines: Iterable[str], runtime: Runtime) -> tuple[Requirement, ...]:
-    """Return those that hold with no extra. An installer passes over a malformed one too."""
-    version = runtime.python.version
-    markers = {
-        "extra": "",
-        "python_version": minor_release(version),
-        "python_full_version": version,
-    }
-    found = []
+def _of_whole_extras(
+    owner: Distribution, packages: Packages, runtime: Runtime
+) -> Iterator[Requirement]:
+    """Yield the requirements of each extra that is met in full."""
+    by_extra: dict[str, list[str]] = {}
+    for line in owner.requires:
+        for extra in map(canonical, re.findall(_EXTRA_IN_A_MARKER, line)):
+            by_extra.setdefault(extra, []).append(line)
+    for extra, lines in by_extra.items():
+        if not re.fullmatch(_FOR_DEVELOPERS, extra):
+            wanted = [each for each in parsed(lines, runtime, [extra]) if each.name != owner.name]
+            yield from wanted if all(is_met(each, packages) for each in wanted) else ()
+
+
+def parsed(
+    lines: Iterable[str], runtime: Runtime, extras: Collection[str] = ()
+) -> tuple[Requirement, ...]:
+    """Return those that hold with these extras. An installer passes over a malformed one too."""
+    found, markers = [], runtime.markers()
     for line in lines:
-        with contextlib.suppress(KeyError, RecursionError, ValueError):
+        with contextlib.suppress(RecursionError, ValueError):
             requirement = Requirement("" if has_overlong_number(line) else line.strip())
-            if requirement.marker is None or requirement.marker.evaluate(markers):
+            if requirement.marker is None or holds(str(requirement.marker), markers, extras):
                 requirement.name, requirement.marker = canonical(requirement.name), None
                 found.append(requirement)
     return tuple(found)
@@ -66,10 +94,19 @@ def requirements(packages: Packages, on: str | None = None) -> Iterator[tuple[st
 
 
 def newly_unmet(before: Packages, after: Packages) -> list[str]:
-    """Describe the requirements that a change breaks. Those that were unmet already may stay so."""
+    """Describe the requirements that a change breaks. Those that were unmet already may stay so.
+
+    A package that stays keeps the extras that it had, although they may no longer be met in full.
+    """
     old = {(name, each.name) for name, each in requirements(before) if not is_met(each, before)}
-    return [
+    staying = {
+        name: package
+        for name, package in before.items()
+        if name in after and after[name].version == package.version
+    }
+    broken = (
         f"{name} {after[name].version} requires {each}"
-        for name, each in requirements(after)
+        for name, each in (*requirements(after), *requirements(staying))
         if not is_met(each, after) and (name, each.name) not in old
-    ]
+    )
+    return list(dict.fromkeys(broken))

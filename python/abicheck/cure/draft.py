@@ -17,7 +17,13 @@ class Draft(NamedTuple):
     @property
     def is_fetched(self) -> bool:
         """A dry run leaves large wheels on the index, and knows only their symbol tables."""
-        return all(change.file for change in self.changes.values() if change.kind == "wheel")
+        return all(c.file for c in self.changes.values() if c.kind == "wheel" and c.new)
+
+    def without(self, name: str, why: str) -> Draft:
+        """Return the draft with this package removed."""
+        change = Change(name, self.packages[name].version, None, "wheel", why)
+        packages = {other: package for other, package in self.packages.items() if other != name}
+        return Draft(packages, {**self.changes, name: change}, self.folders)
 
     def with_change(self, change: Change, declared: Declared | None, folder: str | None) -> Draft:
         """A conda package and a build that has not run yet have no folder to judge."""

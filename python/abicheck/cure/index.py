@@ -42,7 +42,7 @@ class Index:
 
     def __init__(self, runtime: Runtime, say: Say, settings: Settings | None = None) -> None:
         self.settings = settings or settings_of(runtime)
-        self._python, self._say = runtime.python, say
+        self._markers, self._say = runtime.markers(), say
         self._cleanup = contextlib.ExitStack()
         self._connection = Connection(self.settings)
         self._cleanup.callback(self._connection.client.close)
@@ -142,7 +142,7 @@ class Index:
             return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
         try:
-            return allowed_versions(self.settings, self._python.version, read)
+            return allowed_versions(self.settings, self._markers, read)
         except (Refused, OSError) as error:
             raise AbicheckError(f"cannot read your constraints: {error}") from None
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from abicheck.cure.draft import Draft
 from abicheck.cure.model import Change, Impossible
 from abicheck.cure.search import Search, Wanted
 from abicheck.cure.trial import Trial, is_shown_by_a_preview
-from abicheck.diagnose import local_plan
+from abicheck.diagnose import displaced, local_plan
 from abicheck.findings import Finding, Report
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
 from abicheck.knowledge.torch_wheels import is_vendor_build
@@ -36,10 +36,15 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, search: Search, report: Report, may_build: bool) -> None:
+    def __init__(
+        self, search: Search, report: Report, may_build: bool, fail_to_import: Collection[str] = ()
+    ) -> None:
         """Without `may_build`, a build from source is planned, but neither run nor judged."""
         self._search, self._scene = search, search.scene
         broken = causes.broken_packages(report)
+        self._followers = causes.followers(broken)
+        broken = {name: errors for name, errors in broken.items() if name not in self._followers}
+        self._fail_to_import = fail_to_import
         self._broken, self._may_build = broken, may_build
         self._for_an_older_torch = causes.for_an_older_torch(report)
         self._installed = declared.installed_in(self._scene)
@@ -53,6 +58,14 @@ class Planner:
         for name, error in causes.to_reinstall(self._broken).items():
             sufferers = [other for other in self._left if error in self._broken[other]]
             self._attempt(sufferers or [name], partial(self._reinstall, name, error))
+        for clash in causes.clashes(self._broken):
+            for kept in causes.choices_to_keep(clash):
+                sufferers = [owner.name for owner in clash.owners if owner.name in self._left]
+                self._attempt(sufferers, partial(self._keep_one, kept, clash))
+        for name in self._dependencies_first(list(self._left)):
+            is_too_new = any(error.code == causes.NUMPY_TOO_OLD for error in self._broken[name])
+            if name in self._left and (is_too_new or name in self._fail_to_import):
+                self._attempt([name], partial(self._complete, name))
         for other_side in dict.fromkeys(cause.other_side for cause in self._causes.values()):
             self._cure_group(other_side)
         for name in list(self._left):  # A build must come after any change to what it builds on.
@@ -61,6 +74,7 @@ class Planner:
                 self._attempt([name], partial(self._rebuild, name))
         changes = [*self._draft.changes.values(), *self._conda_changes()]
         cured = [name for name in self._broken if name not in self._left]
+        cured += [name for name, leader in self._followers.items() if leader in cured]
         return Plan(changes, cured, self._left, self._runner_up)
 
     def _cure_group(self, other_side: str | None) -> None:
@@ -156,8 +170,12 @@ class Planner:
 
     def _by_conda(self, name: str, specifier: str) -> Draft:
         """conda's solver chooses all its changes at once, so they are only collected here."""
-        if name in self._search.keep:
-            raise Impossible(f"{name} is kept")
+        if (
+            obstacle := f"{name} is kept"
+            if name in self._search.keep
+            else self._search.obstacle(name)
+        ):
+            raise Impossible(obstacle)
         wanted = {**self._for_conda, name: specifier}
         conda.plan(self._scene, wanted, self._search.keep, self._search.say)
         self._for_conda = wanted
@@ -170,20 +188,32 @@ class Planner:
 
     def _reinstall(self, name: str, error: Finding) -> Draft | None:
         owner = self._scene.installed.distribution("torch" if name == "pytorch" else name)
+        if error.code == displaced.PIP_OVER_CONDA:
+            return self._by_conda(error.owners[-1].name, "")
         if owner is None or owner.installer == "conda":
             versions = (x.version for x in error.owners if x.name == name)
             return self._by_conda(name, f"=={owner.version if owner else next(versions, '')}")
         if source_build.origin_of(owner):
             return self._rebuild(name)
-        draft = self._search.reinstall(self._draft, name, error.message)
+        draft = self._search.reinstall(self._draft, name, error.message, [name])
         self._search.require_sound(draft, [name])
         return draft
 
+    def _keep_one(self, name: str, clash: Finding) -> Draft:
+        """Of packages that own the same files, reinstall this one and remove the others."""
+        draft = self._draft
+        for other in (self._owner(owner.name) for owner in clash.owners if owner.name != name):
+            if self._search.is_fixed(other.name):
+                raise Impossible(f"{other.name} is from no index, so it is not removed")
+            draft = draft.without(other.name, f"it owns the same files as {name}")
+        return self._search.reinstall(draft, name, clash.message, [o.name for o in clash.owners])
+
     def _complete(self, name: str) -> Draft | None:
-        """Install what it requires and lacks, such as the NVIDIA wheels that torch pins."""
-        if name not in self._draft.packages or self._owner(name).installer == "conda":
+        """Meet its requirements, as by installing the NVIDIA wheels that torch pins."""
+        owner = self._scene.installed.distribution(name)
+        if name not in self._draft.packages or owner is None or owner.installer == "conda":
             return None
-        draft = self._search.with_dependencies(self._draft, name)
+        draft = self._search.completed(self._draft, name)
         if draft is self._draft:
             return None
         self._search.require_sound(draft, [name])
@@ -213,7 +243,8 @@ class Planner:
         if owner.installer == "conda":
             if name != "numpy":
                 raise Impossible(f"{name} is conda's, and is left alone")
-            return self._by_conda(name, "<2")
+            is_too_old = self._causes[members[0]].finding.code == causes.NUMPY_TOO_OLD
+            return self._by_conda(name, f">{owner.version}" if is_too_old else "<2")
         why = f"{listed(members)} {'were' if members[1:] else 'was'} built for it"
         following = PAIRED_WITH_TORCH.keys() - self._search.keep if name == "torch" else set()
         objection = partial(self._objection_to_other_side, name, members)
@@ -229,7 +260,8 @@ class Planner:
     def _objection_to_other_side(
         self, name: str, members: Sequence[str], version: str
     ) -> str | None:
-        if name == "numpy" and numbers(version) >= (2,):
+        wants_numpy_1 = any(self._causes[m].finding.code != causes.NUMPY_TOO_OLD for m in members)
+        if name == "numpy" and wants_numpy_1 and numbers(version) >= (2,):
             return "it is NumPy 2 as well"
         if name != "torch":
             return None
@@ -275,6 +307,8 @@ class Planner:
             return None
         if self._draft.changes.keys() & {"torch", "numpy"}:
             raise Impossible("it can be built only once this plan is in place, so run this again")
+        if obstacle := search.obstacle(name):
+            raise Impossible(obstacle)
         source, size = source_build.origin_of(owner), None
         if source is None:
             sdist = search.index.source_of(name, owner.version.partition("+")[0])
@@ -297,4 +331,5 @@ class Planner:
 
 def _objection_to_release(cause: Cause, installed: str, version: str) -> str | None:
     is_older = numbers(version) < numbers(installed)
-    return "it is older still" if cause.other_side == "numpy" and is_older else None
+    needs_newer = cause.other_side == "numpy" and cause.finding.code != causes.NUMPY_TOO_OLD
+    return "it is older still" if needs_newer and is_older else None

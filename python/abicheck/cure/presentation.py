@@ -26,7 +26,7 @@ def sentence_for(change: Change) -> str:
 
 def with_steps(report: Report, plan: Plan, result: str) -> Report:
     rows = (Repair(c.name, _action(c), result, _detail(c), c.commands) for c in plan.changes)
-    unread = listed(c.name for c in plan.changes if c.kind != "conda" and not c.file)
+    unread = listed(c.name for c in plan.changes if c.kind != "conda" and c.new and not c.file)
     gaps = (
         [f"the new {unread} in full, which a real run checks before installing"] if unread else []
     )
@@ -40,12 +40,19 @@ def with_failure(report: Report, plan: Plan, why: str) -> Report:
     return replace(with_steps(report, plan, "failed"), findings=(finding, *report.findings))
 
 
+def with_refusal(report: Report, why: str) -> Report:
+    finding = Finding("packaging/cure-failed", f"nothing was changed, because {why}")
+    return replace(report, findings=(finding, *report.findings))
+
+
 def for_project(report: Report, plan: Plan, project: Project) -> Report:
     """The project's tool would undo a change of ours, so its own commands are shown instead."""
     rows = []
     for change in plan.changes:
         to_type = project.commands([f"{change.name}=={change.new}"])
-        if change.old == change.new:
+        if change.new is None:
+            to_type = ()
+        elif change.old == change.new:
             to_type = project.reinstall([change.name])
         rows.append(Repair(change.name, _action(change), "planned", _detail(change), to_type))
     moved = [f"{c.name}=={c.new}" for c in plan.changes if c.new not in (None, c.old)]
@@ -93,7 +100,7 @@ def with_uncured(report: Report, plan: Plan, scene: Scene, kept: Sequence[str]) 
             ),
         )
         if not reasons:
-            message = f"{name} fails for a reason that no change of packages would cure"
+            message = f"neither its binaries nor its requirements show what would cure {name}"
             finding = replace(finding, message=message)
         elif name in kept:
             finding = replace(finding, fix=Fix(f"run this again without `--keep {name}`"))

@@ -12,10 +12,12 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from abicheck.cure import declared, installer, source_build
+from abicheck.cure import declared, installer, places, source_build
+from abicheck.cure.consent import Consent
 from abicheck.cure.declared import Declared
 from abicheck.cure.draft import Draft
 from abicheck.cure.index import Index
@@ -53,16 +55,24 @@ class Wanted(NamedTuple):
 
 class Search:
     def __init__(
-        self, scene: Scene, index: Index, keep: Collection[str], work: str, say: Say, dry_run: bool
+        self,
+        scene: Scene,
+        index: Index,
+        keep: Collection[str],
+        work: str,
+        say: Say,
+        dry_run: bool,
+        consent: Consent | None = None,
     ) -> None:
-        self.dry_run = dry_run
+        self.dry_run, self.consent = dry_run, consent or Consent(None)
         self.scene, self.index, self.keep, self.say = scene, index, keep, say
         self._work = work
         self._from_makers: set[Release] = set()  # These are on a recipe's page, and on no index.
         self._unpacked: dict[str, str] = {}
         self.judged: list[Release] = []  # The candidates whose binaries were read.
-        self._chosen_for: dict[str, Release] = {}
-        self._ruled_out: dict[Release, str] = {}
+        self._chosen_for: dict[str, tuple[str, str]] = {}  # A package, and the release to cure it.
+        self._ruled_out: dict[tuple[str, str], str] = {}
+        self._left_alone: dict[str, str] = {}
 
     def rule_out(self, package: str, why: str) -> bool:
         """Never choose again the release that was to cure this package; False if none was.
@@ -74,6 +84,16 @@ class Search:
         if release:
             self._ruled_out[release] = why
         return release is not None
+
+    def leave_alone(self, names: Collection[str], why: str) -> bool:
+        """Never change these packages again; False if that is no news."""
+        is_news = not self._left_alone.keys() >= set(names)
+        self._left_alone |= dict.fromkeys(names, why)
+        return is_news
+
+    def obstacle(self, name: str) -> str | None:
+        """Return why this package must stay as it is, whatever the index has."""
+        return self._left_alone.get(name) or places.obstacle(self.scene, name)
 
     def new_folder(self) -> str:
         return tempfile.mkdtemp(dir=self._work)
@@ -87,10 +107,19 @@ class Search:
         is_from_elsewhere = owner and (source_build.origin_of(owner) or owner.installer == "conda")
         return name in self.keep or bool(is_from_elsewhere)
 
-    def reinstall(self, draft: Draft, name: str, why: str) -> Draft:
-        return self._with_wheel(
-            draft, self._exact(name, draft.packages[name].version), why, not self.dry_run
-        )
+    def reinstall(self, draft: Draft, name: str, why: str, cures: Sequence[str]) -> Draft:
+        release = self._exact(name, draft.packages[name].version)
+        draft = self._with_wheel(draft, release, why, not self.dry_run)
+        self._chosen_for |= dict.fromkeys(cures, (name, release.version))
+        return draft
+
+    def completed(self, draft: Draft, name: str) -> Draft:
+        """Return the draft with what it takes to meet an installed package's requirements."""
+        found = self.with_dependencies(draft, name)
+        for change in found.changes.values():
+            if change.name not in draft.changes and change.new:
+                self._chosen_for.setdefault(name, (change.name, change.new))
+        return found
 
     def replace(self, draft: Draft, wanted: Wanted) -> Draft:
         """Add the nearest release that does what is wanted, or raise Impossible."""
@@ -112,7 +141,7 @@ class Search:
             except Impossible as why:
                 reasons.append(f"{release.version}: {why}")
             else:
-                self._chosen_for |= dict.fromkeys([name, *wanted.cures], release)
+                self._chosen_for |= dict.fromkeys([name, *wanted.cures], (name, release.version))
                 return found
         if not reasons:
             raise Impossible(f"the index has no other wheel of {name} for this Python")
@@ -165,12 +194,14 @@ class Search:
         found = Site(folder, self.scene.files).distributions
         if [each.name for each in found] != [change.name]:
             raise Impossible(f"{os.path.basename(file)} does not hold {change.name}")
-        requires = declared.parsed(found[0].headers("Requires-Dist"), self.scene.runtime)
+        requires = self._requirements(change.name, found[0].requires)
         change = change._replace(file=file, new=found[0].version)
         return draft.with_change(change, Declared(found[0].version, requires), folder)
 
     def _with_wheel(self, draft: Draft, release: Release, why: str, fetch: bool) -> Draft:
         name, runtime = release.name, self.scene.runtime
+        if objection := self._ruled_out.get((name, release.version)):
+            raise Impossible(objection)
         owner = self.scene.installed.distribution(name)
         old = owner.version if owner else None
         action = Install(
@@ -182,10 +213,15 @@ class Search:
         )
         size, to_type = self.index.size_of(release), commands.install(runtime, action, owner)
         change = Change(name, old, release.version, "wheel", why, size, commands=to_type)
+        self.consent.require(change)
         if fetch:
             return self.with_file(draft, change, self.index.download(release, self.new_folder()))
-        requires = declared.parsed(self.index.requirements(release), runtime)
+        requires = self._requirements(name, self.index.requirements(release))
         return draft.with_change(change, Declared(release.version, requires), None)
+
+    def _requirements(self, name: str, lines: Sequence[str]) -> tuple[Requirement, ...]:
+        extras = self.scene.installed.dependencies.extras_of(name)
+        return declared.parsed(lines, self.scene.runtime, extras)
 
     def _stays(self, name: str, draft: Draft) -> bool:
         """torch never changes merely because something else asks for it."""
@@ -200,7 +236,8 @@ class Search:
                 raise Impossible("it requires torch, and which build to install is your choice")
 
     def _check_requirements(self, draft: Draft, release: Release, wanted: Wanted) -> None:
-        if objection := self._ruled_out.get(release) or wanted.objection(release.version):
+        ruled_out = self._ruled_out.get((release.name, release.version))
+        if objection := ruled_out or wanted.objection(release.version):
             raise Impossible(objection)
         for other, each in declared.requirements(draft.packages, on=release.name):
             binds = other in wanted.cures or declared.is_met(each, draft.packages)
@@ -210,7 +247,7 @@ class Search:
                 and not declared.admits(each, release.version)
             ):
                 raise Impossible(f"{other} requires {each}")
-        requires = declared.parsed(self.index.requirements(release), self.scene.runtime)
+        requires = self._requirements(release.name, self.index.requirements(release))
         self._require_changeable(draft, release.name, Declared(release.version, requires))
 
     def _previewed(self, draft: Draft, release: Release, wanted: Wanted) -> tuple[Draft, bool]:
@@ -236,6 +273,8 @@ class Search:
         """Yield the wheels of the user's index, then those that are published elsewhere."""
         if self.is_fixed(name):
             raise Impossible(f"{name} is kept" if name in self.keep else f"{name} is from no index")
+        if obstacle := self.obstacle(name):
+            raise Impossible(obstacle)
         yield [release for release in self.index.releases(name) if release.is_wheel]
         torch, owner = self.scene.runtime.torch, self.scene.installed.distribution(name)
         origin = self._torchs_index() if name in ("torch", *PAIRED_WITH_TORCH) else None
@@ -266,7 +305,19 @@ class Search:
             older = [release for release in releases if Version(release.version) < ours]
             in_turns = filter(None, itertools.chain(*itertools.zip_longest(newer, older)))
             ordered = [*same, *([*newer, *older] if wanted.newer_first else in_turns)]
+            if any(name == wanted.name for name, _ in self._ruled_out):
+                ordered = _last_patches_first(ordered)
             yield from sorted(ordered, key=lambda release: not paired.contains(release.version))
+
+
+def _last_patches_first(releases: Sequence[Release]) -> list[Release]:
+    """Put the last patch of each minor release first.
+
+    Where a release has failed its real import, the patch right after it mostly fails too.
+    """
+    by_age = sorted(releases, key=lambda release: Version(release.version))
+    last = {Version(release.version).release[:2]: release for release in by_age}
+    return sorted(releases, key=lambda release: release not in last.values())
 
 
 def _version(text: str) -> Version:

@@ -14,7 +14,7 @@ from abicheck.system.paths import is_within
 from abicheck.system.text import listed
 
 if TYPE_CHECKING:
-    from abicheck.packages.damage import Clash, Harm
+    from abicheck.packages.damage import Clash, Damage, Harm
     from abicheck.packages.inventory import Inventory
 
 _SHOWN_FILES = 3
@@ -35,24 +35,29 @@ def survey(scene: Scene, paths: Sequence[str]) -> Survey:
     sites = runtime.python.path
     if roots and not any(is_within(r, s) or is_within(s, r) for r in roots for s in sites):
         return Survey()
+    damage = records_under(scene, roots)
+    return Survey(damage.clashes(), damage.harmed())
+
+
+def records_under(scene: Scene, roots: Sequence[str] = ()) -> Damage:
+    """Return what compares the files under these folders, or all files, with their records."""
     from abicheck.packages.damage import Damage
     from abicheck.packages.inventory import inventories
 
-    damage = Damage(
-        inventories(scene.installed, runtime.python),
-        runtime.python,
+    return Damage(
+        inventories(scene.installed, scene.runtime.python),
+        scene.runtime.python,
         scene.files,
         lambda path: not roots or any(is_within(path, root) for root in roots),
     )
-    return Survey(damage.clashes(), damage.harmed())
 
 
 def diagnose(
     found: Survey, scene: Scene, binaries: Sequence[BinaryReport], general: Sequence[Finding]
 ) -> list[Finding]:
     """`binaries` and `general` are what the scan has found so far, which is not said again."""
-    said = [(binary.path, finding) for binary in binaries for finding in binary.findings]
-    said += [(finding.path or "", finding) for finding in general]
+    said = [(binary.path, each) for binary in binaries for each in binary.findings]
+    said += [(each.path or "", each) for each in general]
     findings = [overwritten.finding(clash, scene, binaries) for clash in found.clashes]
     for harm in found.harmed:
         findings += _of_package(harm, scene, said)
@@ -64,10 +69,10 @@ def _of_package(harm: Harm, scene: Scene, said: list[tuple[str, Finding]]) -> It
     package, missing, changed = harm
     names = set(map(os.path.basename, missing))
     effects = [
-        finding
-        for path, finding in said
-        if finding.library in names
-        or (finding.family == "wrong-platform" and path in (*missing, *changed))
+        each
+        for path, each in said
+        if each.library in names
+        or (each.family == "wrong-platform" and path in (*missing, *changed))
     ]
     vital = _first_vital(missing, package, scene)
     fails = vital is not None or any(effect.severity == "error" for effect in effects)
@@ -76,22 +81,29 @@ def _of_package(harm: Harm, scene: Scene, said: list[tuple[str, Finding]]) -> It
     if any(e.severity in enough and e.fix and e.fix.commands == fix.commands for e in effects):
         return
     missing.sort(key=lambda path: path != vital)
+    yield finding(harm, scene, fails=fails)
+
+
+def finding(harm: Harm, scene: Scene, *, fails: bool) -> Finding:
+    """Report a package's lost and changed files, as an error if it fails as a result."""
+    package, missing, changed = harm
     if missing:
         message = f"{package} has lost {listed(map(os.path.basename, missing), 2)}"
         message += ", and fails as a result" if fails else ""
     else:
         message = f"{listed(map(os.path.basename, changed), 2)} of {package} changed"
-        message += " in size after it was installed"
+        message += " after it was installed"
     evidence = [Evidence("gone", path) for path in missing[:_SHOWN_FILES]]
     for path in changed[:_SHOWN_FILES]:
         now, then = getattr(scene.files.status(path), "size", 0), package.recorded(path).size
-        evidence.append(Evidence("changed", f"{path} has {now:,} bytes, recorded as {then:,}"))
-    yield Finding(
+        how = f"{now:,} bytes, recorded as {then:,}" if then not in (now, None) else "another hash"
+        evidence.append(Evidence("changed", f"{path} has {how}"))
+    return Finding(
         "packaging/file-missing" if missing else "packaging/file-changed",
         message,
         severity="error" if fails else "warning",
         evidence=tuple(evidence),
-        fix=fix,
+        fix=overwritten.reinstall(scene, package),
         path=(missing or changed)[0],
         owners=(overwritten.owner_of(package),),
     )

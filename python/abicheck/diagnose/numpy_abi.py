@@ -1,23 +1,43 @@
-"""numpy-abi: built against NumPy 1 and run with NumPy 2."""
+"""numpy-abi: built against NumPy 1 and run with NumPy 2, or run with too old a NumPy."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from abicheck.diagnose import from_source, local_plan, remedies
+from abicheck.diagnose import from_source, local_plan, remedies, requirements
 from abicheck.diagnose.case import Case
 from abicheck.findings import Finding
 from abicheck.findings.actions import Install
-from abicheck.packages.numpy_builds import needs_numpy_1
+from abicheck.packages.numpy_builds import needs_numpy_1, newer_numpy_needed
 from abicheck.system.text import numbers
 
 
 def diagnose(case: Case) -> Iterator[Finding]:
     numpy, binary = case.runtime.numpy, case.binary
-    if numpy is None or binary is None or numbers(numpy.version) < (2,):
+    if numpy is None or binary is None:
         return
-    if needs_numpy_1(binary, case.scene.files):
+    is_numpy_2 = numbers(numpy.version) >= (2,)
+    if is_numpy_2 and needs_numpy_1(binary, case.scene.files):
         yield built_for_numpy_1(case, numpy.version)
+    elif not (is_numpy_2 and _admits_this_numpy(case, numpy.version)) and (
+        oldest := newer_numpy_needed(binary, numpy.version, case.scene.files)
+    ):
+        yield _numpy_too_old(case, oldest, numpy.version)
+
+
+def _admits_this_numpy(case: Case, version: str) -> bool:
+    """Return whether a package's own requirement vouches for it, which spares a second search."""
+    owner = case.target.distribution
+    return owner is not None and all(r.admits(version) for r in owner.requirements_on("numpy"))
+
+
+def _numpy_too_old(case: Case, oldest: str, version: str) -> Finding:
+    numpy = case.scene.installed.distribution("numpy")
+    return Finding(
+        "numpy-abi/mismatch",
+        f"needs NumPy {oldest} or newer, so it refuses to work with NumPy {version}",
+        fix=requirements.meeting(case.scene, "numpy", numpy, f">={oldest}"),
+    )
 
 
 def built_for_numpy_1(case: Case, version: str) -> Finding:

@@ -80,7 +80,9 @@ def _harm(
     """Say what fails because these have overwritten its files, if anything is known to."""
     project, cuda = without_cuda(loser.name)
     for winner in winners:
-        if scene.runtime.gpus and is_gpu_build_of(loser.name, winner.name):
+        # Whoever installs a package with "gpu" in its name means to use one, if not from here.
+        is_wanted = scene.runtime.gpus or "gpu" in loser.name.split("-")
+        if is_wanted and is_gpu_build_of(loser.name, winner.name):
             return "the build on disk is for the CPU, so the GPU goes unused"
         their_project, their_cuda = without_cuda(winner.name)
         if project in CHECKED_BY_TORCH and project == their_project and _is_torchs(loser, scene):

@@ -114,6 +114,8 @@ _MOST_TRIES = 200
 
 
 class Facts:
+    interpreter: str | None = None  # A log only hints at it, so it is known just for a live run.
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._shown: dict[str, bool] = {}

@@ -107,6 +107,8 @@ class _Terminal:
     def _python(self) -> str:
         """A launcher often hides an environment, so that a bare `python` would be another one."""
         facts, prefix = self._facts, self._facts.prefix
+        if facts.interpreter:
+            return facts.interpreter
         if not prefix or not re.search(r"(?i)env|conda|forge|python", prefix):
             return r".\python_embeded\python.exe" if facts.is_embedded else "python"
         if facts.system != "win32":

@@ -6,9 +6,16 @@ import re
 
 _CANNOT = r"(?:cannot|can't|could not|couldn't|unable to|failed to)"
 _A_LIBRARY = r"(?:(?:shared|native|dynamic|\bC) librar|\blib(?!rar)\w|\.so\b|\.dll\b)"
-_PHRASES = (
-    # glibc's loader
+_OF_A_MISSING_LIBRARY = (
     r"cannot open shared object file",
+    # A package's own words, after it has looked for a library by name
+    rf"{_CANNOT} (?:load|find|locate|open) .{{0,80}}{_A_LIBRARY}",
+    rf"{_CANNOT} load .{{0,40}}\blibrary",
+    r"library (?:was )?not found",
+)
+_PHRASES = (
+    *_OF_A_MISSING_LIBRARY,
+    # glibc's loader
     r"undefined symbol",
     r"version `[^']+' not found",
     r"symbol \S+ version \S+ not defined",
@@ -25,17 +32,14 @@ _PHRASES = (
     # NumPy's and Cython's checks of layouts
     r"may indicate binary incompatibility",
     r"_ARRAY_API not found|multiarray failed to import|compiled using NumPy 1",
-    r"compiled against (?:ABI|API) version",
+    r"compiled against (?:ABI|API|NumPy C-API) version",
     # torch, after a library of operators has failed to load, or beside one for another CUDA
     r"operator \S+::\S+ does not exist",
     r"compiled with different CUDA",
-    # A package's own words, after it has looked for a library by name
-    rf"{_CANNOT} (?:load|find|locate|open) .{{0,80}}{_A_LIBRARY}",
-    rf"{_CANNOT} load .{{0,40}}\blibrary",
-    r"library (?:was )?not found",
 )
 
 NATIVE_FAILURE = re.compile("|".join(_PHRASES), re.IGNORECASE)
+MISSING_LIBRARY = re.compile("|".join(_OF_A_MISSING_LIBRARY), re.IGNORECASE)
 # On a machine without NVIDIA's driver, these say nothing of a machine that has one.
 DRIVER_LIBRARY = re.compile(r"\b(?:libcuda\.so|libnvidia-[\w-]+\.so|nvcuda\.dll|nvml\.dll)")
 # What torch and Triton raise when a package asks for a GPU while it is being imported.

@@ -50,11 +50,10 @@ def described(error: BaseException | None) -> list[dict[str, object]]:
     """Describe an exception and those that led to it, the last one raised first."""
     chain: list[dict[str, object]] = []
     while error is not None and len(chain) < _MOST_CHAINED:
-        importing, file, step = [], None, error.__traceback__
+        frames, file, step = [], None, error.__traceback__
         while step:
-            frame, step = step.tb_frame, step.tb_next
-            if frame.f_code.co_name == "<module>":
-                importing.append(frame.f_code.co_filename)
+            frame, line, step = step.tb_frame, step.tb_lineno, step.tb_next
+            frames.append((frame.f_code.co_filename, line, frame.f_code.co_name))
             if frame.f_globals.get("__name__") == "ctypes" and isinstance(error, OSError):
                 file = frame.f_locals.get("name", file)
         name = None
@@ -65,11 +64,23 @@ def described(error: BaseException | None) -> list[dict[str, object]]:
                 "text": f"{type(error).__name__}: {error}"[:_MOST_CHARACTERS],
                 "file": str(file or ""),
                 "module": str(name or ""),
-                "importing": importing,
+                "frames": [frame for frame in frames if os.path.isabs(frame[0])],
             }
         )
         error = error.__cause__ or error.__context__
     return chain
+
+
+def note_attempts(attempted: set[str]) -> None:
+    """From here on, add each file that Python or ctypes asks the loader for."""
+
+    def listen(event: str, arguments: tuple[object, ...]) -> None:
+        if event in ("import", "ctypes.dlopen"):
+            path = arguments[event == "import"]
+            if isinstance(path, str):
+                attempted.add(path)
+
+    sys.addaudithook(listen)
 
 
 def attempt(module: str, folder: str) -> list[dict[str, object]]:
@@ -92,13 +103,15 @@ def attempt(module: str, folder: str) -> list[dict[str, object]]:
 def main() -> None:
     folder, pid = os.getcwd(), os.getpid()
     with open("request", "rb") as request:
-        groups = request.read().decode("utf-8", "surrogatepass").split("\n", 2)
-    modules, extensions, binaries = (list(filter(None, group.split("\0"))) for group in groups)
+        groups = request.read().decode("utf-8", "surrogatepass").split("\n", 3)
+    modules, extensions, submodules, binaries = ([*filter(None, g.split("\0"))] for g in groups)
     # A server that the package starts would hold a pipe open, and keep our parent waiting.
     output = os.open("output", os.O_WRONLY | os.O_CREAT)
     os.dup2(output, 1)
     os.dup2(output, 2)
     faulthandler.enable(os.open("crash", os.O_WRONLY | os.O_CREAT), all_threads=False)
+    attempted: set[str] = set()
+    note_attempts(attempted)
 
     module, errors = "", []
     for module in modules:
@@ -113,9 +126,18 @@ def main() -> None:
                 module, errors = extension, failed
             if not failed:
                 break
+    tried = ((name, attempt(name, folder)) for name in (() if errors else submodules))
+    failed_submodules = [pair for pair in tried if pair[1]]
 
     if os.getpid() == pid:  # the package may have forked
-        answer = {"module": module, "errors": errors, "loaded": sorted(loaded_files())}
+        answer = {
+            "module": module,
+            "errors": errors,
+            "submodules": failed_submodules,
+            "loaded": sorted(loaded_files()),
+            "attempted": sorted(attempted),
+            "imported": sorted({name.partition(".")[0] for name in list(sys.modules)}),
+        }
         with open(os.path.join(folder, "answer"), "w", encoding="ascii") as file:
             file.write(ascii(answer))
         if sys.platform != "win32" and os.getpgrp() == pid:

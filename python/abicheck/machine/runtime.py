@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from abicheck.findings import RuntimeSummary
-from abicheck.system.text import numbers
+from abicheck.system.text import minor_release, numbers
 
 # The programs that a fix may name, if they are on PATH.
 INSTALLERS = ("uv", "apt-get", "conda", "mamba", "micromamba")
+_WINDOWS_MACHINES = {"x86_64": "AMD64", "aarch64": "ARM64", "i686": "x86"}
 
 
 class Python(NamedTuple):
@@ -111,6 +112,20 @@ class Runtime:
 
     def folders_in(self, variable: str) -> list[str]:
         return [part for part in self.environment.get(variable, "").split(os.pathsep) if part]
+
+    def markers(self) -> dict[str, str]:
+        """Return the values that a requirement's markers have on this machine."""
+        version, system, machine = self.python.version, self.platform.system, self.platform.machine
+        is_windows = system == "win32"
+        return {
+            "implementation_version": version,
+            "os_name": "nt" if is_windows else "posix",
+            "platform_machine": _WINDOWS_MACHINES.get(machine, machine) if is_windows else machine,
+            "platform_system": "Windows" if is_windows else system.capitalize(),
+            "python_full_version": version,
+            "python_version": minor_release(version),
+            "sys_platform": system,
+        }
 
     def summary(self) -> RuntimeSummary:
         torch = self.torch.version if self.torch else None

@@ -25,7 +25,7 @@ class Scene:
         self.platform = platform_of(runtime)
         if {"gpu", "driver"} & set(runtime.assumed) and self.platform.binary_format == "elf":
             self.files = AssumedDriver(self.files, runtime)
-        self.installed = installed or Installed(runtime.python, self.files)
+        self.installed = installed or Installed(runtime.python, self.files, runtime.markers())
         self.obstacle = self.platform.why_unsupported(runtime)  # why nothing can be judged
         self._what_ifs: dict[tuple[str, str], Scene] = {}
         self._gpu_code: dict[str, GpuCode] = {}

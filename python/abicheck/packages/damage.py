@@ -10,8 +10,9 @@ from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
 from abicheck.knowledge.installers import PRUNED_FOLDERS, STORES
 from abicheck.packages import modules
+from abicheck.packages.distribution import Distribution
 from abicheck.packages.inventory import Inventory
-from abicheck.packages.records import holders
+from abicheck.packages.records import has_other_bytes, holders
 from abicheck.system.paths import ancestors, is_within
 
 if TYPE_CHECKING:
@@ -92,6 +93,26 @@ class Damage:
         """Return the packages with files that are gone or changed."""
         checked = (Harm(o, self._missing(o), self._changed(o)) for o in self._sources)
         return [harm for harm in checked if harm.missing or harm.changed]
+
+    def by_hashes(self, distribution: Distribution) -> Harm | None:
+        """Read every file of one package, and return those that are gone or changed, if any."""
+        owner = next((each for each in self._sources if each.distribution is distribution), None)
+        if owner is None:
+            return None
+        records = {
+            path: recorded
+            for path, recorded in owner.all_recorded().items()
+            if recorded.sha256 and not path.endswith(".pyc") and self._matters(path)
+            if f"{os.sep}__pycache__{os.sep}" not in path and "-info" + os.sep not in path
+        }
+        missing = [path for path in records if not self._files.exists(path)]
+        changed = [
+            path
+            for path, recorded in records.items()
+            if has_other_bytes(path, recorded, self._files) and not self._is_tidied(path)
+            if not any(other.lists(path) for other in self._sources if other is not owner)
+        ]
+        return Harm(owner, missing, changed) if missing or changed else None
 
     def _missing(self, owner: Inventory) -> list[str]:
         """Return its binaries that are gone, then the `__init__.py` files above them that are."""

@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.packages.records import Recorded, from_row, holders
-from abicheck.packages.requirement import Requirement
-from abicheck.system.paths import path_in
+from abicheck.packages.requirement import Markers, Requirement
+from abicheck.system.paths import is_within, path_in
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
+_INSIDE_AN_EGG = "EGG-INFO"
 _LARGEST_RECORD = 64 << 20
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]")
 
@@ -38,11 +39,25 @@ def _folder_in(place: str) -> str:
     return place.partition(".py,")[0].rpartition("/")[0] if ".py," in place else place
 
 
+def _from_sections(text: str) -> Iterator[str]:
+    """Turn an egg's requires.txt, whose headings read `[EXTRA:MARKER]`, into lines with markers."""
+    condition = ""
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            parts = (marker and f"({marker})", extra and f'extra == "{extra}"')
+            condition = " and ".join(filter(None, parts))
+        else:
+            yield f"{line} ; {condition}" if condition else line
+
+
 class Distribution:
-    def __init__(self, folder: str, files: FileSystem) -> None:
+    def __init__(self, folder: str, files: FileSystem, markers: Markers | None = None) -> None:
+        """`markers` are those of the machine that it is installed on, by default this one."""
         self.folder = folder
-        self._files = files
+        self._files, self._markers = files, markers or {}
         self.site, base = os.path.split(folder)
+        base = os.path.basename(self.site) if base == _INSIDE_AN_EGG else base
         name, _, rest = base.rpartition(".")[0].partition("-")
         self.name = canonical(name)
         self.version = rest.partition("-")[0] or next(iter(self.headers("Version")), "")
@@ -58,6 +73,7 @@ class Distribution:
 
     def headers(self, name: str, file: str = "METADATA") -> list[str]:
         text = self._text(file) or self._text("PKG-INFO")
+        text = text or self._files.text(self.folder)  # distutils wrote one file, and no folder.
         head = text.partition("\n\n")[0].replace("\r\n", "\n").partition("\n\n")[0]
         return re.findall(rf"(?i)\n{name}:[ \t]*(.*)", f"\n{head}")
 
@@ -68,16 +84,29 @@ class Distribution:
             for line in self.declared.get(name, ()):
                 with contextlib.suppress(ValueError):
                     requirement = Requirement(line)
-                    found += [requirement] if requirement.applies() else []
+                    found += [requirement] if requirement.applies(self._markers) else []
         return self._requirements[name]
 
     @cached_property
+    def requires(self) -> list[str]:
+        """Its requirements as lines of Requires-Dist, those for extras too."""
+        lines = self.headers("Requires-Dist")
+        if lines or self.folder.endswith(".dist-info"):
+            return lines
+        return list(_from_sections(self._text("requires.txt")))
+
+    @cached_property
     def declared(self) -> dict[str, list[str]]:
-        """Its lines of Requires-Dist, those for extras too, by the distribution that they name."""
+        """The lines of `requires`, by the distribution that they name."""
         found: dict[str, list[str]] = {}
-        for line in self.headers("Requires-Dist"):
+        for line in self.requires:
             found.setdefault(canonical(_NOT_IN_A_NAME.split(line, 1)[0]), []).append(line)
         return found
+
+    @property
+    def is_requested(self) -> bool:
+        """Whether its installer noted that the user asked for it by name."""
+        return self._files.is_file(os.path.join(self.folder, "REQUESTED"))
 
     @cached_property
     def installer(self) -> str:
@@ -130,6 +159,15 @@ class Distribution:
         rows = self._binary_rows if path in self._binary_rows else self._source_rows
         return from_row(",".join(rows.get(path, "").rsplit(",", 2)[1:]))
 
+    def all_recorded(self) -> dict[str, Recorded]:
+        """Return what RECORD says of each of its files in its site."""
+        rows = self._by_path(filter(None, self._record.split("\n")))
+        return {
+            path: from_row(",".join(row.rsplit(",", 2)[1:]))
+            for path, row in rows.items()
+            if is_within(path, self.site)
+        }
+
     def lists(self, path: str) -> bool:
         """Whether RECORD names a file, of whatever kind."""
         return f"\n{os.path.relpath(path, self.site).replace(os.sep, '/')}," in self._record
@@ -169,13 +207,14 @@ class Distribution:
 class Site:
     """A folder that may hold installed distributions."""
 
-    def __init__(self, folder: str, files: FileSystem) -> None:
+    def __init__(self, folder: str, files: FileSystem, markers: Markers | None = None) -> None:
         self.names = files.names_in(folder)
         self.distributions = [
-            Distribution(os.path.join(folder, name), files)
+            Distribution(os.path.join(folder, name), files, markers)
             for name in self.names
             # "~orch-2.1.dist-info" is what an interrupted pip left of an earlier release.
-            if name.endswith(_METADATA_SUFFIXES) and not name.startswith("~")
+            if (name.endswith(_METADATA_SUFFIXES) and not name.startswith("~"))
+            or (name == _INSIDE_AN_EGG and folder.endswith(".egg"))
         ]
         self._folder = folder
         self._files = files

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.symbols import name_key
+from abicheck.packages.dependencies import Dependencies
 from abicheck.packages.distribution import Distribution, Site
+from abicheck.packages.requirement import Markers
 from abicheck.system.paths import ancestors, is_within
 
 if TYPE_CHECKING:
@@ -65,8 +67,9 @@ class Copies(NamedTuple):
 
 
 class Installed:
-    def __init__(self, python: Python, files: FileSystem) -> None:
-        self.files = files
+    def __init__(self, python: Python, files: FileSystem, markers: Markers | None = None) -> None:
+        """`markers` are those of the interpreter's machine, by default this one."""
+        self.files, self.markers = files, markers or {}
         self._python = python
         self._sites: dict[str, Site] = {}
         self._by_folder: dict[str, tuple[list[Site], str | None]] = {}
@@ -75,7 +78,7 @@ class Installed:
 
     def site(self, folder: str) -> Site:
         if folder not in self._sites:
-            self._sites[folder] = Site(folder, self.files)
+            self._sites[folder] = Site(folder, self.files, self.markers)
         return self._sites[folder]
 
     @cached_property
@@ -88,6 +91,10 @@ class Installed:
     @cached_property
     def _by_distribution_name(self) -> dict[str, Distribution]:
         return {found.name: found for found in reversed(self.distributions)}
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(self._by_distribution_name, self.markers)
 
     def dependencies_of(self, package: Package) -> list[Package]:
         """Return the installed packages with binaries that it declares, for extras too."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.installers import PATCHED_FOLDERS, PATCHING_INSTALLERS
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from abicheck.machine.runtime import Python
 
 _LARGEST_RECORD = 256 << 20
+# A record that cannot be read says nothing about the files.
+_UNREADABLE = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(eq=False)
@@ -34,6 +38,7 @@ class Inventory:
     recorded: Callable[[str], Recorded]
     distribution: Distribution | None  # A conda package of plain libraries has none.
     lists: Callable[[str], bool]  # Whether the record names a file, of whatever kind.
+    all_recorded: Callable[[], dict[str, Recorded]]  # Every file, of whatever kind.
     from_conda: bool = False
 
     def __str__(self) -> str:
@@ -85,24 +90,60 @@ def _of_distribution(found: Distribution, python: Python) -> Inventory:
         # `pip install --target` moves data files after it has recorded them.
         binaries = [path for path in binaries if is_within(path, found.site)]
     return Inventory(
-        found.name, found.version, binaries, found.sources_in, found.recorded, found, found.lists
+        found.name,
+        found.version,
+        binaries,
+        found.sources_in,
+        found.recorded,
+        found,
+        found.lists,
+        found.all_recorded,
     )
 
 
 def _of_conda(installed: Installed, prefix: str) -> Iterator[Inventory]:
-    import json
-
-    files, folder = installed.files, os.path.join(prefix, "conda-meta")
     by_folder = {found.folder: found for found in installed.distributions}
-    for name in files.names_in(folder):
-        if name.endswith(".json"):
-            text = files.text(os.path.join(folder, name), _LARGEST_RECORD)
-            try:
-                inventory = _conda_package(json.loads(text), prefix, by_folder, files)
-            except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-                continue  # A record that cannot be read says nothing about the files.
-            if inventory:
+    for package in conda_packages(installed.files, prefix).values():
+        with contextlib.suppress(*_UNREADABLE):
+            record = package.read(installed.files)
+            if inventory := _conda_package(record, prefix, by_folder, installed.files):
                 yield inventory
+
+
+class CondaPackage(NamedTuple):
+    """A package that conda records as installed, as the name of its record tells."""
+
+    name: str
+    version: str
+    build: str
+    record: str
+
+    def read(self, files: FileSystem) -> Any:
+        import json
+
+        return json.loads(files.text(self.record, _LARGEST_RECORD))
+
+    def is_replaced_by(self, found: Distribution, files: FileSystem) -> bool:
+        """Return whether another installer has put this distribution in the package's place."""
+        prefix = os.path.dirname(os.path.dirname(self.record))
+        if found.installer in ("conda", "") or not is_within(found.folder, prefix):
+            return False
+        try:
+            listed = self.read(files)["paths_data"]["paths"]
+            rows = {path_in(prefix, row["_path"]): row for row in listed}
+        except _UNREADABLE:
+            return False
+        is_python = any(is_within(path, found.site) for path in rows)
+        return is_python and not _is_condas(found, rows, files)
+
+
+def conda_packages(files: FileSystem, prefix: str) -> dict[str, CondaPackage]:
+    folder = os.path.join(os.path.normpath(prefix), "conda-meta")
+    named = (re.fullmatch(r"(.+)-([^-]+)-([^-]+)\.json", name) for name in files.names_in(folder))
+    return {
+        found[1]: CondaPackage(found[1], found[2], found[3], os.path.join(folder, found[0]))
+        for found in filter(None, named)
+    }
 
 
 def _conda_package(
@@ -131,6 +172,7 @@ def _conda_package(
         lambda path: _conda_row(rows.get(path, {})),
         next(iter(own), None),
         rows.__contains__,
+        lambda: {path: _conda_row(row) for path, row in rows.items()},
         from_conda=True,
     )
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abicheck.packages.distribution import canonical
-from abicheck.packages.requirement import Requirement
+from abicheck.packages.requirement import Requirement, holds
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -44,17 +44,7 @@ class Declared(NamedTuple):
         return name + ",".join(sorted(clauses, reverse=True)) + marker
 
     def applies(self, runtime: Runtime) -> bool:
-        marker = Requirement(f"a; {self.marker}").parsed.marker if self.marker else None
-        version = runtime.python.version
-        facts = {
-            "python_full_version": version,
-            "python_version": ".".join(version.split(".")[:2]),
-            "sys_platform": runtime.platform.system,
-        }
-        try:
-            return marker is None or marker.evaluate(facts)
-        except (KeyError, ValueError):  # It compares things that have no order.
-            return True
+        return not self.marker or holds(self.marker, runtime.markers())
 
     def allows(self, line: str) -> bool:
         """Whether the one version that the line asks for is sure to suit this entry."""

@@ -1,7 +1,7 @@
-"""Whether a module was built against NumPy 1 in a way that NumPy 2 refuses.
+"""Which releases of NumPy a module refuses.
 
 No symbol shows it, since NumPy's C API is a table of pointers. The checks that are compiled into
-the module do, and there are two of them.
+the module do.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
 from abicheck.system.files import open_regular
+from abicheck.system.text import numbers
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -33,6 +34,20 @@ _SIZES_OF_NUMPY_1 = {
     "aarch64": re.compile(rb"(?s)\x0c\x80\xd2(?<=([\0-\7])...).{4,160}?\1\x49\x81\xd2"),
 }
 _MOST_CODE_BYTES = 1 << 28
+
+# NumPy 2's import check names the oldest release whose C API the module can work with.
+_OLDEST_RELEASE = "C-API version 0x%x (NumPy {}.{}) but"
+_WITH_A_NEW_C_API = ((1, 20), (1, 22), (1, 23), (1, 25), *((2, minor) for minor in range(12)))
+
+
+def newer_numpy_needed(binary: Binary, installed: str, files: FileSystem) -> str | None:
+    """Return the oldest release of NumPy that a module accepts, if the installed one is older."""
+    if not binary.refers_to("PyImport_ImportModule"):
+        return None
+    newer = (release for release in _WITH_A_NEW_C_API if release > numbers(installed)[:2])
+    needles = {_OLDEST_RELEASE.format(*release).encode(): release for release in newer}
+    found = files.strings_in(binary.path, list(needles)) if needles else ()
+    return ".".join(map(str, max(map(needles.__getitem__, found)))) if found else None
 
 
 def needs_numpy_1(binary: Binary, files: FileSystem) -> bool:

@@ -60,6 +60,12 @@ def holders(path: str, claims: Mapping[_Owner, Recorded], files: FileSystem) -> 
     return [owner for owner in fitting if digest and claims[owner].sha256 == digest]
 
 
+def has_other_bytes(path: str, recorded: Recorded, files: FileSystem) -> bool:
+    """Return whether a file is there, and has another hash than the one recorded."""
+    status = files.status(path) if recorded.sha256 else None
+    return status is not None and _sha256(path, status) not in (recorded.sha256, None)
+
+
 @lru_cache(maxsize=256)
 def _sha256(path: str, _status: object) -> str | None:
     """The status is part of the cache's key, so that a file that was replaced is read again."""

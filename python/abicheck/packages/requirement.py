@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 import re
-from functools import cached_property
+from collections.abc import Collection, Mapping
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from abicheck.system.text import MOST_DIGITS, has_overlong_number, numbers
@@ -12,6 +13,8 @@ from abicheck.system.text import MOST_DIGITS, has_overlong_number, numbers
 if TYPE_CHECKING:
     from packaging import requirements
     from packaging.specifiers import SpecifierSet
+
+Markers = Mapping[str, str]  # As `Runtime.markers` gives them.
 
 _COMPARISONS = {
     "==": operator.eq,
@@ -25,8 +28,8 @@ _CLAUSE = r"([=!<>]=|[<>]) ?([0-9]{1,9}(?:\.[0-9]{1,9})*)"
 _CONDITION = (
     r'''(?:python_version|sys_platform|platform_(?:system|machine)) ?(?:[=!<>]=|[<>]) ?"[\w.]+"'''
 )
-# A name, bounds that are plain numbers, and perhaps the extra that it belongs to. No extra is ever
-# asked for, so it does not matter what other conditions go with one.
+# A name, bounds that are plain numbers, and perhaps the extra that it belongs to. Unless an extra
+# is asked for, it does not matter what other conditions go with one.
 _SIMPLE = (
     r"(?a)[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)* ?(?P<bracket>\()?"
     rf"(?P<bounds>{_CLAUSE}(?:, ?{_CLAUSE})*)?(?(bracket)\))"
@@ -55,11 +58,18 @@ class Requirement:
     def __str__(self) -> str:
         return f"{self.parsed.name}{self.parsed.specifier}"
 
-    def applies(self) -> bool:
-        """Going by abicheck's own Python, which is nearly always near enough."""
-        if self._simple:
+    def applies(self, markers: Markers, extras: Collection[str] = ()) -> bool:
+        """Return whether it binds on a machine with these markers, given these extras."""
+        if self._simple and not (extras and self._simple["extra"]):
             return not self._simple["extra"]
-        return self.parsed.marker is None or self.parsed.marker.evaluate({"extra": ""})
+        return self.parsed.marker is None or holds(str(self.parsed.marker), markers, extras)
+
+    def is_met_by(self, version: str) -> bool:
+        """Return whether an installed version will do, by its numbers or by the standard."""
+        try:
+            return self.admits(version) or self.parsed.specifier.contains(version, True)
+        except ValueError:  # Some installed versions follow no standard.
+            return False
 
     def admits(self, version: str) -> bool:
         """By release numbers alone, so a vendor's 2.5.0a0+nv counts as 2.5.0, and +cu121 as any."""
@@ -73,6 +83,25 @@ class Requirement:
         from packaging.specifiers import SpecifierSet
 
         return SpecifierSet(",".join(str(s).partition("+")[0] for s in self.parsed.specifier))
+
+
+def holds(marker: str, markers: Markers, extras: Collection[str] = ()) -> bool:
+    """Return whether a marker is true with no extra, or with one of these.
+
+    A marker that cannot be evaluated is false, as an installer passes over its line too.
+    """
+    facts = tuple(markers.items())
+    return any(_evaluate(marker, (*facts, ("extra", extra))) for extra in ("", *extras))
+
+
+@lru_cache(maxsize=1024)  # Packages share a few markers.
+def _evaluate(marker: str, facts: tuple[tuple[str, str], ...]) -> bool:
+    from packaging.markers import Marker
+
+    try:
+        return not has_overlong_number(marker) and Marker(marker).evaluate(dict(facts))
+    except (KeyError, RecursionError, ValueError):
+        return False
 
 
 def _parse(line: str) -> requirements.Requirement:

@@ -73,11 +73,23 @@ def _imports_of(path: str, package: Package) -> Iterator[tuple[str, bool]]:
     """Yield each source that imports a module of this name, and whether it fails without it."""
     name = modules.module_name(path)
     for source, text in _sources_naming(name, package):
-        for statement, is_certain in statements_at_import(parse_without_definitions(text)):
-            if isinstance(statement, (ast.Import, ast.ImportFrom)):
-                named = [getattr(statement, "module", None), *(a.name for a in statement.names)]
-                if any(dotted and dotted.rpartition(".")[2] == name for dotted in named):
-                    yield source, is_certain
+        body = parse_without_definitions(text)
+        for statement, is_certain in statements_at_import(body):
+            if _imports(statement, name):
+                yield source, is_certain
+        if any(isinstance(statement, ast.If) and _imports(statement, name) for statement in body):
+            yield source, True
+
+
+def _imports(statement: ast.stmt, name: str) -> bool:
+    """Return whether it imports a module of this name. An `if` does when each branch does."""
+    if isinstance(statement, ast.If):
+        branches = (statement.body, statement.orelse)
+        return all(any(_imports(inner, name) for inner in branch) for branch in branches)
+    if not isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return False
+    named = [getattr(statement, "module", None), *(alias.name for alias in statement.names)]
+    return any(dotted and dotted.rpartition(".")[2] == name for dotted in named)
 
 
 def _depends_on_only_library(path: str, package: Package, system_libraries: Iterable[str]) -> bool:

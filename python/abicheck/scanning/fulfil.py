@@ -33,9 +33,9 @@ def fulfil(
         if request.paths:
             _require_something_read(report)
         if request.confirm:
-            from abicheck.scanning.confirm import confirmed
+            from abicheck.scanning.confirm import Scope, confirm
 
-            report = confirmed(report, scene, progress)
+            report = confirm(report, scene, Scope(stage.paths), progress).report
         report = staging.in_the_users_terms(report, scene, stage)
         return replace(report, not_checked=(*report.not_checked, *files.not_checked()))
 

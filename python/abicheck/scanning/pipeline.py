@@ -10,10 +10,12 @@ from itertools import accumulate
 from abicheck.diagnose import (
     cuda_libraries,
     damaged,
+    displaced,
     driver,
     environment,
     gpu_arch,
     jit_toolchain,
+    requirements,
     toolchain,
 )
 from abicheck.diagnose.target import Target
@@ -21,6 +23,8 @@ from abicheck.diagnose.verdict import Judge
 from abicheck.findings import BinaryReport, Finding, Report, worst_first
 from abicheck.knowledge.packages import COMPILE_ON_FIRST_USE
 from abicheck.machine.scene import Scene
+from abicheck.packages.dependencies import Unmet
+from abicheck.packages.distribution import Distribution
 from abicheck.scanning import cache_summary
 from abicheck.scanning.collect import Collection, collect
 from abicheck.system.files import has_waited_for_disk
@@ -54,16 +58,20 @@ def judge(
     check_toolchain &= not runtime.from_snapshot
 
     @cache
-    def apart_from_verdicts() -> tuple[damaged.Survey, list[Finding], list[Finding]]:
+    def apart_from_verdicts() -> tuple[damaged.Survey, list[Unmet], list[Finding], list[Finding]]:
         return (
             damaged.survey(scene, paths),
+            requirements.unmet_of(_installed_among(found, scene), scene),
             list(verdicts.package_findings(found.targets, everything=found.is_everything)),
             list(jit_toolchain.diagnose(scene, paths)) if check_toolchain else [],
         )
 
     binaries = _judge_each(found.targets, verdicts, scene, progress, apart_from_verdicts)
-    survey, of_packages, of_jit_compilers = apart_from_verdicts()
+    survey, unmet, of_packages, of_jit_compilers = apart_from_verdicts()
     general = [
+        *displaced.interrupted_repair(scene),
+        *(displaced.diagnose(scene, binaries) if _installed_among(found, scene) else ()),
+        *requirements.diagnose(unmet, scene, binaries),
         *_gpu_findings(scene, binaries, not found.is_everything),
         *_general_findings(found, verdicts, scene),
         *of_packages,
@@ -88,6 +96,15 @@ def judge(
         not_checked=tuple(not_checked),
         caches=caches,
     )
+
+
+def _installed_among(found: Collection, scene: Scene) -> list[Distribution]:
+    """Return the installed packages that a scan is about. A wheel's needs may come with it."""
+    if found.is_everything:
+        return scene.installed.distributions
+    owners = dict.fromkeys(target.distribution for target in found.targets if not target.named)
+    sites = (*scene.runtime.python.site_folders, scene.runtime.python.user_site)
+    return [owner for owner in owners if owner and owner.site in sites]
 
 
 def _prepare(scene: Scene, paths: Sequence[str]) -> object:

@@ -99,8 +99,8 @@ WITHOUT_XFORMERS = fix(
     "remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"
 )
 MATCH_THE_PACKAGES = fix(
-    "install the build of that package that was made for the installed torch. This finds it, "
-    "shows the change, and asks before making it",
+    "install the build of that package that was made for the installed torch. This finds it and "
+    "installs it; add --dry-run to see the change first",
     "abicheck repair --packages",
 )
 WHICH_FILE = fix("if it still fails, this names the file at fault", SCAN)

@@ -1,0 +1,125 @@
+"""Packages that are recorded or required, and that something else has removed or replaced."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from abicheck.diagnose import commands, requirements
+from abicheck.findings import BinaryReport, Evidence, Finding, Fix, Owner
+from abicheck.findings.actions import CurePackages, Install, step
+from abicheck.knowledge.conda_names import conda_name
+from abicheck.machine.scene import Scene
+from abicheck.packages import inventory
+from abicheck.packages.distribution import Distribution
+from abicheck.packages.inventory import CondaPackage
+from abicheck.packages.torch import torch_release
+from abicheck.system.text import listed
+
+TORCH_GONE = "packaging/torch-gone"
+PIP_OVER_CONDA = "packaging/pip-over-conda"
+INTERRUPTED = "packaging/repair-interrupted"
+_PENDING_REPAIR = (".abicheck-packages", "pending")  # This is part of the records' format.
+
+
+def interrupted_repair(scene: Scene) -> Iterator[Finding]:
+    """Report a change of packages that has not ended, whatever state it left them in."""
+    runtime = scene.runtime
+    pending = os.path.join(runtime.python.prefix, *_PENDING_REPAIR)
+    if not (runtime.from_snapshot or runtime.from_tags) and scene.files.is_folder(pending):
+        command = commands.abicheck(runtime, "repair", "--packages", "--undo")
+        yield Finding(
+            INTERRUPTED,
+            "a repair of these packages was cut short, or is still running, "
+            "so some may be half replaced",
+            fix=Fix("put back what it replaced", (step(command, CurePackages()),)),
+            path=pending,
+        )
+
+
+def diagnose(scene: Scene, binaries: Sequence[BinaryReport]) -> Iterator[Finding]:
+    """Name a lost torch, and each native package that pip has put in the place of conda's."""
+    runtime = scene.runtime
+    if runtime.from_tags or "torch" in runtime.assumed:
+        return
+    is_conda = runtime.python.is_conda and not runtime.from_snapshot
+    recorded = inventory.conda_packages(scene.files, runtime.python.prefix) if is_conda else {}
+    if runtime.torch is None:
+        yield from _torch_gone(scene, recorded.get(conda_name("torch")))
+    for found in scene.installed.distributions if recorded else ():
+        package = recorded.get(conda_name(found.name))
+        if package and found.binaries and package.is_replaced_by(found, scene.files):
+            yield _pip_over_conda(scene, found, package, binaries)
+
+
+def _torch_gone(scene: Scene, condas: CondaPackage | None) -> Iterator[Finding]:
+    """It is an error where a package's binaries need torch, or its metadata is still there."""
+    installed = scene.installed
+    pips = installed.distribution("torch")
+    users = [found for found in installed.distributions if found.requirements_on("torch")]
+    native = [found for found in users if torch_release.users_of_torch(scene.files, found.binaries)]
+    if pips and pips.binaries:
+        return  # Its record shows which files are lost, and that is reported.
+    if condas:
+        message = f"conda records pytorch {condas.version} as installed, but its files are gone"
+        fix = _from_conda(scene, condas, "have conda install it again")
+    elif pips or users:
+        message = "torch is not installed"
+        fix = requirements.meeting(scene, "torch", None, _bounds_on_torch(users))
+        fix = fix._replace(summary="install torch, in the build for your GPU")
+    else:
+        return
+    message += f", and {listed(found.name for found in users)} cannot do without" if users else ""
+    gone = Owner("distribution", "torch", condas.version if condas else None)
+    yield Finding(
+        TORCH_GONE,
+        message,
+        "error" if native or pips else "warning",
+        fix=fix,
+        owners=(*map(_owner, native or users), gone),
+    )
+
+
+def _bounds_on_torch(users: Sequence[Distribution]) -> str:
+    pins = (pin for found in users for pin in found.requirements_on("torch"))
+    return ",".join(sorted({str(clause) for pin in pins for clause in pin.parsed.specifier}))
+
+
+def _pip_over_conda(
+    scene: Scene, found: Distribution, package: CondaPackage, binaries: Sequence[BinaryReport]
+) -> Finding:
+    """It is an error where one of conda's packages that is built on it fails."""
+    broken = {
+        binary.owner.name for binary in binaries if binary.owner and binary.status == "broken"
+    }
+    sufferers = [
+        other
+        for other in filter(None, map(scene.installed.distribution, sorted(broken)))
+        if other.installer == "conda" and _is_built_on(other, found, scene)
+    ]
+    again = _from_conda(scene, package, f"uninstall pip's {found.name}, and reinstall conda's")
+    message = f"pip's {found.name} {found.version} has replaced conda's {package.name}"
+    message += f" {package.version}"
+    message += f", for which {listed(o.name for o in sufferers)} was built" if sufferers else ""
+    return Finding(
+        PIP_OVER_CONDA,
+        message,
+        "error" if sufferers else "note",
+        (Evidence("recorded", package.record), Evidence("installed", found.folder)),
+        again._replace(commands=(*commands.uninstall(scene.runtime, found.name), *again.commands)),
+        owners=(*map(_owner, sufferers), _owner(found)),
+    )
+
+
+def _is_built_on(user: Distribution, found: Distribution, scene: Scene) -> bool:
+    links_torch = found.name == "torch" and torch_release.users_of_torch(scene.files, user.binaries)
+    return bool(links_torch or user.requirements_on(found.name))
+
+
+def _from_conda(scene: Scene, package: CondaPackage, summary: str) -> Fix:
+    action = Install((f"{package.name}={package.version}={package.build}",), "conda", again=True)
+    return Fix(summary, commands.install(scene.runtime, action))
+
+
+def _owner(found: Distribution) -> Owner:
+    return Owner("distribution", found.name, found.version)

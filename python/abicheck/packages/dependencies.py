@@ -1,0 +1,100 @@
+"""What the installed distributions require of each other, and which of that is unmet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from abicheck.packages.distribution import Distribution, canonical
+from abicheck.packages.requirement import Markers, Requirement, holds
+
+_EXTRAS_ASKED_FOR = r"[\w.-]+ *\[([^\]]*)\]"
+
+
+class Unmet(NamedTuple):
+    owner: Distribution
+    name: str  # Of the package that it requires.
+    requirement: Requirement
+    found: Distribution | None  # The release of that which is installed.
+
+    def __str__(self) -> str:
+        instead = f"you have {self.found.version}" if self.found else "that is not installed"
+        return f"{self.owner.name} {self.owner.version} requires {self.requirement}, and {instead}"
+
+
+class Dependencies:
+    def __init__(self, distributions: Mapping[str, Distribution], markers: Markers) -> None:
+        """`distributions` holds the copy of each that Python imports."""
+        self._distributions, self._markers = distributions, markers
+
+    def unmet(self, owner: Distribution) -> list[Unmet]:
+        """Return its requirements that do not hold, with those of the extras that others ask for.
+
+        A marker is evaluated last, because that costs more than all the rest.
+        """
+        found = []
+        for name, wanted, marker in self._lines(owner, self.extras_of(owner.name)):
+            other, requirement = self._distributions.get(name), _parsed(wanted)
+            is_met = not requirement or (other and requirement.is_met_by(other.version))
+            if requirement and not is_met and self._binds(marker, self.extras_of(owner.name)):
+                found.append(Unmet(owner, name, requirement, other))
+        return found
+
+    def extras_of(self, name: str) -> Collection[str]:
+        """Return the extras of this package that other packages ask for."""
+        return self._extras.get(name, ())
+
+    def required_by(self, owner: Distribution) -> set[str]:
+        """Return the names of the packages that it requires."""
+        extras = self.extras_of(owner.name)
+        lines = self._lines(owner, extras)
+        return {name for name, _, marker in lines if self._binds(marker, extras)}
+
+    def users_of(self, names: Iterable[str]) -> set[str]:
+        """Return the packages that name one of these, if only for an extra or through others."""
+        found, waiting = set[str](), list(names)
+        while waiting:
+            name = waiting.pop()
+            users = {n for n, each in self._distributions.items() if name in each.declared} - found
+            found |= users
+            waiting += users
+        return found
+
+    @cached_property
+    def _extras(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        waiting = list(self._distributions.values())
+        while waiting:
+            owner = waiting.pop()
+            extras = tuple(found.get(owner.name, ()))
+            for name, wanted, marker in self._lines(owner, extras):
+                listed = re.match(_EXTRAS_ASKED_FOR, wanted) if "[" in wanted else None
+                asked = set(map(canonical, re.findall(r"[\w.-]+", listed[1]))) if listed else set()
+                is_news = name in self._distributions and asked - found.get(name, set())
+                if is_news and self._binds(marker, extras):
+                    found.setdefault(name, set()).update(asked)
+                    waiting.append(self._distributions[name])
+        return found
+
+    def _lines(
+        self, owner: Distribution, extras: Collection[str]
+    ) -> Iterator[tuple[str, str, str]]:
+        """Yield the name, the requirement and the marker of each line that may apply."""
+        for name, lines in owner.declared.items():
+            for line in lines:
+                wanted, _, marker = line.partition(";")
+                if extras or "extra" not in marker:
+                    yield name, wanted.strip(), marker.strip()
+
+    def _binds(self, marker: str, extras: Collection[str]) -> bool:
+        return not marker or holds(marker, self._markers, extras)
+
+
+@lru_cache(maxsize=4096)  # Many packages have the same lines.
+def _parsed(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except ValueError:  # An installer passes over such a line too.
+        return None
