@@ -5,16 +5,18 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from abicheck.cure import conda, transaction
-from abicheck.cure.conda_tool import without_credentials
+from abicheck.cure.conda_tool import Tool, without_credentials
 from abicheck.cure.model import Impossible
 from abicheck.machine.read import read_runtime
 from abicheck.machine.scene import Scene
+from support.changing import die, in_child, state_of
 from support.compiler import EXT_SUFFIX, extension, library
-from support.conda_channel import Channel
+from support.conda_channel import SITE, Channel
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +105,81 @@ def test_a_downgrade_takes_its_dependents_along_and_leaves_nothing_behind(env, c
     assert "arrays 1.0.*" in record["depends"]
     # The tool can still work with the environment, and does not take the cure back.
     assert moves(planned(env, {"helper": ""})) == {"helper": (None, "1.0")}
+
+
+def transact(env, wanted, verify=lambda: None, then=lambda: None):
+    scene = scene_of(env)
+    changes = conda.fetch(scene, planned(env, wanted), print)
+
+    def install():
+        conda.install(scene, changes)
+        then()
+
+    touched = conda.files_touched(scene, changes)
+    return transaction.apply(scene, changes, install, verify, print, touched)
+
+
+def undo(env):
+    return transaction.undo(scene_of(env).runtime, False, print)
+
+
+def install_with_the_tool(env, channel, *specs):
+    words = ["install", "-qy", "-p", env.root, "--override-channels", "-c", channel.url, *specs]
+    subprocess.run([Tool(scene_of(env)).program, *words], check=True, capture_output=True)
+
+
+def test_a_kill_before_condas_files_are_noted_is_rolled_back_whole(env):
+    before = state_of(env.root)
+    in_child(lambda: transact(env, {"arrays": "<2"}, then=die))
+    assert [row.result for row in undo(env)] == ["done", "done"]
+    assert state_of(env.root) == before
+
+
+@pytest.mark.parametrize("moment", ["then", "verify"])
+def test_what_the_user_mends_with_conda_after_a_kill_stays(env, channel, moment):
+    in_child(lambda: transact(env, {"arrays": "<2"}, **{moment: die}))
+    removal = [Tool(scene_of(env)).program, "remove", "-qy", "-p", env.root, "--force"]
+    subprocess.run([*removal, "arrays", "frames"], check=True)
+    install_with_the_tool(env, channel, "arrays=1.0", "frames=1.0")
+    mended = state_of(env.root)
+    assert [row.result for row in undo(env)] == ["skipped", "skipped"]
+    assert state_of(env.root) == mended
+
+
+def test_an_egg_info_and_an_edit_in_condas_package(env, channel):
+    for version in ("1.0", "2.0"):
+        files = {f"{SITE}/eggs.py": f"version = {version}", f"{SITE}/spam.py": ""}
+        files[f"{SITE}/eggs-{version}-py3.egg-info"] = f"Name: eggs\nVersion: {version}\n"
+        channel.add("eggs", version, files)
+    install_with_the_tool(env, channel, "eggs=1.0")
+    (env.site / "spam.py").write_text("mine")
+    before = state_of(env.root)
+    [finding] = transact(env, {"eggs": ">=2"})
+    assert Path(finding.path).read_text() == "mine"
+    assert version_of(env, "eggs") == "2.0"
+    undo(env)
+    assert state_of(env.root) == before
+
+
+def test_pips_copy_gives_way_to_all_the_packages_that_it_wrote_over(env, channel):
+    channel.add("core", "1.0", {f"{SITE}/torch/lib/core.txt": "conda's"})
+    install_with_the_tool(env, channel, "core")
+    shutil.rmtree(env.site / "torch")
+    shutil.rmtree(env.site / "torch-2.0.dist-info")
+    env.install("torch", "3.0", {"torch/__init__.py": "", "torch/lib/core.txt": "pip's"})
+    before = state_of(env.root)
+    assert transact(env, {"torch": ""}) == []
+    assert version_of(env, "torch") == "conda 2.0"
+    assert (env.site / "torch/lib/core.txt").read_text() == "conda's"
+    undo(env)
+    assert state_of(env.root) == before
+
+
+def test_a_script_that_conda_runs_is_reported(env, channel):
+    channel.add("scripted", "1.0", {"bin/.scripted-post-link.sh": "true\n"})
+    [finding] = transact(env, {"scripted": ""})
+    assert "runs a script when it links scripted" in finding.message
+    assert undo(env)[-1].detail == finding.message
 
 
 def test_undo_needs_no_tool(env, monkeypatch):

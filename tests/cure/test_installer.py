@@ -2,14 +2,11 @@
 
 import dataclasses
 import os
-import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from abicheck.cure import installer, transaction
+from abicheck.cure import installer
 from abicheck.cure.model import Impossible
 from abicheck.machine.scene import Scene
 from abicheck.system.errors import AbicheckError
@@ -121,47 +118,20 @@ def test_no_setting_misplaces_or_refuses_an_installation(made, index, tmp_path, 
         monkeypatch.setenv(f"{tool}_REQUIRE_HASHES", "1")
     made.install("app", "1.0+cpu", {"app/__init__.py": "damaged"})
     wheel = build_wheel(tmp_path, "app", "1.0+cpu", requires=["base"])
-    installer.install(scene_of(made), [str(wheel)])
+    carry_out(scene_of(made), [change_to(wheel, "1.0+cpu")])
     assert (made.site / "app/__init__.py").read_text() == "__version__ = '1.0+cpu'\n"
     assert not (made.site / "app-1.0+cpu.dist-info/direct_url.json").exists()
     assert index.requests == []
 
 
-def test_a_package_on_pythonpath_is_replaced_there(made, tmp_path, monkeypatch):
-    folder = tmp_path / "deps"
-    made.install("other", files={"space/other.py": ""}, site=folder)
-    made.install("app", files={"space/app.py": "old"}, site=folder)
-    monkeypatch.setenv("PYTHONPATH", str(folder))
-    before, scene = state_of(folder), scene_of(made)
-    carry_out(scene, [change_to(build_wheel(tmp_path, "app", "2", {"space/app.py": "new"}), "1.0")])
-    assert (folder / "space/app.py").read_text() == "new"
-    assert (folder / "space/other.py").exists()
-    assert not (made.site / "space").exists()
-    transaction.undo(scene.runtime, False, print)
-    assert state_of(folder) == before
-
-
-def test_a_package_in_the_user_site_is_replaced_there(made, tmp_path, monkeypatch):
-    # Without its pyvenv.cfg, and with a standard library, the folder is a Python like pyenv's.
-    (made.root / "pyvenv.cfg").unlink()
-    made.python.unlink()
-    shutil.copy(os.path.realpath(sys.executable), made.python)
-    for entry in Path(os.__file__).parent.iterdir():
-        if entry.name not in ("site-packages", "EXTERNALLY-MANAGED"):
-            (made.site.parent / entry.name).symlink_to(entry)
-    if subprocess.run([made.python, "-c", ""]).returncode:
-        pytest.skip("this Python does not run once it is copied")
-    base = tmp_path / "user"
-    site = base / made.site.relative_to(made.root)
-    made.install("app", files={"app/__init__.py": "old"}, site=site)
-    monkeypatch.setenv("PYTHONUSERBASE", str(base))
-    before, scene = state_of(base), scene_of(made)
-    assert scene.runtime.python.prefix == str(made.root)
-    files = {"app/__init__.py": "new", "app-2.data/scripts/app": ""}
-    carry_out(scene, [change_to(build_wheel(tmp_path, "app", "2", files), "1.0")])
-    assert (site / "app/__init__.py").read_text() == "new"
-    transaction.undo(scene.runtime, False, print)
-    assert state_of(base) == before
+def test_a_script_runs_from_where_it_is_put(made, tmp_path):
+    files = {
+        "app.py": "def main(): print(__file__)",
+        "app-1.0.dist-info/entry_points.txt": "[console_scripts]\napp=app:main\n",
+    }
+    carry_out(scene_of(made), [change_to(build_wheel(tmp_path, "app", files=files))])
+    assert subprocess.check_output(made.root / "bin/app", text=True) == f"{made.site}/app.py\n"
+    assert "../../../bin/app," in (made.site / "app-1.0.dist-info/RECORD").read_text()
 
 
 def test_an_environment_with_no_installer_is_told_how_to_get_one(venv, monkeypatch):

@@ -16,15 +16,25 @@ import pytest
 
 from abicheck.cure import installer, journal, transaction
 from abicheck.cure.model import Change, Impossible
+from abicheck.machine.read import read_runtime
 from abicheck.machine.scene import Scene
 from abicheck.system import process
 from abicheck.system.errors import AbicheckError
-from support.changing import carry_out, change_to, made_for, scene_of, state_of
+from support.changing import (
+    at_step,
+    carry_out,
+    change_to,
+    die,
+    in_child,
+    install_by_hand,
+    made_for,
+    replay_the_installer,
+    scene_of,
+    state_of,
+)
 from support.index import build_wheel
 
 pytestmark = pytest.mark.slow
-
-_WRITING = {"os.rename", "os.remove", "os.link", "os.symlink", "os.mkdir", "os.rmdir"}
 
 
 class Example:
@@ -53,7 +63,7 @@ class Example:
         return state_of(self.venv.root)
 
     def apply(self, changes=None, **options):
-        carry_out(Scene(self.runtime), changes or self.changes, **options)
+        return carry_out(Scene(self.runtime), changes or self.changes, **options)
 
     def undo(self, dry_run=False):
         return transaction.undo(self.runtime, dry_run, lambda _: None)
@@ -69,48 +79,6 @@ class Example:
 @pytest.fixture
 def example(tmp_path):
     return Example(tmp_path)
-
-
-def in_child(action):
-    """Run it in a copy of this process. Return its exit status, or minus the signal."""
-    if not (pid := os.fork()):
-        status = 1
-        try:
-            action()
-            status = 0
-        except SystemExit as leaving:
-            status = leaving.code
-        finally:
-            os._exit(status)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-def die():
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
-def at_step(step, fault, action):
-    """Run the action in a child, with a fault before its Nth write. Return whether it got there."""
-
-    def run():
-        steps = itertools.count()
-
-        def watch(event, arguments):
-            is_write = event in _WRITING or (event == "open" and arguments[2] & os.O_CREAT)
-            if is_write and next(steps) == step:
-                fault()
-
-        sys.addaudithook(watch)
-        try:
-            action()
-        except (AbicheckError, OSError):
-            if next(steps) <= step:
-                raise
-        sys.exit(3 if next(steps) > step else 0)
-
-    status = in_child(run)
-    assert status in (0, 3, -signal.SIGKILL)
-    return status != 0
 
 
 def run_out_of_space():
@@ -186,7 +154,12 @@ def test_files_are_copied_where_they_cannot_be_linked(example, monkeypatch):
         raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
 
     monkeypatch.setattr(os, "link", refuse)
-    monkeypatch.setattr(os, "replace", refuse)
+    replace = os.replace
+
+    def within_a_folder(source, path):
+        (replace if os.path.dirname(source) == os.path.dirname(path) else refuse)(source, path)
+
+    monkeypatch.setattr(os, "replace", within_a_folder)
     example.apply()
     example.undo()
     assert example.state() == example.before
@@ -212,13 +185,28 @@ def test_a_rebuilt_package_keeps_its_origin(example, tmp_path):
     assert example.state() == before
 
 
-def test_an_installation_whose_files_were_not_known_is_undone_too(example, tmp_path):
+def test_a_wheel_that_the_change_does_not_name_is_not_installed(example, tmp_path):
     wheel = str(build_wheel(tmp_path, "app", "1.0", {"fresh/deep/er/z.py": ""}))
-    scene = Scene(example.runtime)
-    changes = [Change("app", "1.0", "1.0", "build")]
-    carry_out(scene, changes, install=lambda: installer.install(scene, [wheel]))
-    example.undo()
+    with pytest.raises(Impossible, match="not those that the change has recorded"):
+        example.apply(install=lambda: installer.install(Scene(example.runtime), [wheel]))
     assert example.state() == example.before
+
+
+def test_a_rollback_that_leaves_a_file_different_says_so_and_keeps_the_record(example, tmp_path):
+    os.link(example.site / "app/__init__.py", tmp_path / "twin")
+
+    def write_through_the_other_name():
+        (tmp_path / "twin").write_text("odd")
+        return "it does not import"
+
+    with pytest.raises(AbicheckError, match=r"not as they were.*app/__init__\.py") as raised:
+        example.apply(verify=write_through_the_other_name)
+    assert not isinstance(raised.value, Impossible)
+    with pytest.raises(AbicheckError, match="not as they were"):
+        example.undo()
+    install_by_hand(example.venv, build_wheel(tmp_path, "app", "1.0"))
+    assert [row.result for row in example.undo()] == ["skipped"]
+    assert not transaction.is_interrupted(example.runtime)
 
 
 @pytest.mark.parametrize("path", ["app/__init__.py", "app/added/y.py", "shared.txt"])
@@ -251,8 +239,7 @@ def test_undo_spares_what_was_added_since(example):
 def test_a_copy_of_the_environment_undoes_its_own_files(example, tmp_path):
     example.apply()
     copy = shutil.copytree(example.venv.root, tmp_path / "copy", symlinks=True)
-    python = example.runtime.python._replace(prefix=str(copy))
-    transaction.undo(dataclasses.replace(example.runtime, python=python), False, print)
+    transaction.undo(read_runtime(str(copy / "bin/python")), False, print)
     assert state_of(copy) == example.before
     assert example.is_changed()
 
@@ -273,7 +260,7 @@ def test_the_journal_is_bounded_and_is_undone_newest_first(example, tmp_path, mo
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("{", "damaged"), ("[]", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 2}', "newer")],
+    [("{", "damaged"), ("[]", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 3}', "newer")],
 )
 def test_a_record_that_cannot_be_read_is_named(example, text, message):
     example.apply()
@@ -293,23 +280,55 @@ def test_what_could_not_be_put_back_is_refused(example, tmp_path):
     assert (example.site / "app/__init__.py").read_text() == "old"
 
 
-def test_a_package_that_is_a_link_to_a_checkout_is_refused(example, tmp_path):
+def test_a_link_to_a_checkout_is_replaced_and_the_checkout_is_not(example, tmp_path):
     (example.site / "app").rename(tmp_path / "checkout")
     (example.site / "app").symlink_to(tmp_path / "checkout")
-    with pytest.raises(Impossible, match="has a file outside this environment"):
-        example.apply()
-    assert (tmp_path / "checkout/__init__.py").read_text() == "old"
+    before, checkout = example.state(), state_of(tmp_path / "checkout")
+    [finding] = example.apply()
+    assert f"was a link to {tmp_path / 'checkout'}" in finding.message
+    assert example.is_changed()
+    assert state_of(tmp_path / "checkout") == checkout
+    example.undo()
+    assert (example.state(), state_of(tmp_path / "checkout")) == (before, checkout)
 
 
-@pytest.mark.parametrize("fault", [die, run_out_of_space])
-def test_a_fault_at_any_step_of_a_change_or_its_undo_is_recovered_from(example, fault):
+def test_a_copy_of_an_environment_does_not_undo_the_site_of_the_original(example, tmp_path):
+    example.site.rename(tmp_path / "disk")
+    example.site.symlink_to(tmp_path / "disk")
+    example.apply()
+    copy = shutil.copytree(example.venv.root, tmp_path / "copy", symlinks=True)
+    (copy / example.site.relative_to(example.venv.root)).unlink()
+    shutil.copytree(tmp_path / "disk", copy / example.site.relative_to(example.venv.root))
+    with pytest.raises(AbicheckError, match="no longer leads to"):
+        transaction.undo(read_runtime(str(copy / "bin/python")), False, print)
+    assert example.is_changed()
+
+
+def test_a_removal_and_a_reinstall_part_packages_that_overwrote_each_other(example, tmp_path):
+    first, second = (
+        build_wheel(tmp_path, name, files={"cv/__init__.py": name, f"cv/{name}.py": ""})
+        for name in ("first", "second")
+    )
+    install_by_hand(example.venv, first)
+    install_by_hand(example.venv, second)
+    before = example.state()
+    assert example.apply([Change("second", "1.0", None, "wheel"), change_to(first, "1.0")]) == []
+    assert (example.site / "cv/__init__.py").read_text() == "first"
+    assert not list(example.site.rglob("second*"))
+    example.undo()
+    assert example.state() == before
+
+
+def test_a_full_disk_at_any_step_of_a_change_or_its_undo_is_recovered_from(example, monkeypatch):
+    replay_the_installer(monkeypatch, example.venv.root.parent / "replay")
+
     def there_and_back():
         example.apply()
         example.undo()
 
     for step in itertools.count():
         shutil.rmtree(example.journal, ignore_errors=True)
-        if not at_step(step, fault, there_and_back):
+        if not at_step(step, run_out_of_space, there_and_back):
             break
         example.recover()
         if example.is_changed():  # The change was whole, and the undo had not begun.
@@ -328,25 +347,21 @@ def test_an_undo_after_a_kill_goes_back_by_that_change_only(example, tmp_path):
     assert example.state() == after
 
 
-def test_a_kill_inside_pip_leaves_nothing_behind(tmp_path):
-    """pip is left to replace what conda installed, and so it renames the old files to `~pp`."""
+def test_a_pip_that_outlives_the_run_has_changed_nothing_and_is_ended(tmp_path):
     example = Example(tmp_path, "pip")
-    (example.site / "app-1.0.dist-info/INSTALLER").write_text("conda\n")
-    (example.site / "~earlier").mkdir()
     (example.site / "sitecustomize.py").write_text(
-        "import os, sys\n"
+        "import os, sys, time\n"
         "def watch(event, arguments):\n"
         "    if event == 'open' and str(arguments[0]).endswith('site-packages/shared.txt'):\n"
         "        os.kill(os.getppid(), 9)\n"
-        "        os._exit(1)\n"
+        "        time.sleep(600)\n"
         "sys.addaudithook(watch)\n"
     )
-    subprocess.run([example.venv.python, "-E", "-c", ""], check=True)  # It writes its bytecode.
     before = example.state()
-    changes = [example.changes[0]._replace(kind="conda")]
-    assert in_child(lambda: example.apply(changes)) == -signal.SIGKILL
-    assert list(example.site.glob("~pp*"))
-    assert [row.result for row in example.recover()] == ["done"]
+    assert in_child(example.apply) == -signal.SIGKILL
+    assert transaction.users_of(example.runtime)
+    assert example.recover() == []
+    assert not transaction.users_of(example.runtime)
     assert example.state() == before
 
 
@@ -363,15 +378,6 @@ def test_an_orphaned_installer_is_ended_before_the_rollback(example):
     example.recover()
     time.sleep(0.2)
     assert example.state() == example.before
-
-
-def test_a_version_that_the_user_installed_after_a_kill_stays(example, tmp_path):
-    in_child(lambda: example.apply(verify=die))
-    installer.install(Scene(example.runtime), [str(build_wheel(tmp_path, "app", "7.0"))])
-    assert [row.result for row in example.recover()] == ["skipped"]
-    assert [path.name for path in example.site.glob("app-*")] == ["app-7.0.dist-info"]
-    assert "7.0" in (example.site / "app/__init__.py").read_text()
-    assert (example.site / "shared.txt").read_text() == "other's"
 
 
 def test_the_journal_rolls_back_where_abicheck_cannot_start(example):
@@ -405,7 +411,7 @@ def on_a_small_disk(folder):
         fill()
         installer.install(Scene(example.runtime), [example.changes[0].file])
 
-    for options in ({"install": fill_and_install}, {"verify": fill}):
+    for options in ({"install": fill_and_install}, {"verify": lambda: fill() or "No space left"}):
         with pytest.raises(Impossible, match="No space left"):
             example.apply(**options)
         assert example.state() == example.before

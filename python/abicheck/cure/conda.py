@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import csv
 import glob
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 
-from abicheck.cure import conda_records
+from abicheck.cure import conda_records, places, restore
 from abicheck.cure.conda_records import Record
 from abicheck.cure.conda_tool import Tool, channels_of, without_credentials
 from abicheck.cure.model import Change, Impossible, Say
@@ -39,10 +38,7 @@ def is_condas_business(scene: Scene, owner: Distribution) -> bool:
 
 
 def _is_condas(scene: Scene, owner: Distribution) -> bool:
-    prefix = scene.runtime.python.prefix
-    return is_within(owner.folder, prefix) and (
-        owner.installer == "conda" or conda_records.owns(prefix, owner.folder)
-    )
+    return places.is_condas(scene.runtime.python, owner)
 
 
 def plan(scene: Scene, wanted: Mapping[str, str], keep: Collection[str], say: Say) -> list[Change]:
@@ -72,11 +68,30 @@ def plan(scene: Scene, wanted: Mapping[str, str], keep: Collection[str], say: Sa
     again = [record for record in again if record.name not in {r.name for r in unlinked}]
     if not linked and not again:
         raise Impossible(f"{tool.name} finds that what is installed meets {', '.join(specs)}")
+    again += _overwritten(scene, records, [*again, *linked], unlinked)
     if lost := [record.name for record in again if not record.url]:
         raise Impossible(f"conda's record of {lost[0]} does not say where it came from")
     changes = _changes(scene, records, [*again, *linked], unlinked, names)
     first = changes[0]._replace(commands=_commands(scene, tool, records, linked, again))
     return [first, *changes[1:]]
+
+
+def _overwritten(
+    scene: Scene, records: dict[str, Record], coming: list[Record], unlinked: list[Record]
+) -> list[Record]:
+    """Return the other packages whose files pip's copies wrote over, and will take with them.
+
+    pip's torch, for one, has the files of both conda's pytorch and its libtorch.
+    """
+    prefix, names = scene.runtime.python.prefix, {record.name for record in (*coming, *unlinked)}
+    copies = (
+        copy
+        for record in coming
+        for copy in _pip_copies(scene, records.get(record.name, record).distributions, record.name)
+    )
+    paths = {path for copy in copies for path in restore.listed_by(copy.folder)}
+    others = (record for record in records.values() if paths and record.name not in names)
+    return [record for record in others if not paths.isdisjoint(record.paths(prefix))]
 
 
 def _solve(
@@ -143,12 +158,11 @@ def _commands(
 
 
 def _pip_copies(scene: Scene, names: Collection[str], package: str) -> list[Distribution]:
-    prefix = scene.runtime.python.prefix
     return [
         found
         for found in scene.installed.distributions
         if (found.name in names or conda_name(found.name) == package)
-        and is_within(found.folder, prefix)
+        and places.is_own(scene.runtime.python, found.site)
         and not _is_condas(scene, found)
     ]
 
@@ -206,11 +220,13 @@ def _going(scene: Scene, changes: Sequence[Change], coming: list[Record]) -> lis
     staying: set[str] = set()
     for record in conda_records.installed(prefix).values():
         (paths.extend if record.name in names else staying.update)(record.paths(prefix))
-    for record in coming:
-        for copy in _pip_copies(scene, record.distributions, record.name):
-            rows = csv.reader(scene.files.text(f"{copy.folder}/RECORD", 64 << 20).splitlines())
-            paths += [os.path.normpath(os.path.join(copy.site, row[0])) for row in rows if row]
-            paths += [os.path.join(at, n) for at, _, files in os.walk(copy.folder) for n in files]
+    copies = [c for record in coming for c in _pip_copies(scene, record.distributions, record.name)]
+    for copy in copies:
+        paths += [*restore.listed_by(copy.folder), *restore.files_under(copy.folder)]
+    going = set(paths)
+    for other in scene.installed.distributions:  # A wheel may share a file with one that goes.
+        if restore.mark_of(other.folder) not in going:
+            staying.update(restore.listed_by(other.folder))
     for above, name in [os.path.split(path) for path in paths if path.endswith(".py")]:
         stem = os.path.join(above, "__pycache__", name.removesuffix(".py"))
         paths += glob.glob(glob.escape(stem) + ".*.pyc")

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
+from abicheck.cure import restore
 from abicheck.cure.conda_records import Record
 from abicheck.cure.model import Impossible
 from abicheck.machine.scene import Scene
@@ -101,7 +102,7 @@ class Tool:
     def run_on_files(self, urls: Sequence[str], *words: str, cache: str) -> None:
         """Run it on exactly these packages, so that nothing is solved a second time."""
         with tempfile.TemporaryDirectory() as folder:  # Other users can read a command line.
-            listing = os.path.join(folder, "explicit.txt")
+            listing = os.path.join(folder, restore.CONDA_LISTING)
             with open(listing, "w", encoding="utf-8") as file:
                 file.write("\n".join(["@EXPLICIT", *urls, ""]))
             self.run(*words, "--file", listing, cache=cache)

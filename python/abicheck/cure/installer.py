@@ -1,4 +1,8 @@
-"""The environment's own pip or uv: its dry run, and the installation of wheels that are at hand."""
+"""The environment's own pip or uv: its dry run, and the installation of wheels that are at hand.
+
+They install into a folder of ours, and never into the environment. So every file that will change
+is known before the first one does, and no link or setting can lead them to any other.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +20,13 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import VERSION_PATTERN, Version
 
-from abicheck.cure import places, restore
+from abicheck.cure import journal, places, restore
 from abicheck.cure.model import Impossible
-from abicheck.machine.runtime import Runtime
+from abicheck.machine.runtime import Python, Runtime
 from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.system import folders, process, shell
+from abicheck.system.archive import open_zip
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import read_text
 from abicheck.system.text import numbers
@@ -196,50 +201,77 @@ def _pinned(line: str) -> tuple[str, str]:
     return _release(unquote(urlsplit(url).path.rpartition("/")[2]))
 
 
-def install(scene: Scene, wheels: Sequence[str]) -> None:
-    """Install exactly these files, each where its old copy lies, with no network."""
-    by_place: dict[places.Place, list[str]] = {}
-    for wheel in wheels:
-        name, _ = _release(os.path.basename(wheel))
-        by_place.setdefault(places.place_for(scene, name), []).append(os.path.abspath(wheel))
-    # On the environment's own disk, uv can link what it unpacks, and the next run clears it away.
-    scratch = os.path.join(places.journal_of(scene.runtime.python), restore.SCRATCH)
-    for place, files in by_place.items():
-        try:
-            os.makedirs(os.path.join(scratch, "wheels"))
-            _install_in(scene.runtime, place, files, scratch)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _install_in(runtime: Runtime, place: places.Place, wheels: list[str], scratch: str) -> None:
+def stage(scene: Scene, wheels: Sequence[str]) -> dict[str, str]:
+    """Install exactly these files aside, with no network. Map each file's place to where it is."""
+    python = scene.runtime.python
+    # On the environment's own disk, the files can be renamed into place.
+    scratch = _scratch(python)
+    shutil.rmtree(scratch, ignore_errors=True)
+    if not wheels:
+        return {}
+    journal.require_room(places.journal_of(python), sum(map(_unpacked_size, wheels)))
+    os.makedirs(os.path.join(scratch, "wheels"))
     # A wheel that is asked for by its path is recorded as coming from that path, which would then
     # be in `pip freeze` and keep later repairs from the index. So each is asked for by its name.
-    words = [*_command(runtime), "--no-deps", "--no-index", "--find-links=wheels"]
-    for wheel in wheels:
+    words = [*_command(scene.runtime), "--no-deps", "--no-index", "--find-links=wheels"]
+    for wheel in map(os.path.abspath, wheels):
         offered = os.path.join(scratch, "wheels", os.path.basename(wheel))
-        if not os.path.isfile(wheel):
-            raise Impossible(f"{wheel}: no such file")
         (shutil.copyfile if os.name == "nt" else os.symlink)(wheel, offered)
         words.append("==".join(_release(os.path.basename(wheel))))
     # The user's settings chose these files. From here on they could only misplace or refuse them.
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "UV_"))}
-    variables |= {"PIP_CONFIG_FILE": os.devnull, "TMPDIR": scratch}
-    name, staged = tool(runtime), os.path.join(scratch, "target")
+    variables |= {"PIP_CONFIG_FILE": os.devnull, "TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
+    name = tool(scene.runtime)
     if name == "uv":
-        words += ["--reinstall", "--offline", "--no-config", "--cache-dir=cache"]
-        words += ["--prefix", place.root] if place.kind == "user" else []
+        words += ["--offline", "--no-config", "--cache-dir=cache", "--prefix", _staged_root(python)]
     else:
-        words += ["--force-reinstall", "--no-cache-dir", "--no-warn-script-location"]
-        words += ["--user"] if place.kind == "user" else []
-    # Given the real folder, pip would delete all of `bin`, and of a namespace that others share.
-    words += ["--target", staged] if place.kind == "target" else []
+        words += ["--ignore-installed", "--no-cache-dir", "--no-warn-script-location"]
+        words += ["--no-user", "--root", os.path.join(scratch, "root")]
     _run(name, words, variables, _INSTALL_SECONDS, scratch)
-    for path in restore.files_under(staged):
-        if (inner := os.path.relpath(path, staged)) != ".lock":
-            destination = os.path.join(place.site, inner)
-            os.makedirs(os.path.dirname(destination), exist_ok=True)
-            shutil.move(path, destination)
+    staged = _staged(python)
+    sites = {os.path.dirname(os.path.dirname(p)) for p in staged if os.path.basename(p) == "RECORD"}
+    if not any(places.is_own(python, site) for site in sites):
+        raise Impossible(f"{name} would install outside the folders that {python.executable} reads")
+    return staged
+
+
+def install(scene: Scene, wheels: Sequence[str]) -> None:
+    """Move the files of these wheels into the environment. The transaction has staged them."""
+    python = scene.runtime.python
+    offered = restore.names_in(os.path.join(_scratch(python), "wheels"))
+    if offered != sorted(map(os.path.basename, wheels)):
+        raise Impossible("the wheels to install are not those that the change has recorded")
+    staged = _staged(python)
+    # Until its metadata is there, an installer that the user runs takes a package to be absent.
+    for path in sorted(staged, key=lambda path: (".dist-info" in path, path.endswith("METADATA"))):
+        restore.move(staged[path], path)
+
+
+def _scratch(python: Python) -> str:
+    return os.path.join(places.journal_of(python), restore.SCRATCH)
+
+
+def _staged_root(python: Python) -> str:
+    """Return the folder that stands for the prefix, where pip's `--root` puts it."""
+    inner = os.path.splitdrive(python.prefix)[1].lstrip(os.sep)
+    return os.path.join(_scratch(python), "root", inner)
+
+
+def _staged(python: Python) -> dict[str, str]:
+    folder, root = _staged_root(python), places.root_of(python)
+    found = {os.path.relpath(path, folder): path for path in restore.files_under(folder)}
+    return {os.path.join(root, inner): path for inner, path in found.items() if inner != ".lock"}
+
+
+def _unpacked_size(wheel: str) -> int:
+    """Return the size of a wheel's files. One that names a file outside its place is refused."""
+    if not os.path.isfile(wheel):
+        raise Impossible(f"{wheel}: no such file")
+    with open_zip(wheel) as archive:
+        for name in archive.namelist():
+            if os.path.isabs(name) or {os.pardir, restore.FOLDER} & {*re.split(r"[/\\]", name)}:
+                raise Impossible(f"{wheel}: it would write {name}, outside the place for its files")
+        return sum(member.file_size for member in archive.infolist())
 
 
 def _release(filename: str) -> tuple[str, str]:

@@ -8,12 +8,14 @@ import shutil
 import uuid
 from collections.abc import Iterable, Sequence
 
-from abicheck.cure import restore
+from abicheck.cure import places, restore
 from abicheck.cure.footprint import Footprint
 from abicheck.cure.model import Change
 from abicheck.cure.restore import Record
+from abicheck.machine.runtime import Python
 from abicheck.packages.distribution import canonical
 from abicheck.system.errors import AbicheckError
+from abicheck.system.paths import ancestors
 
 MOST_RECORDS = 3
 MOST_BYTES = 10 << 30  # The newest record is kept whatever its size.
@@ -21,127 +23,152 @@ _SPARE_BYTES = 16 << 20
 _BLOCK = 4096
 
 
-def begin(journal: str, changes: Sequence[Change], footprint: Footprint) -> Record:
+def begin(python: Python, changes: Sequence[Change], footprint: Footprint) -> Record:
     """Keep every file that will be replaced. The pending record appears whole or not at all."""
-    prefix, draft = os.path.dirname(journal), os.path.join(journal, restore.DRAFT)
-    owners = footprint.owners
-    existing = {path: os.lstat(path) for path in owners if restore.is_file(path)}
-    created = [path for path in owners if path not in existing]
-    above = restore.folders_above(created, footprint.roots)
-    for folder in {os.path.dirname(path) for path in existing}:
+    journal = places.journal_of(python)
+    draft = os.path.join(journal, restore.DRAFT)
+    for folder in {os.path.dirname(path) for path in footprint.owners}:
         if not os.access(folder, os.W_OK | os.X_OK):
             raise AbicheckError(f"cannot write to {folder}; nothing was changed")
-
-    def short(path: str) -> str:
-        return path.removeprefix(prefix + os.sep)
-
-    record = Record(
-        restore.FORMAT,
-        uuid.uuid4().hex,
-        [(canonical(change.name), change.old, change.new) for change in changes],
-        [(short(p), owners[p], old.st_size, old.st_mtime_ns) for p, old in existing.items()],
-        [short(path) for path in created],
-        [short(folder) for folder in above if not os.path.isdir(folder)],
-        {short(site): restore.metadata_in(site) for site in footprint.sites},
-        [short(path) for path in restore.leftovers_beside(owners, footprint.sites)],
-    )
-    # Replacing a file frees nothing, since the old one is kept.
-    needed = footprint.new_bytes + _BLOCK * len(owners) + _SPARE_BYTES
-    copies = sum(old.st_size for path, old in existing.items() if not footprint.may_link(path))
-    _require_space([journal, *footprint.sites], needed + copies)
+    record = _record(python, changes, footprint)
+    _require_space(journal, places.own_sites(python), footprint)
     try:
         os.makedirs(os.path.join(draft, restore.KEPT))
-        for number, path in enumerate(existing):
-            _keep(path, os.path.join(draft, restore.KEPT, str(number)), footprint.may_link(path))
+        for number, path in enumerate(footprint.owners):
+            keep = restore.link if footprint.may_link(path) else restore.copy
+            keep(path, os.path.join(draft, restore.KEPT, str(number)))
         _write(os.path.join(draft, restore.RECORD), record._asdict())
-        _require_space([journal, *footprint.sites], needed)  # Some links may have become copies.
-        shutil.copyfile(restore.__file__, os.path.join(journal, "restore.py"))
+        restore.copy(restore.__file__, os.path.join(journal, "restore.py"))
         os.rename(draft, os.path.join(journal, restore.PENDING))
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return record
 
 
-def _keep(path: str, destination: str, may_link: bool) -> None:
-    if may_link and not os.path.islink(path):
-        try:
-            os.link(path, destination)
-        except OSError:  # It is on another file system, or on one without links.
-            pass
-        else:
-            return
-    restore.copy(path, destination)
+def _record(python: Python, changes: Sequence[Change], footprint: Footprint) -> Record:
+    sites = places.record_folders(python)
+    real = {site: os.path.realpath(site) for site in sites}
+    coming = {os.path.dirname(path) for path in (*footprint.created, *footprint.placed)}
+    new_folders = [
+        folder
+        for folder in {above for folder in coming for above in (folder, *ancestors(folder))}
+        if not os.path.isdir(folder) or not footprint.links.isdisjoint((folder, *ancestors(folder)))
+    ]
+    above = restore.folders_above([*footprint.owners, *footprint.created], real.values())
+    old_folders = above.difference(new_folders)
+
+    def short(path: str) -> str:
+        return _short(python, path)
+
+    return Record(
+        format=restore.FORMAT,
+        token=uuid.uuid4().hex,
+        changes=[(canonical(change.name), change.old, change.new) for change in changes],
+        kept=[
+            (short(path), owner, (status := os.lstat(path)).st_size, status.st_mtime_ns)
+            for path, owner in footprint.owners.items()
+        ],
+        created=list(map(short, footprint.created)),
+        new_folders=list(map(short, new_folders)),
+        sites={short(site): restore.metadata_in(site) for site in sites},
+        digests=[footprint.digests[path] for path in footprint.owners],
+        placed={short(path): restore.stamp(staged) for path, staged in footprint.placed.items()},
+        marks={short(path): restore.stamp(restore.mark_of(path)) for path in _metadata(python)},
+        old_folders={short(folder): os.stat(folder).st_mode for folder in old_folders},
+        links={short(site): to for site, to in real.items() if os.path.isabs(short(to))},
+    )
 
 
-def _require_space(folders: Iterable[str], needed: int) -> None:
-    for folder in filter(os.path.isdir, folders):
-        if (free := shutil.disk_usage(folder).free) < needed:
-            raise AbicheckError(
-                f"{folder}: the change needs {needed / 1e6:.0f} MB there, and {free / 1e6:.0f} MB "
-                "are free; nothing was changed"
-            )
+def _short(python: Python, path: str) -> str:
+    root = places.root_of(python)
+    return os.curdir if path == root else path.removeprefix(root + os.sep)
+
+
+def _metadata(python: Python) -> list[str]:
+    """Return the metadata of every package that the interpreter sees, outside its prefix too."""
+    borrowed = (folder for folder in python.path if not places.is_own(python, folder))
+    outside = [os.path.join(at, name) for at in borrowed for name in restore.metadata_in(at)]
+    return [*places.metadata_of(python), *outside]
+
+
+def _require_space(journal: str, sites: Iterable[str], footprint: Footprint) -> None:
+    """Raise unless each disk has room for what is copied to it. The rest is linked or renamed."""
+    disk = os.stat(journal).st_dev
+    copies = sum(
+        status.st_size
+        for path in footprint.owners
+        if (status := os.lstat(path)).st_dev != disk or not footprint.may_link(path)
+    )
+    require_room(journal, copies + _BLOCK * (len(footprint.owners) + len(footprint.created)))
+    for site in filter(os.path.isdir, sites):
+        if os.stat(site).st_dev != disk:
+            require_room(site, sum(map(os.path.getsize, footprint.placed.values())))
+
+
+def require_room(folder: str, size: int) -> None:
+    """Raise unless this many bytes fit in a folder, with some to spare for whoever else writes."""
+    if (free := shutil.disk_usage(folder).free) < (needed := size + _SPARE_BYTES):
+        raise AbicheckError(
+            f"{folder}: the change needs {needed / 1e6:.0f} MB there, and {free / 1e6:.0f} MB "
+            "are free; nothing was changed"
+        )
 
 
 def _write(path: str, fields: object) -> None:
-    with open(path, "w", encoding="utf-8") as file:
+    with open(f"{path}.new", "w", encoding="utf-8") as file:
         json.dump(fields, file, separators=(",", ":"))
         file.flush()
         os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
 
 
-def commit(journal: str, record: Record) -> None:
-    """Note how the change left each file, so that an undo can tell what was changed since."""
-    prefix, home = os.path.dirname(journal), os.path.join(journal, restore.PENDING)
+def note_installed(home: str, record: Record) -> None:
+    """Note how the change left each file, so that what is written later can be told apart."""
+    prefix = restore.prefix_of(home)
     paths = [*(row[0] for row in record.kept), *record.created]
-    after = {p: _stamp(os.path.join(prefix, p)) for p in paths if not p.endswith(".pyc")}
+    after = {p: restore.stamp(os.path.join(prefix, p)) for p in paths if not p.endswith(".pyc")}
     _write(os.path.join(home, restore.AFTER), after)
-    number = max((int(os.path.basename(path)) for path in records(journal)), default=0) + 1
-    os.rename(home, os.path.join(journal, f"{number:06}"))
-
-
-def records(journal: str) -> list[str]:
-    """Return the folders of the verified changes, the newest first."""
-    names = [name for name in restore.names_in(journal) if name.isdecimal()]
-    return [os.path.join(journal, name) for name in sorted(names, key=int, reverse=True)]
 
 
 def prune(journal: str) -> None:
     total = 0
-    for age, home in enumerate(records(journal)):
+    for age, home in enumerate(restore.records(journal)):
         total += sum(os.lstat(path).st_size for path in restore.files_under(home))
         if age >= MOST_RECORDS or (age and total > MOST_BYTES):
             restore.discard(home)
 
 
-def why_not_undoable(home: str, record: Record) -> str | None:
-    prefix = restore.prefix_of(home)
-    after = restore.read_json(os.path.join(home, restore.AFTER))
-    if not isinstance(after, dict):
-        raise ValueError("it is damaged")
-    _, superseded, claimed = restore.arrivals(prefix, record)
-    if superseded:
-        return f"another version of {min(superseded)} has been installed since"
-    for name, stamp in after.items():
-        path = os.path.join(prefix, name)
+def installed_since(python: Python, survey: restore.Survey) -> set[str]:
+    """Return the packages that were installed or replaced after a change, wherever they lie."""
+    marks = survey.record.marks
+    borrowed = set(_metadata(python)).difference(places.metadata_of(python)) if marks else ()
+    return survey.arrivals | {
+        restore.release_of(path)[0]
+        for path in borrowed
+        if not restore.has_stamp(restore.mark_of(path), marks.get(_short(python, path)))
+    }
+
+
+def why_not_undoable(survey: restore.Survey) -> str | None:
+    """Return why the files do not allow a verified change to be undone whole, if they do not."""
+    if survey.superseded:
+        return f"{min(survey.superseded)} has been installed anew since"
+    for name, stamp in restore.read_json(os.path.join(survey.home, restore.AFTER)).items():
+        path = survey.path(name)
         # Packages of one namespace each bring the same empty __init__.py.
-        if not _is_as_stamped(path, stamp) and not (path in claimed and _stamp(path)[:1] == [0]):
+        is_shared = path in survey.claimed and restore.stamp(path)[:1] == [0]
+        if not restore.has_stamp(path, stamp) and not is_shared:
             return f"{path} has been changed since"
-    for number, (name, _, size, time) in enumerate(record.kept):
-        if not _is_as_stamped(os.path.join(home, restore.KEPT, str(number)), [size, time]):
-            return f"the copy of {name} that was kept in {home} is gone or has been changed"
+    for path, kept in survey.kept.items():
+        if not kept.is_at(kept.copy):
+            return f"the copy of {path} that was kept in {survey.home} is gone or has been changed"
+    # Format 1 kept nothing of a site that a link led to.
+    replaced = {name for name, _, _ in survey.record.changes} - {
+        kept.owner for kept in survey.kept.values()
+    }
+    for site, names in survey.record.sites.items() if survey.record.format == 1 else ():
+        for path in (survey.path(os.path.join(site, name)) for name in names):
+            is_kept = any(kept.startswith(path) for kept in survey.kept)
+            if restore.release_of(path)[0] in replaced and not is_kept:
+                return f"the abicheck that made it kept no copy of {path}"
     return None
-
-
-def _stamp(path: str) -> list[int]:
-    if not restore.is_file(path):
-        return []
-    status = os.lstat(path)
-    return [status.st_size, status.st_mtime_ns]
-
-
-def _is_as_stamped(path: str, stamp: object) -> bool:
-    now = _stamp(path)
-    match stamp:
-        case [int(size), int(time)]:  # An archive or an image's layer keeps whole seconds only.
-            return now in ([size, time], [size, time - time % 10**9])
-    return not now

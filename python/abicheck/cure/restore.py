@@ -6,15 +6,21 @@ start, `python PREFIX/.abicheck-packages/restore.py` rolls that change back.
 
 A record is a folder whose name is its state, so that each step is one rename and needs no space:
 `draft` while files are being kept, `pending` while the environment is being changed in either
-direction, and a number once the change is verified.
+direction, and a number once the change is there to stay.
+
+The record knows each file by its stamp, both as it was and as the change leaves it. A file with any
+other stamp is someone else's work, and is never deleted.
 """
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import csv
 import errno
 import functools
+import hashlib
+import itertools
 import json
 import os
 import re
@@ -22,17 +28,23 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = ".abicheck-packages"
 DRAFT, PENDING, DISCARDED, SCRATCH, LOCK = "draft", "pending", "discarded", "scratch", "lock"
-RECORD, AFTER, KEPT = "record.json", "after.json", "kept"
+SAVED = "saved"  # The user's own files lie here, and nothing ever prunes them.
+RECORD, KEPT = "record.json", "kept"
+AFTER, UNDOING = "after.json", "undoing.json"  # The first becomes the second as a rollback begins.
 MARK = "ABICHECK_CHANGE"  # Every process that a change starts has its token in this variable.
+CONDA_META = "conda-meta"
+CONDA_LISTING = "abicheck-explicit.txt"  # This name tells our commands apart in conda's history.
 LARGEST_RECORD = 256 << 20
-_LEFTOVER = re.compile(r"~.*|\.tmp\w{6}")  # What pip and uv name their temporary files.
+_PART = ".abicheck-part"
 _SECONDS_TO_DIE = 30
+
+Stamp = Sequence[int]  # A file's size and time, or nothing where there is no file.
 
 
 class Record(NamedTuple):
@@ -44,35 +56,54 @@ class Record(NamedTuple):
     kept: list[tuple[str, str, int, int]]  # Path, owner, size and time. Row N is `kept/N`.
     created: list[str]
     new_folders: list[str]
-    sites: dict[str, list[str]]  # The metadata folders that each site held before.
-    leftovers: list[str]  # Temporary files that were there before.
+    sites: dict[str, list[str]]  # The metadata that each site held before.
+    # Format 1 has none of the rest.
+    digests: list[str]  # Those of the kept files, in their order.
+    placed: dict[str, Stamp]  # The files that come from wheels.
+    marks: dict[str, Stamp]  # The stamp of every installed package's `mark_of`, by its metadata.
+    old_folders: dict[str, int]  # The modes of the folders that the change may remove.
+    links: dict[str, str]  # Where the sites lead, if that is out of the prefix.
+
+
+class DifferentError(OSError):
+    """A rollback has run to its end, and the files are not as they were recorded."""
 
 
 def read(home: str) -> Record:
-    """Raise `OSError` or `ValueError` unless the folder holds a record that can be followed."""
+    """Return a folder's record. Raise `OSError` or `ValueError` if it cannot be followed."""
     fields = read_json(os.path.join(home, RECORD))
     try:
-        if isinstance(fields, dict) and fields["format"] > FORMAT:
+        if fields["format"] > FORMAT:
             raise ValueError("it was written by a newer abicheck; upgrade to use it")
-        record = Record(**fields)  # type: ignore[arg-type]
-        texts = [record.token, *record.created, *record.new_folders, *record.leftovers]
+        if fields["format"] == 1:
+            del fields["leftovers"]
+            fields.update(placed={}, marks={}, old_folders={}, links={})
+            fields.update(digests=[""] * len(fields["kept"]))
+        record = Record(**fields)
+        texts = [record.token, *record.created, *record.new_folders, *record.old_folders.keys()]
+        texts += [*record.placed.keys(), *record.marks.keys(), *record.links.values()]
         texts += [name for name, _, _ in record.changes]
         texts += [path for path, _, _, _ in record.kept]
         texts += [text for site, names in record.sites.items() for text in (site, *names)]
         if not all(isinstance(text, str) and text and "\0" not in text for text in texts):
             raise TypeError("it holds a name that no file can have")
+        if len(record.digests) != len(record.kept):
+            raise TypeError("it lacks a file's digest")
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"it is damaged: {error}") from None
+    for site, target in record.links.items():
+        if os.path.realpath(os.path.join(prefix_of(home), site)) != target:
+            raise ValueError(f"{site} no longer leads to {target}")
     return record
 
 
-def read_json(path: str) -> object:
+def read_json(path: str) -> dict[str, Any]:
     if not os.path.isfile(path) or os.path.getsize(path) > LARGEST_RECORD:
         raise ValueError(f"its {os.path.basename(path)} is missing or too large")
     with open(path, encoding="utf-8") as file:
         try:
-            return json.load(file)
-        except (RecursionError, ValueError) as error:
+            return {**json.load(file)}
+        except (RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"it is damaged: {error}") from None
 
 
@@ -87,15 +118,121 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
+def records(journal: str) -> list[str]:
+    """Return the folders of the changes that can be undone, the newest first."""
+    names = [name for name in names_in(journal) if name.isdecimal()]
+    return [os.path.join(journal, name) for name in sorted(names, key=int, reverse=True)]
+
+
+def commit(home: str) -> None:
+    """Make a pending record the newest of those that can be undone."""
+    journal = os.path.dirname(home)
+    number = max((int(os.path.basename(path)) for path in records(journal)), default=0) + 1
+    os.rename(home, os.path.join(journal, f"{number:06}"))
+
+
+def discard(home: str) -> None:
+    """Delete a record. It is renamed first, so that a kill never leaves a part of one."""
+    doomed = os.path.join(os.path.dirname(home), DISCARDED)
+    shutil.rmtree(doomed, ignore_errors=True)
+    os.rename(home, doomed)
+    shutil.rmtree(doomed, ignore_errors=True)
+
+
+# What installers record.
+
+
 def metadata_in(site: str) -> list[str]:
-    names = names_in(site)
-    return [n for n in names if n.endswith((".dist-info", ".egg-info")) and not n.startswith("~")]
+    """Return the names of the installers' records in a site, or in conda's own folder of them."""
+    is_condas = os.path.basename(site) == CONDA_META
+    endings = (".json",) if is_condas else (".dist-info", ".egg-info", ".egg-link")
+    return [name for name in names_in(site) if name.endswith(endings) and name[0] != "~"]
 
 
 def release_of(metadata: str) -> tuple[str, str]:
-    """Return the canonical name and the version that a metadata folder is named for."""
-    name, _, version = os.path.basename(metadata).rpartition(".")[0].partition("-")
-    return re.sub(r"[-_.]+", "-", name).lower(), version.partition("-")[0]
+    """Return the canonical name and the version that a package's metadata is named for."""
+    stem, _, ending = os.path.basename(metadata).rpartition(".")
+    name, version, *_ = [*(stem.rsplit("-", 2) if ending == "json" else stem.split("-")), ""]
+    return re.sub(r"[-_.]+", "-", name).lower(), version
+
+
+def mark_of(metadata: str) -> str:
+    """Return the file in a package's metadata that each new installation writes anew."""
+    names = ("RECORD", "installed-files.txt", "METADATA", "PKG-INFO")
+    return next(filter(os.path.isfile, (os.path.join(metadata, n) for n in names)), metadata)
+
+
+def listed_by(metadata: str) -> dict[str, str]:
+    """Map each path that an installer recorded to its `digest`, or to "" if it gave none.
+
+    No link is followed, since `..` in such a list is meant for the site as Python spells it.
+    """
+    mark = mark_of(metadata)
+    is_list = mark.endswith(("RECORD", "installed-files.txt"))
+    base = metadata if mark.endswith(".txt") else os.path.dirname(metadata)
+    try:
+        if mark.endswith(".json"):
+            base, rows = os.path.dirname(base), _conda_rows(mark)
+        elif is_list:
+            with open(mark, encoding="utf-8", errors="surrogateescape", newline="") as file:
+                rows = [[*row, ""] for row in csv.reader(file) if row]
+        else:
+            return {}
+        return {
+            os.path.normpath(os.path.join(base, path)): given if given[:7] == "sha256=" else ""
+            for path, given, *_ in rows
+            if path and "\0" not in path
+        }
+    except (AttributeError, KeyError, TypeError, ValueError, csv.Error):
+        return {}
+
+
+def _conda_rows(path: str) -> list[list[str]]:
+    fields, digests = read_json(path), {}
+    for row in fields.get("paths_data", {}).get("paths", ()):
+        plain = None if row.get("prefix_placeholder") else row.get("sha256")
+        if given := row.get("sha256_in_prefix") or plain:
+            digests[row["_path"]] = _spelt(bytes.fromhex(given))
+    own = [f"{CONDA_META}/{os.path.basename(path)}", f"{CONDA_META}/history"]
+    return [[name, digests.get(name, "")] for name in (*fields.get("files", ()), *own)]
+
+
+# Files.
+
+
+def is_file(path: str) -> bool:
+    return os.path.islink(path) or os.path.isfile(path)
+
+
+def stamp(path: str) -> list[int]:
+    if not is_file(path):
+        return []
+    status = os.lstat(path)
+    return [status.st_size, status.st_mtime_ns]
+
+
+def has_stamp(path: str, wanted: object) -> bool:
+    """Return whether a file has this stamp. An archive or an image keeps whole seconds only."""
+    now = stamp(path)
+    match wanted:
+        case [int(size), int(when)]:
+            return now in ([size, when], [size, when - when % 10**9])
+    return not now
+
+
+def digest(path: str) -> str:
+    """Return a file's hash as RECORD spells it, or where a link leads."""
+    if os.path.islink(path):
+        return f"link={os.readlink(path)}"
+    found = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            found.update(block)
+    return _spelt(found.digest())
+
+
+def _spelt(sha256: bytes) -> str:
+    return "sha256=" + base64.urlsafe_b64encode(sha256).decode().rstrip("=")
 
 
 def resolved(paths: Iterable[str]) -> list[str]:
@@ -104,22 +241,10 @@ def resolved(paths: Iterable[str]) -> list[str]:
     return [os.path.join(real(folder), name) for folder, name in map(os.path.split, paths)]
 
 
-def listed_by(metadata: str) -> list[str]:
-    """Return the paths that a distribution's installer recorded, or none if it left no list."""
-    for name, base in (("RECORD", os.path.dirname(metadata)), ("installed-files.txt", metadata)):
-        path = os.path.join(metadata, name)
-        if os.path.isfile(path):
-            with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
-                try:
-                    rows = [row[0] for row in csv.reader(file) if row and "\0" not in row[0]]
-                except csv.Error:
-                    return []
-            return resolved(os.path.normpath(os.path.join(base, row)) for row in rows if row)
-    return []
-
-
 def files_under(folder: str) -> list[str]:
-    return [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
+    """Return the files and the links under a folder. No link is followed."""
+    found = (os.path.join(at, n) for at, inner, names in os.walk(folder) for n in (*inner, *names))
+    return list(filter(is_file, found))
 
 
 def bytecode_of(paths: Iterable[str]) -> list[str]:
@@ -129,22 +254,13 @@ def bytecode_of(paths: Iterable[str]) -> list[str]:
         os.path.join(folder, "__pycache__", name)
         for folder in {os.path.dirname(path) for path in sources}
         for name in names_in(os.path.join(folder, "__pycache__"))
-        if os.path.join(folder, name.partition(".")[0] + ".py") in sources
+        if name.endswith(".pyc") and os.path.join(folder, name.partition(".")[0] + ".py") in sources
     ]
-
-
-def leftovers_beside(paths: Iterable[str], sites: Iterable[str]) -> list[str]:
-    folders = {*map(os.path.dirname, paths), *sites}
-    return [os.path.join(f, n) for f in folders for n in names_in(f) if _LEFTOVER.fullmatch(n)]
-
-
-def is_file(path: str) -> bool:
-    return os.path.islink(path) or os.path.isfile(path)
 
 
 def folders_above(paths: Iterable[str], sites: Iterable[str]) -> set[str]:
     """Return the folders that lie between these files and their site."""
-    inside = tuple(site + os.sep for site in sites)
+    inside = tuple(os.path.join(site, "") for site in sites)
     found: set[str] = set()
     for path in paths:
         while (path := os.path.dirname(path)).startswith(inside) and path not in found:
@@ -162,15 +278,48 @@ def remove_empty(folders: Iterable[str]) -> None:
 
 
 def copy(source: str, destination: str) -> None:
-    """Copy a file or a link with its mode and times, and flush it to the disk."""
-    if not os.path.islink(source):
-        with open(source, "rb") as old, open(destination, "xb") as new:
+    """Copy a file or a link with its mode and times. The copy appears whole or not at all."""
+    part = destination + _PART
+    if os.path.lexists(part):
+        os.unlink(part)
+    if os.path.islink(source):
+        os.symlink(os.readlink(source), part)
+    else:
+        with open(source, "rb") as old, open(part, "xb") as new:
             shutil.copyfileobj(old, new)
             new.flush()
             os.fsync(new.fileno())
-    else:
-        os.symlink(os.readlink(source), destination)
-    shutil.copystat(source, destination, follow_symlinks=False)
+    shutil.copystat(source, part, follow_symlinks=False)
+    os.replace(part, destination)
+
+
+def link(source: str, destination: str) -> None:
+    """Give a file a second name, or copy it where the file systems do not allow that."""
+    if not os.path.islink(source):
+        with contextlib.suppress(OSError):
+            os.link(source, destination)
+            return
+    copy(source, destination)
+
+
+def move(source: str, destination: str) -> None:
+    """Move a file over whatever has that name, which is never written to, even on another disk."""
+    os.makedirs(os.path.dirname(destination), exist_ok=True)
+    try:
+        os.replace(source, destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy(source, destination)
+        os.unlink(source)
+
+
+def saved_as(folder: str, prefix: str, path: str) -> str:
+    """Return where one of the environment's files goes in a folder of saved ones."""
+    return os.path.join(folder, os.path.splitdrive(path.removeprefix(prefix))[1].lstrip(os.sep))
+
+
+# The way back.
 
 
 def end_writers(token: str) -> None:
@@ -197,102 +346,223 @@ def _is_marked(pid: str, mark: bytes) -> bool:
         return False
 
 
-class Arrivals(NamedTuple):
-    """The distributions that have appeared since a record was written."""
+class Kept(NamedTuple):
+    copy: str
+    owner: str
+    stamp: Stamp
+    digest: str
 
-    ours: list[str]  # The metadata folders that the change itself installed.
-    superseded: set[str]  # Changed packages of which someone has installed another version.
-    claimed: set[str]  # The files of everything that someone else has installed.
-
-
-def arrivals(prefix: str, record: Record) -> Arrivals:
-    found = Arrivals([], set(), set())
-    wanted = {name: new for name, _, new in record.changes}
-    foreseen = {os.path.dirname(os.path.join(prefix, path)) for path in record.created}
-    for site, before in record.sites.items():
-        for entry in metadata_in(os.path.join(prefix, site)):
-            metadata = os.path.join(prefix, site, entry)
-            name, version = release_of(entry)
-            if wanted.get(name) == version or (metadata in foreseen and entry not in before):
-                found.ours.append(metadata)
-            elif entry not in before and (files := listed_by(metadata)):
-                found.claimed.update(files)
-                found.superseded.update({name} & set(wanted))
-    return found
+    def is_at(self, path: str) -> bool:
+        """Return whether the file at this path is the one that was kept."""
+        if self.digest:
+            return is_file(path) and digest(path) == self.digest
+        return has_stamp(path, self.stamp)
 
 
-def _unforeseen(prefix: str, record: Record, ours: list[str], known: set[str]) -> set[str]:
-    """Return what the change installed without saying so first, as a build in place does."""
-    paths = {path for metadata in ours for path in (*listed_by(metadata), *files_under(metadata))}
-    sites = {os.path.join(prefix, site): names for site, names in record.sites.items()}
-    roots = tuple(folder + os.sep for folder in (prefix, *sites))
-    paths = {path for path in paths - known if path.startswith(roots)}
-    if any(os.path.dirname(path) not in ours and not path.endswith(".pyc") for path in paths):
-        for site, names in sites.items():
-            for metadata in {os.path.join(site, name) for name in names} - set(ours):
-                paths.difference_update(listed_by(metadata))
-    return paths
+class Survey:
+    """A record beside its environment as that is now: which files are whose."""
 
+    def __init__(self, home: str) -> None:
+        self.home, self.prefix, self.record = home, prefix_of(home), read(home)
+        self.kept = {
+            self.path(path): Kept(os.path.join(home, KEPT, str(n)), owner, stamp, digest)
+            for n, ((path, owner, *stamp), digest) in enumerate(
+                zip(self.record.kept, self.record.digests, strict=True)
+            )
+        }
+        self.new = {self.path(path): stamp for path, stamp in self.record.placed.items()}
+        for name in filter(os.path.exists, (os.path.join(home, n) for n in (AFTER, UNDOING))):
+            self.new.update((self.path(path), stamp) for path, stamp in read_json(name).items())
+        self.created = set(map(self.path, self.record.created))
+        self.arrivals: set[str] = set()  # The packages that someone else has installed since.
+        self.claimed: set[str] = set()  # Their files.
+        for site, before in self.record.sites.items():
+            for name in metadata_in(self.path(site)):
+                self._sort(os.path.join(site, name), name in before)
+        # The changed packages that someone else has replaced since.
+        self.superseded = self.arrivals & {name for name, _, _ in self.record.changes}
 
-def roll_back(home: str) -> set[str]:
-    """Put back what a pending record kept, then discard it. It may be run any number of times.
+    def path(self, recorded: str) -> str:
+        return os.path.join(self.prefix, recorded)
 
-    Return the names of the packages that were left alone, because someone has replaced them since.
-    """
-    prefix, record = prefix_of(home), read(home)
-    end_writers(record.token)
-    ours, superseded, claimed = arrivals(prefix, record)
-    kept = {os.path.join(prefix, row[0]): (n, row[1]) for n, row in enumerate(record.kept)}
-    created = {os.path.join(prefix, path) for path in record.created}
-    unforeseen = _unforeseen(prefix, record, ours, {*kept, *created})
-    doomed = {*created, *unforeseen, *bytecode_of([*kept, *created, *unforeseen])}
-    # Metadata goes last, since it is all that names the unforeseen files.
-    for path in sorted(doomed - claimed - set(kept), key=lambda p: os.path.dirname(p) in ours):
-        if is_file(path):
-            os.unlink(path)
-    if not os.path.exists(os.path.join(home, AFTER)):
-        _remove_leftovers(prefix, record, [*kept, *created])
-    folders = [os.path.join(prefix, folder) for folder in record.new_folders]
-    folders += [os.path.dirname(path) for path in doomed if path.endswith(".pyc")]
-    folders += folders_above(unforeseen, [os.path.join(prefix, site) for site in record.sites])
-    remove_empty([*folders, *ours])
-    for path, (number, owner) in kept.items():
-        source = os.path.join(home, KEPT, str(number))
-        if os.path.lexists(source) and owner not in superseded and path not in claimed:
-            _move(source, path)
-    discard(home)
-    return superseded
-
-
-def _remove_leftovers(prefix: str, record: Record, paths: list[str]) -> None:
-    sites = [os.path.join(prefix, site) for site in record.sites]
-    spared = {*paths, *(os.path.join(prefix, path) for path in record.leftovers)}
-    for path in set(leftovers_beside(paths, sites)) - spared:
-        if is_file(path):
-            os.unlink(path)
+    def _sort(self, entry: str, was_there: bool) -> None:
+        """Find out who installed a package, and note its files unless it was there before."""
+        metadata = self.path(entry)
+        mark = resolved([mark_of(metadata)])[0]
+        if not is_file(mark) or has_stamp(mark, self.record.marks.get(entry)):
+            return
+        if mark in self.kept and has_stamp(mark, self.kept[mark].stamp):
+            return
+        is_foreseen = mark in self.kept or mark in self.created
+        if self.record.format == 1 and not is_foreseen and (was_there or not listed_by(metadata)):
+            return
+        files = resolved([*listed_by(metadata), *files_under(metadata)])
+        if has_stamp(mark, self.new.get(mark)) or (
+            is_foreseen and mark not in self.new and self._may_be_ours(metadata)
+        ):
+            self._adopt(files, mark)
         else:
+            self.claimed.update(files)
+            inner = (part for path in files if "-info" in path for part in path.split(os.sep)[-2:])
+            provided = [n for n in inner if n.endswith("-info")] if mark.endswith(".json") else []
+            self.arrivals.update(release_of(name)[0] for name in (metadata, *provided))
+
+    def _may_be_ours(self, metadata: str) -> bool:
+        """Judge metadata that has no stamp, as an installer was cut short that wrote in place."""
+        if self.record.format == 1:
+            return release_of(metadata) in {(name, new) for name, _, new in self.record.changes}
+        if not metadata.endswith(".json"):  # Of today's installers, only conda writes in place.
+            return _bytes_of(os.path.join(metadata, "INSTALLER")).strip() not in (b"pip", b"uv")
+        history = os.path.join(os.path.dirname(metadata), "history")
+        start = self.kept[history].stamp[0] if history in self.kept else 0
+        commands = re.findall(rb"(?m)^# cmd:.*", _bytes_of(history)[start:])
+        return all(CONDA_LISTING.encode() in command for command in commands)
+
+    def _adopt(self, files: list[str], mark: str) -> None:
+        """Take as the change's own what its installer listed, and nobody has written since."""
+        if self.record.format == 1:  # It did not foresee what an installer adds to a wheel.
+            sites = {self.path(site): names for site, names in self.record.sites.items()}
+            before = (os.path.join(site, name) for site, names in sites.items() for name in names)
+            others = (listed_by(one) for one in before if one != os.path.dirname(mark))
+            known = {*self.kept, *resolved(itertools.chain.from_iterable(others))}
+            roots = tuple(folder + os.sep for folder in (self.prefix, *sites))
+            self.created.update(p for p in files if p not in known and p.startswith(roots))
+        for path in files:
+            if path not in self.new and (now := stamp(path)) and now[1] <= stamp(mark)[1]:
+                self.new[path] = now
+
+    def has_to_stay(self) -> bool:
+        """Return whether an interrupted change is whole, and has had packages installed on top.
+
+        Those may need it, so it is left for an undo, which checks that.
+        """
+        is_whole = self.record.format > 1 and os.path.exists(os.path.join(self.home, AFTER))
+        return is_whole and bool(self.arrivals) and len(self.superseded) < len(self.record.changes)
+
+    def reachable(self, paths: Iterable[str]) -> list[str]:
+        """Return those that do not lie behind a link which the change itself replaces.
+
+        What is behind it has the same names as the change's files, but is not the change's.
+        """
+        links = filter(os.path.islink, (*self.kept, *self.created))
+        behind = tuple(path + os.sep for path in links if not os.path.isfile(path))
+        return [path for path in paths if not path.startswith(behind)]
+
+    def unclaimed(self, paths: Iterable[str]) -> list[str]:
+        paths = self.reachable(paths)
+        pairs = zip(paths, resolved(paths), strict=True)
+        return [path for path, real in pairs if real not in self.claimed]
+
+
+def _bytes_of(path: str) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _is_same(path: str, other: str) -> bool:
+    """Return whether these are two names of one file, or two links to the same place."""
+    if os.path.islink(path) and os.path.islink(other):
+        return os.readlink(path) == os.readlink(other)
+    return os.path.samestat(os.lstat(path), os.lstat(other))
+
+
+class Outcome(NamedTuple):
+    superseded: set[str]  # The packages that someone else has replaced, which stay as they are.
+    stays: bool = False  # The change is whole and others rest on it, so nothing was put back.
+    saved: str | None = None  # The folder that now holds the user's files that were in the way.
+
+
+def recover(home: str) -> Outcome:
+    """Roll back the pending record of a run that was killed, unless its change has to stay."""
+    end_writers(read(home).token)
+    if (survey := Survey(home)).has_to_stay():
+        commit(home)
+        return Outcome(survey.superseded, stays=True)
+    return roll_back(home)
+
+
+def roll_back(home: str, *, is_our_run: bool = False) -> Outcome:
+    """Put back what a pending record kept, compare it, and discard the record.
+
+    It may be run any number of times. `is_our_run` means that this process made the change, so
+    that a file which the installer left without a stamp is the installer's.
+    """
+    end_writers(read(home).token)
+    if os.path.exists(os.path.join(home, AFTER)):
+        os.rename(os.path.join(home, AFTER), os.path.join(home, UNDOING))
+    survey = Survey(home)
+    saved = os.path.join(os.path.dirname(home), SAVED, survey.record.token[:12])
+    _clear(survey, saved, is_our_run)
+    wanted = survey.unclaimed(
+        path for path, kept in survey.kept.items() if kept.owner not in survey.superseded
+    )
+    _put_back(survey, wanted, saved)
+    different = [path for path in wanted if not survey.kept[path].is_at(path)]
+    different += filter(is_file, survey.unclaimed(survey.created))
+    if different := sorted(path for path in different if not path.endswith(".pyc")):
+        more = f" and {len(different) - 1} more" if different[1:] else ""
+        raise DifferentError(f"these files differ from what was recorded: {different[0]}{more}")
+    discard(home)
+    return Outcome(survey.superseded, saved=saved if os.path.isdir(saved) else None)
+
+
+def _clear(survey: Survey, saved: str, is_our_run: bool) -> None:
+    """Remove the change's own files, and set aside whatever else has taken their place."""
+    paths = {*survey.kept, *survey.created}
+    paths.update(bytecode_of(paths))
+    new_folders = survey.reachable(map(survey.path, survey.record.new_folders))
+    # A stray file would keep a metadata folder, and so the package's name, alive.
+    paths.update(f for at in new_folders if at.endswith(".dist-info") for f in files_under(at))
+    for part in filter(is_file, survey.reachable(path + _PART for path in paths)):
+        os.unlink(part)
+    removed = []
+    # The lists go last, since they tell a second attempt whose the other files are.
+    for path in sorted(survey.unclaimed(paths), key=lambda p: p.endswith(("RECORD", ".json"))):
+        kept = survey.kept.get(path)
+        if not is_file(path):
+            continue
+        is_old = kept is not None and has_stamp(path, kept.stamp) and not os.path.isdir(path)
+        is_known = is_old or has_stamp(path, survey.new.get(path)) or path.endswith(".pyc")
+        if kept and kept.owner in survey.superseded:
+            if not is_known:
+                continue
+        elif kept and (not is_file(kept.copy) or _is_same(path, kept.copy)):
+            continue
+        elif not is_known and (path in survey.new or not is_our_run):
+            _set_aside(path, saved, survey.prefix)
+            continue
+        os.unlink(path)
+        removed.append(path)
+    sites = [os.path.realpath(survey.path(site)) for site in survey.record.sites]
+    # An empty folder of a copy that is not coming back would still be imported or listed.
+    removed += (path for path, kept in survey.kept.items() if kept.owner in survey.superseded)
+    remove_empty([*new_folders, *folders_above(removed, sites)])
+
+
+def _set_aside(path: str, saved: str, prefix: str) -> None:
+    first = saved_as(saved, prefix, path)
+    names = itertools.chain([first], (f"{first}.{number}" for number in itertools.count(2)))
+    move(path, next(itertools.filterfalse(os.path.lexists, names)))
+
+
+def _put_back(survey: Survey, paths: list[str], saved: str) -> None:
+    """Link the kept files into place. The record keeps them too, until they have been compared."""
+    folders = {} if survey.superseded else survey.record.old_folders
+    for folder in folders:
+        os.makedirs(survey.path(folder), exist_ok=True)
+    for path in paths:
+        if os.path.isdir(path) and not os.path.islink(path):
+            for inner in files_under(path):
+                _set_aside(inner, saved, survey.prefix)
             shutil.rmtree(path)
-
-
-def _move(source: str, path: str) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    try:
-        os.replace(source, path)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        # The kept file stays until the record is discarded, so a half-made copy is made again.
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
-        copy(source, path)
-
-
-def discard(home: str) -> None:
-    """Delete a record. It is renamed first, so that a kill never leaves a part of one."""
-    doomed = os.path.join(os.path.dirname(home), DISCARDED)
-    shutil.rmtree(doomed, ignore_errors=True)
-    os.rename(home, doomed)
-    shutil.rmtree(doomed, ignore_errors=True)
+        if not os.path.lexists(path) and is_file(survey.kept[path].copy):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            link(survey.kept[path].copy, path)
+    for folder, mode in folders.items():
+        if os.stat(survey.path(folder)).st_mode != mode:
+            os.chmod(survey.path(folder), mode)
 
 
 def _main() -> None:
@@ -304,13 +574,20 @@ def _main() -> None:
                 import fcntl
 
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            if os.path.isdir(pending):
-                roll_back(pending)
-                print("Rolled back the interrupted change.")
-            else:
+            if not os.path.isdir(pending):
                 print("No change was interrupted.")
+                return
+            outcome = recover(pending)
     except (OSError, ValueError) as error:
         sys.exit(f"{pending}: {error}")
+    if outcome.stays:
+        print("The interrupted change stays, since packages have been installed on top of it.")
+    else:
+        print("Rolled back the interrupted change.")
+    for name in sorted(outcome.superseded):
+        print(f"The {name} that has been installed since stays.")
+    if outcome.saved:
+        print(f"Files that were written since are in {outcome.saved}")
 
 
 if __name__ == "__main__":

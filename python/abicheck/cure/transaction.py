@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from abicheck.cure import footprint, journal, places, restore
+from abicheck.cure import edits, footprint, installer, journal, places, rehearsal, restore
 from abicheck.cure.model import Change, Impossible, Say
-from abicheck.findings import Repair
+from abicheck.findings import Finding, Repair
 from abicheck.knowledge.installers import STORES
-from abicheck.machine.runtime import Runtime
+from abicheck.machine.runtime import Python, Runtime
 from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import canonical
-from abicheck.system import folders, shell
+from abicheck.system import folders, shell, users
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import is_within
+from abicheck.system.text import listed
 
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 _SYSTEM_TREES = ("/opt/rh", *STORES)
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_LINK_SCRIPT = re.compile(r"[/\\]\.([^/\\]+)-(?:pre|post)-link\.(?:sh|bat)$")
 
 # For each journal and thread that holds its lock, what was rolled back when it was taken.
 _held: dict[tuple[str, int], list[Repair]] = {}
@@ -34,14 +39,14 @@ def require_changeable(runtime: Runtime) -> None:
     python = runtime.python
     if runtime.from_snapshot or runtime.from_tags:
         raise AbicheckError("packages can be changed only on the machine that holds them")
-    own = places.own_place(python)
+    root = places.root_of(python)
     reason = None
     if python.prefix == python.base_prefix and not python.is_conda:
         if python.externally_managed:
             reason = "is externally managed, so its packages are another tool's to change"
-        elif own.root in _SYSTEM_PREFIXES or any(is_within(own.root, t) for t in _SYSTEM_TREES):
+        elif root in _SYSTEM_PREFIXES or any(is_within(root, t) for t in _SYSTEM_TREES):
             reason = "is the system's Python, whose packages other programs depend on"
-    for folder in (own.root, own.site, places.journal_of(python)):
+    for folder in (root, *places.own_sites(python), places.journal_of(python)):
         if not reason and os.path.exists(folder) and not os.access(folder, os.W_OK | os.X_OK):
             reason = f"cannot be changed, since you cannot write to {folder}"
     if reason:
@@ -57,11 +62,18 @@ def is_interrupted(runtime: Runtime) -> bool:
     return os.path.isdir(os.path.join(places.journal_of(runtime.python), restore.PENDING))
 
 
+def users_of(runtime: Runtime) -> list[str]:
+    """Name the other processes that are using the environment, as in "python (pid 12)"."""
+    python = runtime.python
+    inside = [python.prefix, os.path.dirname(python.executable), *places.own_sites(python)]
+    return users.users_of(set(map(os.path.realpath, inside)))
+
+
 @contextlib.contextmanager
 def exclusive(runtime: Runtime, say: Say) -> Iterator[list[Repair]]:
-    """Hold the environment's lock, and first roll back any change that was interrupted.
+    """Hold the environment's lock, and first deal with any change that was interrupted.
 
-    If that yields rows, the packages are no longer those that `runtime` was read from.
+    If that yields rows, the packages may no longer be those that `runtime` was read from.
     """
     root = places.journal_of(runtime.python)
     key = (root, threading.get_ident())
@@ -74,8 +86,11 @@ def exclusive(runtime: Runtime, say: Say) -> Iterator[list[Repair]]:
     with folders.locked(os.path.join(root, restore.LOCK), lambda: say(waiting)):
         rows = []
         if is_interrupted(runtime):
-            say("rolling back a change that was interrupted")
-            rows = _roll_back(root, "was interrupted, and is rolled back")
+            _name_users(runtime, say)
+            say("dealing with a change that was interrupted")
+            rows = _go_back(root, restore.recover, "was interrupted, and is rolled back")
+        if os.path.isdir(os.path.join(root, restore.SCRATCH)):
+            restore.end_writers(folders.key(root))  # A killed run's installer may still be staging.
         for name in (restore.DRAFT, restore.DISCARDED, restore.SCRATCH):
             shutil.rmtree(os.path.join(root, name), ignore_errors=True)
         _held[key] = rows
@@ -92,45 +107,113 @@ def apply(
     verify: Callable[[], str | None],
     say: Say,
     also_touched: Iterable[str] = (),
-) -> None:
-    """Carry out the changes, or leave the environment as it was and raise.
+) -> list[Finding]:
+    """Carry out the changes, and return what the user must know of their own files.
 
-    When `install` is called, the old copies of the changed distributions are already gone, apart
-    from conda's own and those of pip and uv. So a removal needs no installer.
+    Impossible means that the environment is as it was, which has been checked. When `install` is
+    called, the changes' wheels are staged, and the old copies are gone, apart from conda's own. So
+    a removal needs no installer.
     """
-    python = scene.runtime.python
-    root = places.journal_of(python)
-    with exclusive(scene.runtime, say) as rolled_back, _handling(_ENDING_SIGNALS, _leave):
-        if rolled_back:
-            raise AbicheckError("an interrupted change had to be rolled back first; run this again")
-        say("keeping what will be replaced")
-        touched = footprint.measure(scene, changes, also_touched)
-        origins = _origins(scene, changes)
-        if os.path.realpath(sys.prefix) == os.path.dirname(root):
-            rescue = shell.command(python.executable, os.path.join(root, "restore.py"))
-            say(f"If this is cut short and abicheck no longer starts, run: {rescue}")
+    root = places.journal_of(scene.runtime.python)
+    pending = os.path.join(root, restore.PENDING)
+    with exclusive(scene.runtime, say) as recovered, _handling(_ENDING_SIGNALS, _leave):
+        if recovered:
+            raise AbicheckError("an interrupted change had to be dealt with first; run this again")
+        scripts = _link_scripts(also_touched := list(also_touched))
         try:
-            record = journal.begin(root, changes, touched)
+            touched, findings = _prepare(scene, changes, also_touched, say)
+            record = journal.begin(scene.runtime.python, changes, touched)
             say("installing")
             with _marking_children(record.token):
-                _take_out(root, record, touched)
+                _take_out(scene.runtime.python, touched)
                 install()
-            _return_shared_files(root, record)
-            _record_origins(root, record, origins)
+            journal.note_installed(pending, record)
             say("verifying")
             if reason := verify():
                 raise Impossible(reason)
-            journal.commit(root, record)
+            restore.commit(pending)
         except BaseException as error:
+            shutil.rmtree(os.path.join(root, restore.SCRATCH), ignore_errors=True)
             if is_interrupted(scene.runtime):
-                with contextlib.suppress(OSError):  # The terminal may be what has gone.
-                    say("rolling back")
-                _roll_back(root, "is rolled back")
+                _give_up(root, error, say)
             if isinstance(error, OSError):
                 raise Impossible(f"{error}; the environment is as it was") from error
             raise
+        shutil.rmtree(os.path.join(root, restore.SCRATCH), ignore_errors=True)
         with contextlib.suppress(OSError):  # The change is made, and the next one prunes again.
             journal.prune(root)
+    return findings + ([Finding("packaging/file-changed", scripts, "warning")] if scripts else [])
+
+
+def _prepare(
+    scene: Scene, changes: Sequence[Change], also_touched: list[str], say: Say
+) -> tuple[footprint.Footprint, list[Finding]]:
+    """Do all that comes before the record, and changes nothing in the environment."""
+    python = scene.runtime.python
+    root = places.journal_of(python)
+    footprint.require_replaceable(scene, changes)
+    _name_users(scene.runtime, say)
+    say("unpacking, and keeping what will be replaced")
+    files = (change.file for change in changes if change.file)
+    with _marking_children(folders.key(root)):
+        staged = installer.stage(scene, [file for file in files if file.endswith(".whl")])
+    staged |= _with_origins(scene, changes, staged)
+    touched = footprint.measure(scene, changes, staged, also_touched)
+    findings = edits.save(root, changes, touched)
+    if findings:
+        say(f"saving what you changed among those files in {os.path.join(root, restore.SAVED)}")
+    if os.path.realpath(sys.prefix) == places.root_of(python):
+        rescue = shell.command(python.executable, os.path.join(root, "restore.py"))
+        say(f"If this is cut short and abicheck no longer starts, run: {rescue}")
+    return touched, findings
+
+
+def _with_origins(
+    scene: Scene, changes: Sequence[Change], staged: Mapping[str, str]
+) -> dict[str, str]:
+    """Stage the direct_url.json of each package that is rebuilt from where it came from.
+
+    Without its origin, a private package would next be looked for on an index.
+    """
+    origins = {
+        old.name: os.path.join(old.folder, "direct_url.json")
+        for change in changes
+        for old in places.installed(scene, canonical(change.name))
+        if change.kind == "build" and old.direct_url
+    }
+    added = {}
+    for path, listing in staged.items():
+        folder, name = os.path.split(path)
+        if name == "RECORD" and (origin := origins.get(restore.release_of(folder)[0])):
+            copy = os.path.join(os.path.dirname(listing), "direct_url.json")
+            added[os.path.join(folder, "direct_url.json")] = shutil.copyfile(origin, copy)
+            with open(listing, "a", encoding="utf-8") as file:
+                file.write(f"{os.path.basename(folder)}/direct_url.json,,\n")
+    return added
+
+
+def _take_out(python: Python, touched: footprint.Footprint) -> None:
+    paths = [path for path in touched.owners if path not in touched.staying]
+    # Once its metadata is gone, an installer that the user runs takes a package to be absent.
+    for path in sorted(paths, key=lambda path: "-info" not in path):
+        os.unlink(path)
+    # An empty folder in a site would still import, as a namespace package.
+    restore.remove_empty(
+        restore.folders_above(paths, map(os.path.realpath, places.own_sites(python)))
+    )
+
+
+def _give_up(root: str, error: BaseException, say: Say) -> None:
+    """Roll back the change that this process has begun. Raise unless all is then as it was."""
+    with contextlib.suppress(OSError):  # The terminal may be what has gone.
+        say("rolling back")
+    failure = f"the repair failed ({str(error) or type(error).__name__})"
+    try:
+        rows = _go_back(root, partial(restore.roll_back, is_our_run=True), "is rolled back")
+    except AbicheckError as second:
+        raise AbicheckError(f"{failure}, and {second}") from error
+    if remarks := [f"{row.path}: {row.detail}" for row in rows if row.result != "done"]:
+        raise AbicheckError(f"{failure}, and is rolled back. {'. '.join(remarks)}") from error
 
 
 def undo(runtime: Runtime, dry_run: bool, say: Say) -> list[Repair]:
@@ -141,103 +224,107 @@ def undo(runtime: Runtime, dry_run: bool, say: Say) -> list[Repair]:
         return []
     if dry_run and is_interrupted(runtime):
         with _naming(pending):
-            return _rows(restore.read(pending), "planned", "was interrupted, and would be undone")
+            survey = restore.Survey(pending)
+        outcome = restore.Outcome(survey.superseded, survey.has_to_stay())
+        return _rows(survey.record, outcome, "planned", "was interrupted, and would be undone")
     with contextlib.ExitStack() as stack:
-        rolled_back: list[Repair] = [] if dry_run else stack.enter_context(exclusive(runtime, say))
+        recovered: list[Repair] = [] if dry_run else stack.enter_context(exclusive(runtime, say))
         # The interrupted change or undo was the latest, so the one before it stays.
-        if _held.get((root, threading.get_ident())) or not journal.records(root):
-            return rolled_back
-        home = journal.records(root)[0]
+        if _held.get((root, threading.get_ident())) or not restore.records(root):
+            return recovered
+        home = restore.records(root)[0]
         with _naming(home):
-            record = restore.read(home)
-            obstacle = journal.why_not_undoable(home, record)
-        if obstacle:
+            survey = restore.Survey(home)
+            obstacle = journal.why_not_undoable(survey)
+        if obstacle := obstacle or _what_would_break(runtime, survey, dry_run, say):
             raise AbicheckError(f"cannot undo the latest repair: {obstacle}; nothing was changed")
+        _name_users(runtime, say)
         if dry_run:
-            return _rows(record, "planned", "would be undone")
+            return _rows(survey.record, restore.Outcome(set()), "planned", "would be undone")
         say("putting back what was replaced")
         os.rename(home, pending)
-        return _roll_back(root, "is undone")
+        return _go_back(root, restore.roll_back, "is undone")
 
 
-def _take_out(root: str, record: restore.Record, touched: footprint.Footprint) -> None:
-    prefix = os.path.dirname(root)
-    paths = [os.path.join(prefix, row[0]) for row in record.kept]
-    paths = [path for path in paths if path not in touched.staying]
-    for path in paths:
-        os.unlink(path)
-    # An empty folder in a site would still import, as a namespace package.
-    restore.remove_empty(restore.folders_above(paths, touched.sites))
+def _what_would_break(
+    runtime: Runtime, survey: restore.Survey, dry_run: bool, say: Say
+) -> str | None:
+    newer = journal.installed_since(runtime.python, survey)
+    if not newer:
+        return None
+    # Beside the journal, files are linked and not copied. A dry run writes nothing there.
+    scratch = None if dry_run else os.path.join(os.path.dirname(survey.home), restore.SCRATCH)
+    try:
+        if scratch:
+            os.makedirs(scratch, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=folders.TEMPORARY_PREFIX, dir=scratch) as folder:
+            reason = rehearsal.what_would_break(runtime, survey, newer, folder, say)
+    except OSError as error:
+        return f"what was installed since could not be tried with the old packages: {error}"
+    return reason and f"it would break what has been installed since. {reason}"
 
 
-def _return_shared_files(root: str, record: restore.Record) -> None:
-    """Put back each file that went with an old copy, but that an unchanged package lists too."""
-    prefix = os.path.dirname(root)
-    paths = (os.path.join(prefix, row[0]) for row in record.kept)
-    gone = {path: number for number, path in enumerate(paths) if not os.path.lexists(path)}
-    changed = {name for name, _, _ in record.changes}
-    for site, names in record.sites.items():
-        for name in names:
-            if gone and restore.release_of(name)[0] not in changed:
-                for path in gone.keys() & restore.listed_by(os.path.join(prefix, site, name)):
-                    os.makedirs(os.path.dirname(path), exist_ok=True)
-                    kept = os.path.join(root, restore.PENDING, restore.KEPT, str(gone.pop(path)))
-                    restore.copy(kept, path)
+def _name_users(runtime: Runtime, say: Say) -> None:
+    if found := users_of(runtime):
+        say(f"This environment is in use by {listed(found, 20)}, which may fail until restarted")
 
 
-def _origins(scene: Scene, changes: Sequence[Change]) -> dict[str, str]:
-    """Return the direct_url.json of each package that is rebuilt from where it came from."""
-    return {
-        old.name: scene.files.text(os.path.join(old.folder, "direct_url.json"))
-        for change in changes
-        for old in places.installed(scene, canonical(change.name))
-        if change.kind == "build" and old.direct_url
-    }
+def _link_scripts(paths: Iterable[str]) -> str:
+    """Return a sentence on the scripts among these files that conda runs, if there are any."""
+    names = sorted(match[1] for match in map(_LINK_SCRIPT.search, paths) if match)
+    if not names:
+        return ""
+    return (
+        f"conda runs a script when it links {listed(names)}. What that wrote beyond the package's "
+        "own files is not recorded, and is not undone"
+    )
 
 
-def _record_origins(root: str, record: restore.Record, origins: dict[str, str]) -> None:
-    """Without its origin, a private package would next be looked for on an index."""
-    for site in (os.path.join(os.path.dirname(root), site) for site in record.sites):
-        for name in restore.metadata_in(site):
-            origin = origins.get(restore.release_of(name)[0])
-            path, listing = (os.path.join(site, name, f) for f in ("direct_url.json", "RECORD"))
-            if origin and not os.path.exists(path) and os.path.exists(listing):
-                with open(listing, "rb") as old:
-                    rows = old.read().rstrip(b"\r\n") + f"\n{name}/direct_url.json,,\n".encode()
-                os.unlink(listing)  # It may be a link into the installer's cache.
-                for file, data in ((listing, rows), (path, os.fsencode(origin))):
-                    with open(file, "wb") as new:
-                        new.write(data)
-
-
-def _roll_back(root: str, outcome: str) -> list[Repair]:
+def _go_back(root: str, way: Callable[[str], restore.Outcome], ending: str) -> list[Repair]:
     pending = os.path.join(root, restore.PENDING)
     with _handling([signal.SIGINT, *_ENDING_SIGNALS], signal.SIG_IGN), _naming(pending):
         record = restore.read(pending)
         try:
-            superseded = restore.roll_back(pending)
+            return _rows(record, way(pending), "done", ending)
+        except restore.DifferentError as error:
+            raise AbicheckError(
+                f"the packages are not as they were, since {error}. The record stays in {pending}. "
+                "Delete that folder to accept them as they are, or reinstall their packages and "
+                "run `abicheck repair --packages --undo`"
+            ) from error
         except OSError as error:
             raise AbicheckError(
                 f"could not finish putting the packages back: {error}. Nothing is lost: once that "
                 "is mended, `abicheck repair --packages --undo` finishes it"
             ) from error
-    left = "was interrupted, but another version has been installed since, which stays"
-    return [
-        left_alone if row.path in superseded else row
-        for row, left_alone in zip(
-            _rows(record, "done", outcome), _rows(record, "skipped", left), strict=True
-        )
-    ]
 
 
-def _rows(record: restore.Record, result: str, outcome: str) -> list[Repair]:
+def _rows(
+    record: restore.Record, outcome: restore.Outcome, result: str, ending: str
+) -> list[Repair]:
+    """Return a row for each package, and one for each thing that going back leaves different."""
     rows = []
     for name, old, new in record.changes:
         if old is None or new is None:
             what = f"installation of {new}" if old is None else f"removal of {old}"
         else:
             what = f"reinstallation of {old}" if old == new else f"change from {old} to {new}"
-        rows.append(Repair(name, "undo", result, f"the {what} {outcome}"))
+        if name in outcome.superseded:
+            end = ("skipped", "was interrupted, and the copy that has been installed since stays")
+        elif outcome.stays:
+            why = "packages have been installed on top of it"
+            why += "" if outcome.superseded else ". Another --undo tries to take it back"
+            end = ("skipped", f"was interrupted once it was installed, and stays, since {why}")
+        else:
+            end = (result, ending)
+        rows.append(Repair(name, "undo", end[0], f"the {what} {end[1]}"))
+    if outcome.saved:
+        detail = "files that were written since the change stood in the way, and were moved here"
+        rows.append(Repair(outcome.saved, "undo", "skipped", detail))
+    if not outcome.stays and (
+        scripts := _link_scripts([*record.created, *(row[0] for row in record.kept)])
+    ):
+        rows.append(Repair("conda", "undo", "skipped", scripts))
     return rows
 
 
