@@ -96,6 +96,13 @@ def test_the_stable_abi_or_the_metadata_settles_it(package, known):
     assert (result.status, doubts(result)) == (0, [])
 
 
+def test_a_binary_with_its_own_copy_of_torch_is_not_tied_to_the_installed_one(tmp_path, env):
+    own = library(tmp_path / "libs/libc10-0123abcd.so", defines(EVERYWHERE))
+    source = uses(EVERYWHERE) + built_with("2.5")
+    op = library(tmp_path / "op.so", source, needs=[own], runpath="$ORIGIN/libs")
+    assert scan(op, "--strict", python=env.python).status == 0
+
+
 def test_the_file_outranks_its_label(package):
     assert package(built_with("2.5"), "2.5.1", version="1.0+torch2.4")("--strict").status == 0
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from abicheck.binary.model import Binary
 from abicheck.findings import BinaryReport, Severity
 from abicheck.knowledge import torch_wheels
-from abicheck.knowledge.symbols import is_torch_library
+from abicheck.knowledge.symbols import is_bundled_name, is_torch_library
 from abicheck.knowledge.torch_index import assert_index
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution
@@ -42,11 +42,13 @@ class Builder(NamedTuple):
 
 
 def is_tied_to_a_release(path: str, binary: Binary, scene: Scene) -> bool:
-    """Return whether a binary uses torch's C++ ABI, and is no part of torch itself."""
+    """Return whether a binary uses the C++ ABI of the runtime's torch, and is no part of that."""
     torch = scene.runtime.torch
     if not (torch and modules.links_torch(binary)):
         return False
     if is_within(path, torch.root) or is_torch_library(path):
+        return False
+    if all(map(is_bundled_name, filter(is_torch_library, binary.needed))):  # It has its own torch.
         return False
     owner = scene.installed.package_of(path).distribution
     is_torchs = owner is not None and owner.name == "torch"
