@@ -86,6 +86,14 @@ def test_a_library_is_given_its_dependency_s_copy_for_this_torch(venv):
     assert outcome(venv, "import dep\n" + init.replace("libbase", "libops")) == (0, True, [])
 
 
+def test_libraries_that_are_loaded_first_may_need_each_other(venv):
+    base = build(venv, "pkg/a/libbase.so", fails=False)
+    middle = build(venv, "pkg/b/libmiddle.so", fails=False, needs=[base])
+    top = build(venv, "pkg/c/libtop.so", fails=False, needs=[middle, base])
+    loads = "".join(f"ctypes.CDLL('{path}')\n" for path in (base, middle, top))
+    assert outcome(venv, "import ctypes, torch\n" + loads) == (0, True, [])
+
+
 @pytest.mark.parametrize(
     ("choice", "works"), [("'modern' if torch else 'legacy'", True), ("'legacy'", False)]
 )

@@ -20,12 +20,16 @@ _MARKS = (
 )
 
 
+def is_in_a_package(folder: str) -> bool:
+    return f"{os.sep}site-packages" in folder
+
+
 def is_other_system(folder: str) -> bool:
+    if is_in_a_package(folder):  # A package may bring a C library of its own.
+        return False
     if not any(os.path.isdir(os.path.join(folder, name)) for name in TOP_FOLDERS):
         return False
     if os.path.dirname(real := os.path.realpath(folder)) == real or real == "/usr":
-        return False
-    if "site-packages" in folder.split(os.sep):  # A package may bring a C library of its own.
         return False
     import glob
 

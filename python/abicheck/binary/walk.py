@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import compress
 
 from abicheck.binary.native import Inspector, Listing
-from abicheck.binary.system_roots import TOP_FOLDERS, is_other_system
+from abicheck.binary.system_roots import TOP_FOLDERS, is_in_a_package, is_other_system
 from abicheck.system.folders import is_own
 from abicheck.system.paths import is_within
 
@@ -70,6 +70,7 @@ class _Walker:
         self.found = Found([], [], [], [], [], [])
         self.linked: list[tuple[str, str]] = []  # Links to folders, each with its real path.
         self._inspector = inspector
+        self._tops: list[str] = []  # These may be the top folders of another system.
         self._seen: set[str] = set()  # These are real paths.
 
     def enter(self, top: str, real_top: str) -> None:
@@ -88,11 +89,13 @@ class _Walker:
             if listing := self._listing(pending.pop(), real_path):
                 pending += filter(self._is_to_be_entered, listing.subfolders)
                 self._sort_out(listing, real_path)
+                if not is_in_a_package(top):
+                    self._tops += (f for f in listing.entered if f.endswith(_TOPS_OF_A_SYSTEM))
 
     def leave_out_other_systems(self, named: Container[str]) -> None:
         """Forget what lies in another system's root, before any link out of it is followed."""
         found = self.found
-        parents = {os.path.dirname(f) for f in found.folders if f.endswith(_TOPS_OF_A_SYSTEM)}
+        parents, self._tops = set(map(os.path.dirname, self._tops)), []
         for root in sorted(parents):
             if root not in named and root in found.folders and is_other_system(root):
                 inside = os.path.join(root, "")

@@ -79,6 +79,8 @@ class Judge:
         if entry:
             findings += entry.findings(scene, target.path)
         if not any(finding.severity == "error" for finding in findings):
+            if any(f.severity == "warning" for f in findings) and self._is_passed_over(target):
+                findings = [finding.as_note() for finding in findings]
             return report._replace(findings=tuple(findings), reason=how)
         status, reason = self._failing_status(target, findings)
         if status == "broken" and (note := self._follows_from_torch(target, findings)):
@@ -92,6 +94,18 @@ class Judge:
             findings = [warning if finding is cause else finding.as_note() for finding in findings]
             reason = reason and str(reason)
         return report._replace(status=status, findings=tuple(findings), reason=reason)
+
+    def _usage_of(self, package: Package) -> usage.PackageUsage:
+        if package not in self._usage:
+            scene = self._scene
+            self._usage[package] = usage.PackageUsage(
+                package, scene.runtime, scene.process, scene.loading, scene.has_driver
+            )
+        return self._usage[package]
+
+    def _is_passed_over(self, target: Target) -> bool:
+        package = None if target.named else target.package
+        return package is not None and self._usage_of(package).is_passed_over(target.path)
 
     def _is_first_warning(self, target: Target, cause: Finding) -> bool:
         """A part may be several files that all lack the same thing."""
@@ -136,11 +150,7 @@ class Judge:
             return ("unused" if reason else "broken"), reason
         if package is None:
             return "broken", None
-        if package not in self._usage:
-            self._usage[package] = usage.PackageUsage(
-                package, scene.runtime, scene.process, scene.loading, scene.has_driver
-            )
-        rules = self._usage[package]
+        rules = self._usage_of(package)
         if _lacks_only_gpu_code(findings):
             reason = rules.why_unused_though_loadable(target.path) or gpu_variants.why_unused(
                 target.path, package, scene, lambda path: not gpu_arch.gaps_in(path, scene)

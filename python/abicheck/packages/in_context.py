@@ -137,8 +137,12 @@ class PackageLoader:
         """Opened by its own path, after whatever the package's Python code loads first."""
         if path not in self._direct:
             resolution, first = self.alone(path), list[str]()
-            while more := [p for p in self._providers(resolution, package) if p not in first]:
-                first = more + first  # what a provider lacks must come before it
+            tried = [first]
+            while more := self._providers(resolution, package):
+                # What a provider lacks must come before it, even if that is on the list already.
+                if (order := list(dict.fromkeys(more + first))) in tried:
+                    break
+                tried.append(first := order)
                 resolution = self._process.resolve(path, after=first)
             kept = resolution.problems
             # With a library missing it fails anyway, and asking would read the package's source.

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from abicheck.binary.model import Binary
 from abicheck.knowledge import cuda_libraries, packages
 from abicheck.knowledge.symbols import (
     is_bundled_name,
@@ -60,6 +62,8 @@ class PackageUsage:
         self._loading = loading
         self._has_driver = has_driver
         self._reasons: dict[str, str | None] = {}
+        self._known_marks: dict[str, list[str]] = {}
+        self._for_other_torches: dict[str, bool] = {}
         self._other_versions: dict[tuple[str, ...], list[str]] = {}
 
     def why_unused(self, path: str) -> str | None:
@@ -80,6 +84,11 @@ class PackageUsage:
             return f"it is a variant of {os.path.basename(picked)}, which suits this runtime"
         is_alone = self._package.is_python and not self._loading.users_of(path, self._package)
         return self._plug_in(path) if is_alone else None
+
+    def is_passed_over(self, path: str) -> bool:
+        """Return whether it is the variant for another torch, beside one for this torch."""
+        family = self._marked_families.get(path, [path])
+        return self._is_for_another_torch(path) and not all(map(self._is_for_another_torch, family))
 
     def _decide(self, path: str) -> str | None:
         if self._loading.alone(path).binary in self._in_process:
@@ -149,14 +158,16 @@ class PackageUsage:
         return self._why_another_variant_counts(path, others)
 
     def _is_for_another_torch(self, path: str) -> bool:
-        mark = variants.torch_mark(self._marks(path))
-        return mark is not None and self._suits(mark) is False
+        if path not in self._for_other_torches:
+            mark = variants.torch_mark(self._marks(path))
+            self._for_other_torches[path] = mark is not None and self._suits(mark) is False
+        return self._for_other_torches[path]
 
     def _for_another_torch(self, path: str, family: list[str]) -> str | None:
         """Where there is no variant for this torch, the newest that fails stands for them all."""
         mark = variants.torch_mark(self._marks(path)) or ""
         reason = f"it is the variant for another torch ({mark})"
-        if not all(map(self._is_for_another_torch, family)):
+        if self.is_passed_over(path):
             return reason
 
         def rank(other: str) -> tuple[object, ...]:
@@ -183,12 +194,10 @@ class PackageUsage:
 
     def _other_copy(self, path: str) -> str | None:
         """One library in several folders, whose names say nothing that abicheck knows."""
-        if self._is_module(path) and self._is_imported(path):
-            return None
         copies = (p for p in self._package.named(os.path.basename(path)) if p != path)
         usable = (p for p in copies if self._works(p) and not self._is_for_another_torch(p))
         working = next((p for p in usable if self._are_alternatives(path, p)), None)
-        if working is None:
+        if working is None or (self._is_module(path) and self._is_imported(path)):
             return None
         reason = (
             f"its package also has {os.path.relpath(working, self._package.folder)}, which loads"
@@ -358,8 +367,14 @@ class PackageUsage:
         return importable and True in answers and False not in answers and "nocublaslt" not in marks
 
     def _marks(self, path: str) -> list[str]:
-        marks = variants.marks_in(os.path.relpath(path, self._package.folder))
-        return [*marks, self._implied_marks[path]] if path in self._implied_marks else marks
+        if path not in self._known_marks:
+            marks = variants.marks_in(os.path.relpath(path, self._package.folder))
+            self._known_marks[path] = [*marks, *filter(None, [self._implied_marks.get(path)])]
+        return self._known_marks[path]
+
+    def _has_one_on_torch(self, paths: Sequence[str]) -> bool:
+        read = (b for b in map(self._package.files.read, paths) if isinstance(b, Binary))
+        return any(map(is_torch_library, {name for binary in read for name in binary.needed}))
 
     def _suits(self, mark: str) -> bool | None:
         return variants.suits(mark, self._runtime, self._has_driver)
@@ -436,14 +451,13 @@ class PackageUsage:
     def _implied_marks(self) -> dict[str, str]:
         """Return the marks of files that name their torch by its number alone, as in `2.13/`."""
         package, marks = self._package, dict[str, str]()
+        if not (self._runtime.torch and self._has_one_on_torch(package.binaries)):
+            return marks
         for first, family in self._numbered_families.items():
-            if first != family[0] or variants.torch_mark(
-                variants.marks_in(os.path.relpath(first, package.folder))
-            ):
-                continue
-            found = variants.implied_torch_marks(family, package.folder)
-            if found and any(modules.links_torch(self._loading.alone(p).binary) for p in family):
-                marks |= found
+            if first == family[0] and self._has_one_on_torch(family):
+                spelt = variants.marks_in(os.path.relpath(first, package.folder))
+                if not variants.torch_mark(spelt):
+                    marks |= variants.implied_torch_marks(family, package.folder)
         return marks if marks and picking.asks_for_torchs_version(package) else {}
 
     @cached_property

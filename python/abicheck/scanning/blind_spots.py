@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from abicheck.findings import BinaryReport, Report
 from abicheck.machine.scene import Scene
+from abicheck.packages.modules import is_extension_module
 from abicheck.system.files import TEXT_LIMIT
 from abicheck.system.text import listed
 
@@ -16,7 +17,7 @@ _PLUG_IN = "it is a plug-in"  # This starts the reason that `packages/usage.py` 
 def not_checked(scene: Scene, report: Report) -> Iterator[str]:
     """Yield an item for each of the scan's limits that these binaries come up against."""
     binaries, runtime = report.binaries, scene.runtime
-    if plug_ins := _names(b for b in binaries if (b.reason or "").startswith(_PLUG_IN)):
+    if plug_ins := _names(_plug_ins_beside_modules(binaries)):
         yield f"whether native code opens the failing plug-ins of {plug_ins} (-v lists them)"
     own_runtimes = _names(b for b in binaries if b.owner and b.path.endswith("/libstdc++.so.6"))
     if own_runtimes and runtime.torch:
@@ -27,6 +28,14 @@ def not_checked(scene: Scene, report: Report) -> Iterator[str]:
         yield "the caches' locks and permissions on the recorded machine"
     if binaries and not runtime.from_tags:
         yield from scene.platform.blind_spots
+
+
+def _plug_ins_beside_modules(binaries: Sequence[BinaryReport]) -> Iterator[BinaryReport]:
+    """Yield the failing plug-ins of packages with a compiled module, which may open them."""
+    plug_ins = [b for b in binaries if b.reason and b.reason.startswith(_PLUG_IN)]
+    owners = {plug_in.owner for plug_in in plug_ins}
+    hosts = {b.owner for b in binaries if b.owner in owners and is_extension_module(b.path, None)}
+    return (plug_in for plug_in in plug_ins if plug_in.owner in hosts)
 
 
 def _names(binaries: Iterable[BinaryReport]) -> str:
