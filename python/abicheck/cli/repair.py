@@ -99,13 +99,12 @@ def _cure_packages(options: argparse.Namespace) -> int:
             "--packages cures a whole environment, so it takes no PATH, --source or --break-locks; "
             "name the environment with --python"
         )
-    say = Progress().say
+    say, read = Progress().say, partial(shared.runtime_of, options)
     if options.undo:
-        report = command.undo(shared.runtime_of(options), options.dry_run, say)
+        report = command.undo(read, options.dry_run, say)
     else:
         is_watched = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
         ask = _ask if is_watched and not options.yes else None
-        read = partial(shared.runtime_of, options)
         report = command.repair(read, options.keep, options.dry_run, say, ask)
     return shared.emit(report, options)
 

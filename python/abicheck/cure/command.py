@@ -106,11 +106,12 @@ def _cure(task: _Task, kept: Sequence[str]) -> Report:
     return presentation.with_uncured(report, plan, scene, kept)
 
 
-def undo(runtime: Runtime, dry_run: bool, say: Say) -> Report:
+def undo(read: Callable[[], Runtime], dry_run: bool, say: Say) -> Report:
+    """Take the latest change back. The report describes the interpreter as it is afterwards."""
     workspace.clear_abandoned()
-    repairs = transaction.undo(runtime, dry_run, say)
+    repairs = transaction.undo(read(), dry_run, say)
     nothing = () if repairs else ("anything: there is no change of packages to undo",)
-    return Report(runtime.summary(), repairs=tuple(repairs), not_checked=nothing)
+    return Report(read().summary(), repairs=tuple(repairs), not_checked=nothing)
 
 
 def _installed_name(name: str, scene: Scene) -> str:

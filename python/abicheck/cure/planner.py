@@ -57,6 +57,7 @@ class Planner:
     def plan(self) -> Plan:
         for name, error in causes.to_reinstall(self._broken).items():
             sufferers = [other for other in self._left if error in self._broken[other]]
+            sufferers += (owner.name for owner in error.owners if owner.name in self._left)
             self._attempt(sufferers or [name], partial(self._reinstall, name, error))
         for clash in causes.clashes(self._broken):
             for kept in causes.choices_to_keep(clash):
@@ -188,8 +189,8 @@ class Planner:
 
     def _reinstall(self, name: str, error: Finding) -> Draft | None:
         owner = self._scene.installed.distribution("torch" if name == "pytorch" else name)
-        if error.code == displaced.PIP_OVER_CONDA:
-            return self._by_conda(error.owners[-1].name, "")
+        if owner and error.code == displaced.PIP_OVER_CONDA:
+            return self._by_conda(owner.name, "")
         if owner is None or owner.installer == "conda":
             versions = (x.version for x in error.owners if x.name == name)
             return self._by_conda(name, f"=={owner.version if owner else next(versions, '')}")

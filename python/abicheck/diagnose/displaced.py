@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from abicheck.diagnose import commands, requirements
 from abicheck.findings import BinaryReport, Evidence, Finding, Fix, Owner
 from abicheck.findings.actions import CurePackages, Install, step
-from abicheck.knowledge.conda_names import conda_name
+from abicheck.knowledge.conda_names import LINKED_INTO, conda_name
 from abicheck.machine.scene import Scene
 from abicheck.packages import inventory
 from abicheck.packages.distribution import Distribution
@@ -100,7 +100,7 @@ def _pip_over_conda(
     again = _from_conda(scene, package, f"uninstall pip's {found.name}, and reinstall conda's")
     message = f"pip's {found.name} {found.version} has replaced conda's {package.name}"
     message += f" {package.version}"
-    message += f", for which {listed(o.name for o in sufferers)} was built" if sufferers else ""
+    message += f", and so broken {listed(o.name for o in sufferers)}" if sufferers else ""
     return Finding(
         PIP_OVER_CONDA,
         message,
@@ -117,8 +117,11 @@ def _is_built_on(user: Distribution, found: Distribution, scene: Scene) -> bool:
 
 
 def _from_conda(scene: Scene, package: CondaPackage, summary: str) -> Fix:
-    action = Install((f"{package.name}={package.version}={package.build}",), "conda", again=True)
-    return Fix(summary, commands.install(scene.runtime, action))
+    """Reinstall a package, with any that pip will have written into through its links."""
+    recorded = inventory.conda_packages(scene.files, scene.runtime.python.prefix)
+    packages = filter(None, (package, *map(recorded.get, LINKED_INTO.get(package.name, ()))))
+    builds = tuple(f"{each.name}={each.version}={each.build}" for each in packages)
+    return Fix(summary, commands.install(scene.runtime, Install(builds, "conda", again=True)))
 
 
 def _owner(found: Distribution) -> Owner:

@@ -17,6 +17,9 @@ _CONDA_NAMES = {
     "torch-spline-conv": "pytorch_spline_conv",
 }
 
+# The folder of each of these packages in site-packages holds links to the files of others.
+LINKED_INTO = {"pytorch": ("libtorch",)}
+
 
 def conda_name(distribution: str) -> str:
     return _CONDA_NAMES.get(distribution, distribution)
