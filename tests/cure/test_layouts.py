@@ -14,6 +14,7 @@ from abicheck.cure import transaction
 from abicheck.cure.model import Change, Impossible
 from abicheck.machine.read import read_runtime
 from abicheck.machine.scene import Scene
+from abicheck.system.errors import AbicheckError
 from support.changing import (
     as_plain_python,
     at_step,
@@ -34,7 +35,7 @@ HIDDEN = ("pth", "develop", "base", "borrowed user site")
 REFUSED = ("PYTHONPATH", "user site", "bare egg-info")
 HOMES = (*OWN, "dist-info", *HIDDEN, "dist-info", "egg-info", *REFUSED)
 LINKS = ("lib", "site-packages", "bin", "package", "namespace", "prefix")
-SEEDS = range(int(os.environ.get("ABICHECK_TEST_LAYOUTS", "13")))
+SEEDS = range(len(HOMES))
 
 
 class Layout:
@@ -176,7 +177,15 @@ def test_nothing_is_lost(seed, tmp_path, far, monkeypatch):
     assert len(list(layout.made.site.glob("app-*-info"))) == 1
     assert (layout.made.site / "shared.txt").exists()
     assert layout.outside() == outside
+    newer = layout.made.install("newer", files={"newer.py": "from app import new"})
+    repaired = layout.state()
+    with pytest.raises(AbicheckError, match="newer would no longer import"):
+        layout.undo()
+    assert layout.state() == repaired
+    (layout.made.site / "newer.py").write_text("import space.other")
     assert {row.result for row in layout.undo()} == {"done"}
+    shutil.rmtree(newer)
+    (layout.made.site / "newer.py").unlink()
     assert layout.state() == before
 
     with pytest.raises(Impossible, match="it fails"):

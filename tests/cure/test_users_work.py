@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -121,9 +122,8 @@ def test_what_the_user_installs_after_a_kill_at_any_step_stays(example, tmp_path
             continue
         example.by_hand(example.wheels[version := next(versions)])
         listing = (example.site / f"app-{version}.dist-info/RECORD").read_text().splitlines()
-        theirs = {
-            row.partition(",")[0]: state_of(example.site)[row.split(",")[0]] for row in listing
-        }
+        now = state_of(example.site)
+        theirs = {row.partition(",")[0]: now[row.split(",")[0]] for row in listing}
         assert [row.result for row in example.undo()] == ["skipped"], step
         files = {path: what for path, what in state_of(example.site).items() if what != "folder"}
         assert files == theirs, step
@@ -139,7 +139,24 @@ def test_what_the_user_mends_with_pip_after_a_kill_stays(tmp_path, version):
     example.by_hand(example.wheels[version])
     mended = example.state()
     assert "installed since stays" in example.undo()[0].detail
+    assert "installed since stays" in example.said[-1]
     assert example.state() == mended
+
+
+def test_pip_can_take_over_once_the_old_metadata_is_gone(tmp_path, monkeypatch):
+    example, unlink = Example(tmp_path, "pip"), os.unlink
+
+    def run():
+        monkeypatch.setattr(os, "unlink", lambda p: die() if "only1" in p else unlink(p))
+        example.repair()
+
+    assert in_child(run) == -signal.SIGKILL
+    example.by_hand(example.wheels["7.0"])
+    assert [row.result for row in example.undo()] == ["skipped"]
+    assert sorted(path.name for path in example.site.glob("app/*.py")) == [
+        "__init__.py",
+        "only7.py",
+    ]
 
 
 def test_files_that_the_user_writes_after_a_kill_are_not_lost(example):

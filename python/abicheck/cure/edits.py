@@ -34,8 +34,8 @@ def save(journal: str, changes: Sequence[Change], footprint: Footprint) -> list[
         where = restore.saved_as(saved, prefix, group[0]) if len(group) == 1 else saved
         message = (
             f"{listed(os.path.relpath(p, prefix) if p.startswith(prefix) else p for p in group)} "
-            f"{verb} changed or added after installation, and {verb} replaced. {copies} kept, "
-            f"until you delete it: {where}"
+            f"{verb} changed or added after installation, and {verb} replaced. {copies} kept "
+            f"for good in {saved}"
         )
         finding = Finding("packaging/file-changed", message, "warning", path=where)
         findings.append(finding.as_note() if group is damaged else finding)

@@ -122,8 +122,8 @@ def _stand_in(installed: Distribution, folder: str) -> str:
     """Write a wheel that holds only an installed package's metadata, and return its URL."""
     stem = f"{installed.name.replace('-', '_')}-{installed.version}"
     lines = ["Metadata-Version: 2.1", f"Name: {installed.name}", f"Version: {installed.version}"]
-    for header in ("Provides-Extra", "Requires-Dist"):
-        lines += [f"{header}: {value}" for value in installed.headers(header)]
+    lines += [f"Provides-Extra: {extra}" for extra in installed.headers("Provides-Extra")]
+    lines += [f"Requires-Dist: {requirement}" for requirement in installed.requires]
     path = Path(folder, f"{stem}-py3-none-any.whl")
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join([*lines, ""]))
@@ -242,8 +242,7 @@ def install(scene: Scene, wheels: Sequence[str]) -> None:
     if offered != sorted(map(os.path.basename, wheels)):
         raise Impossible("the wheels to install are not those that the change has recorded")
     staged = _staged(python)
-    # Until its metadata is there, an installer that the user runs takes a package to be absent.
-    for path in sorted(staged, key=lambda path: (".dist-info" in path, path.endswith("METADATA"))):
+    for path in restore.in_order_of_arrival(staged):
         restore.move(staged[path], path)
 
 

@@ -197,6 +197,19 @@ def _conda_rows(path: str) -> list[list[str]]:
     return [[name, digests.get(name, "")] for name in (*fields.get("files", ()), *own)]
 
 
+def in_order_of_arrival(paths: Iterable[str]) -> list[str]:
+    """Sort files so that pip can take over at any point. They are to leave in the opposite order.
+
+    Until its metadata comes, a package counts as absent, and pip cannot replace one with no RECORD.
+    """
+
+    def rank(path: str) -> tuple[str, bool]:
+        start, ending, name = path.partition(".dist-info" + os.sep)
+        return (start if ending else "", name != "RECORD")
+
+    return sorted(paths, key=rank)
+
+
 # Files.
 
 
@@ -211,13 +224,16 @@ def stamp(path: str) -> list[int]:
     return [status.st_size, status.st_mtime_ns]
 
 
-def has_stamp(path: str, wanted: object) -> bool:
+def _is_stamp(value: object) -> bool:
+    return isinstance(value, list) and list(map(type, value)) in ([], [int, int])
+
+
+def has_stamp(path: str, wanted: Stamp | None) -> bool:
     """Return whether a file has this stamp. An archive or an image keeps whole seconds only."""
     now = stamp(path)
-    match wanted:
-        case [int(size), int(when)]:
-            return now in ([size, when], [size, when - when % 10**9])
-    return not now
+    if not now or not wanted:
+        return not now and not wanted
+    return now[0] == wanted[0] and now[1] in (wanted[1], wanted[1] - wanted[1] % 10**9)
 
 
 def digest(path: str) -> str:
@@ -362,17 +378,21 @@ class Kept(NamedTuple):
 class Survey:
     """A record beside its environment as that is now: which files are whose."""
 
-    def __init__(self, home: str) -> None:
+    def __init__(self, home: str, *, is_our_run: bool = False) -> None:
+        """`is_our_run` means that this process made the change, and was never away from it."""
+        self.is_our_run = is_our_run
         self.home, self.prefix, self.record = home, prefix_of(home), read(home)
+        digests = self.record.digests
         self.kept = {
-            self.path(path): Kept(os.path.join(home, KEPT, str(n)), owner, stamp, digest)
-            for n, ((path, owner, *stamp), digest) in enumerate(
-                zip(self.record.kept, self.record.digests, strict=True)
-            )
+            self.path(path): Kept(os.path.join(home, KEPT, str(n)), owner, stamp, digests[n])
+            for n, (path, owner, *stamp) in enumerate(self.record.kept)
         }
         self.new = {self.path(path): stamp for path, stamp in self.record.placed.items()}
         for name in filter(os.path.exists, (os.path.join(home, n) for n in (AFTER, UNDOING))):
             self.new.update((self.path(path), stamp) for path, stamp in read_json(name).items())
+        stamps = (*self.new.values(), *self.record.marks.values())
+        if not all(map(_is_stamp, (*stamps, *(kept.stamp for kept in self.kept.values())))):
+            raise ValueError("it is damaged: it holds a size or a time that no file can have")
         self.created = set(map(self.path, self.record.created))
         self.arrivals: set[str] = set()  # The packages that someone else has installed since.
         self.claimed: set[str] = set()  # Their files.
@@ -398,7 +418,9 @@ class Survey:
             return
         files = resolved([*listed_by(metadata), *files_under(metadata)])
         if has_stamp(mark, self.new.get(mark)) or (
-            is_foreseen and mark not in self.new and self._may_be_ours(metadata)
+            is_foreseen
+            and mark not in self.new
+            and (self.is_our_run or self._may_be_ours(metadata))
         ):
             self._adopt(files, mark)
         else:
@@ -449,9 +471,9 @@ class Survey:
         return [path for path in paths if not path.startswith(behind)]
 
     def unclaimed(self, paths: Iterable[str]) -> list[str]:
+        """Return the reachable ones that no package which was installed since has taken over."""
         paths = self.reachable(paths)
-        pairs = zip(paths, resolved(paths), strict=True)
-        return [path for path, real in pairs if real not in self.claimed]
+        return [paths[n] for n, real in enumerate(resolved(paths)) if real not in self.claimed]
 
 
 def _bytes_of(path: str) -> bytes:
@@ -486,15 +508,14 @@ def recover(home: str) -> Outcome:
 def roll_back(home: str, *, is_our_run: bool = False) -> Outcome:
     """Put back what a pending record kept, compare it, and discard the record.
 
-    It may be run any number of times. `is_our_run` means that this process made the change, so
-    that a file which the installer left without a stamp is the installer's.
+    It may be run any number of times.
     """
     end_writers(read(home).token)
     if os.path.exists(os.path.join(home, AFTER)):
         os.rename(os.path.join(home, AFTER), os.path.join(home, UNDOING))
-    survey = Survey(home)
+    survey = Survey(home, is_our_run=is_our_run)
     saved = os.path.join(os.path.dirname(home), SAVED, survey.record.token[:12])
-    _clear(survey, saved, is_our_run)
+    _clear(survey, saved)
     wanted = survey.unclaimed(
         path for path, kept in survey.kept.items() if kept.owner not in survey.superseded
     )
@@ -508,7 +529,7 @@ def roll_back(home: str, *, is_our_run: bool = False) -> Outcome:
     return Outcome(survey.superseded, saved=saved if os.path.isdir(saved) else None)
 
 
-def _clear(survey: Survey, saved: str, is_our_run: bool) -> None:
+def _clear(survey: Survey, saved: str) -> None:
     """Remove the change's own files, and set aside whatever else has taken their place."""
     paths = {*survey.kept, *survey.created}
     paths.update(bytecode_of(paths))
@@ -530,7 +551,7 @@ def _clear(survey: Survey, saved: str, is_our_run: bool) -> None:
                 continue
         elif kept and (not is_file(kept.copy) or _is_same(path, kept.copy)):
             continue
-        elif not is_known and (path in survey.new or not is_our_run):
+        elif not is_known and (path in survey.new or not survey.is_our_run):
             _set_aside(path, saved, survey.prefix)
             continue
         os.unlink(path)
@@ -550,9 +571,7 @@ def _set_aside(path: str, saved: str, prefix: str) -> None:
 def _put_back(survey: Survey, paths: list[str], saved: str) -> None:
     """Link the kept files into place. The record keeps them too, until they have been compared."""
     folders = {} if survey.superseded else survey.record.old_folders
-    for folder in folders:
-        os.makedirs(survey.path(folder), exist_ok=True)
-    for path in paths:
+    for path in in_order_of_arrival(paths):
         if os.path.isdir(path) and not os.path.islink(path):
             for inner in files_under(path):
                 _set_aside(inner, saved, survey.prefix)
@@ -561,6 +580,7 @@ def _put_back(survey: Survey, paths: list[str], saved: str) -> None:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             link(survey.kept[path].copy, path)
     for folder, mode in folders.items():
+        os.makedirs(survey.path(folder), exist_ok=True)
         if os.stat(survey.path(folder)).st_mode != mode:
             os.chmod(survey.path(folder), mode)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import signal
 import sys
@@ -14,7 +13,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from abicheck.cure import edits, footprint, installer, journal, places, rehearsal, restore
+from abicheck.cure import (
+    edits,
+    footprint,
+    installer,
+    journal,
+    places,
+    rehearsal,
+    restore,
+    undo_rows,
+)
 from abicheck.cure.model import Change, Impossible, Say
 from abicheck.findings import Finding, Repair
 from abicheck.knowledge.installers import STORES
@@ -29,7 +37,6 @@ from abicheck.system.text import listed
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 _SYSTEM_TREES = ("/opt/rh", *STORES)
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-_LINK_SCRIPT = re.compile(r"[/\\]\.([^/\\]+)-(?:pre|post)-link\.(?:sh|bat)$")
 
 # For each journal and thread that holds its lock, what was rolled back when it was taken.
 _held: dict[tuple[str, int], list[Repair]] = {}
@@ -89,6 +96,7 @@ def exclusive(runtime: Runtime, say: Say) -> Iterator[list[Repair]]:
             _name_users(runtime, say)
             say("dealing with a change that was interrupted")
             rows = _go_back(root, restore.recover, "was interrupted, and is rolled back")
+            undo_rows.tell(rows, say)
         if os.path.isdir(os.path.join(root, restore.SCRATCH)):
             restore.end_writers(folders.key(root))  # A killed run's installer may still be staging.
         for name in (restore.DRAFT, restore.DISCARDED, restore.SCRATCH):
@@ -119,7 +127,7 @@ def apply(
     with exclusive(scene.runtime, say) as recovered, _handling(_ENDING_SIGNALS, _leave):
         if recovered:
             raise AbicheckError("an interrupted change had to be dealt with first; run this again")
-        scripts = _link_scripts(also_touched := list(also_touched))
+        scripts = undo_rows.link_scripts(also_touched := list(also_touched))
         try:
             touched, findings = _prepare(scene, changes, also_touched, say)
             record = journal.begin(scene.runtime.python, changes, touched)
@@ -193,14 +201,13 @@ def _with_origins(
 
 
 def _take_out(python: Python, touched: footprint.Footprint) -> None:
-    paths = [path for path in touched.owners if path not in touched.staying]
-    # Once its metadata is gone, an installer that the user runs takes a package to be absent.
-    for path in sorted(paths, key=lambda path: "-info" not in path):
+    sites = [os.path.realpath(site) for site in places.own_sites(python)]
+    paths = restore.in_order_of_arrival(touched.owners.keys() - touched.staying)[::-1]
+    for count, path in enumerate(paths, 1):
         os.unlink(path)
-    # An empty folder in a site would still import, as a namespace package.
-    restore.remove_empty(
-        restore.folders_above(paths, map(os.path.realpath, places.own_sites(python)))
-    )
+        # An empty folder would still pass for a package's metadata, or import as a namespace.
+        if path.endswith(os.sep + "RECORD") or count == len(paths):
+            restore.remove_empty(restore.folders_above(paths[:count], sites))
 
 
 def _give_up(root: str, error: BaseException, say: Say) -> None:
@@ -212,7 +219,7 @@ def _give_up(root: str, error: BaseException, say: Say) -> None:
         rows = _go_back(root, partial(restore.roll_back, is_our_run=True), "is rolled back")
     except AbicheckError as second:
         raise AbicheckError(f"{failure}, and {second}") from error
-    if remarks := [f"{row.path}: {row.detail}" for row in rows if row.result != "done"]:
+    if remarks := undo_rows.remarks(rows):
         raise AbicheckError(f"{failure}, and is rolled back. {'. '.join(remarks)}") from error
 
 
@@ -226,7 +233,10 @@ def undo(runtime: Runtime, dry_run: bool, say: Say) -> list[Repair]:
         with _naming(pending):
             survey = restore.Survey(pending)
         outcome = restore.Outcome(survey.superseded, survey.has_to_stay())
-        return _rows(survey.record, outcome, "planned", "was interrupted, and would be undone")
+        rows = undo_rows.rows_for(
+            survey.record, outcome, "planned", "was interrupted, and would be undone"
+        )
+        return undo_rows.tell(rows, say)
     with contextlib.ExitStack() as stack:
         recovered: list[Repair] = [] if dry_run else stack.enter_context(exclusive(runtime, say))
         # The interrupted change or undo was the latest, so the one before it stays.
@@ -240,10 +250,13 @@ def undo(runtime: Runtime, dry_run: bool, say: Say) -> list[Repair]:
             raise AbicheckError(f"cannot undo the latest repair: {obstacle}; nothing was changed")
         _name_users(runtime, say)
         if dry_run:
-            return _rows(survey.record, restore.Outcome(set()), "planned", "would be undone")
+            rows = undo_rows.rows_for(
+                survey.record, restore.Outcome(set()), "planned", "would be undone"
+            )
+            return undo_rows.tell(rows, say)
         say("putting back what was replaced")
         os.rename(home, pending)
-        return _go_back(root, restore.roll_back, "is undone")
+        return undo_rows.tell(_go_back(root, restore.roll_back, "is undone"), say)
 
 
 def _what_would_break(
@@ -269,23 +282,12 @@ def _name_users(runtime: Runtime, say: Say) -> None:
         say(f"This environment is in use by {listed(found, 20)}, which may fail until restarted")
 
 
-def _link_scripts(paths: Iterable[str]) -> str:
-    """Return a sentence on the scripts among these files that conda runs, if there are any."""
-    names = sorted(match[1] for match in map(_LINK_SCRIPT.search, paths) if match)
-    if not names:
-        return ""
-    return (
-        f"conda runs a script when it links {listed(names)}. What that wrote beyond the package's "
-        "own files is not recorded, and is not undone"
-    )
-
-
 def _go_back(root: str, way: Callable[[str], restore.Outcome], ending: str) -> list[Repair]:
     pending = os.path.join(root, restore.PENDING)
     with _handling([signal.SIGINT, *_ENDING_SIGNALS], signal.SIG_IGN), _naming(pending):
         record = restore.read(pending)
         try:
-            return _rows(record, way(pending), "done", ending)
+            return undo_rows.rows_for(record, way(pending), "done", ending)
         except restore.DifferentError as error:
             raise AbicheckError(
                 f"the packages are not as they were, since {error}. The record stays in {pending}. "
@@ -297,35 +299,6 @@ def _go_back(root: str, way: Callable[[str], restore.Outcome], ending: str) -> l
                 f"could not finish putting the packages back: {error}. Nothing is lost: once that "
                 "is mended, `abicheck repair --packages --undo` finishes it"
             ) from error
-
-
-def _rows(
-    record: restore.Record, outcome: restore.Outcome, result: str, ending: str
-) -> list[Repair]:
-    """Return a row for each package, and one for each thing that going back leaves different."""
-    rows = []
-    for name, old, new in record.changes:
-        if old is None or new is None:
-            what = f"installation of {new}" if old is None else f"removal of {old}"
-        else:
-            what = f"reinstallation of {old}" if old == new else f"change from {old} to {new}"
-        if name in outcome.superseded:
-            end = ("skipped", "was interrupted, and the copy that has been installed since stays")
-        elif outcome.stays:
-            why = "packages have been installed on top of it"
-            why += "" if outcome.superseded else ". Another --undo tries to take it back"
-            end = ("skipped", f"was interrupted once it was installed, and stays, since {why}")
-        else:
-            end = (result, ending)
-        rows.append(Repair(name, "undo", end[0], f"the {what} {end[1]}"))
-    if outcome.saved:
-        detail = "files that were written since the change stood in the way, and were moved here"
-        rows.append(Repair(outcome.saved, "undo", "skipped", detail))
-    if not outcome.stays and (
-        scripts := _link_scripts([*record.created, *(row[0] for row in record.kept)])
-    ):
-        rows.append(Repair("conda", "undo", "skipped", scripts))
-    return rows
 
 
 @contextlib.contextmanager
