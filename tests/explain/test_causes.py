@@ -170,4 +170,4 @@ def test_a_symbol_that_torchs_own_library_lacks_is_no_packages_fault():
     log = (
         b"/env/site-packages/torch/lib/libtorch_python.so: undefined symbol: _ZN3c108ListType3getEv"
     )
-    assert explain_bytes([log], local=False).findings[0].code == "torch-abi/mixed-installation"
+    assert explain_bytes([log]).findings[0].code == "torch-abi/mixed-installation"

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import abicheck, codes, extension, library, scan
+from support import EXT_SUFFIX, abicheck, codes, extension, library, scan
 from support.snippets import defines, uses
 
 
@@ -55,6 +55,20 @@ def test_a_file_that_the_log_names_is_scanned_unless_told_not_to(tmp_path):
     assert "exists here" in str(result.report["findings"][0]["evidence"])
     result = abicheck("explain", tmp_path / "log", "--format", "json", "--no-local")
     assert (result.status, result.report["binaries"], result.report["runtime"]) == (1, [], None)
+
+
+def test_a_log_of_another_environment_is_not_judged_by_this_python(env, tmp_path):
+    needs = [env.torch_lib / "libc10.so"]
+    extension(env.site / "op" / f"_C{EXT_SUFFIX}", uses("_ZN3c103oldEv"), needs=needs)
+    env.install("op", files={"op/__init__.py": "import torch\nfrom . import _C"})
+    failed = subprocess.run([env.python, "-B", "-c", "import op"], capture_output=True)
+    (tmp_path / "log").write_bytes(failed.stderr)
+    report = abicheck("explain", tmp_path / "log", "--format", "json").report
+    assert (codes(report)[0], report["binaries"]) == ("torch-abi/missing-symbol", [])
+    assert sys.executable not in str(report["findings"])
+    assert report["not_checked"][-1].endswith(f"add --python {env.root}")
+    named = abicheck("explain", tmp_path / "log", "--format", "json", "--python", env.root)
+    assert named.binary()["status"] == "broken"
 
 
 @pytest.mark.parametrize("arguments", [[], ["-"]])

@@ -42,7 +42,7 @@ QUESTIONS = (
 
 
 def first_fix(log):
-    return explain([log.encode()], local=False).findings[0].fix
+    return explain([log.encode()]).findings[0].fix
 
 
 def all_logs():

@@ -50,7 +50,7 @@ SEPARATORS = (" ", "  ", "\t", ", ", "; ", ",", ";", " | ", ": ", "' '")
 
 
 def report_on(log):
-    return command.explain([log.encode()], local=False)
+    return command.explain([log.encode()])
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,6 @@ def test_a_large_source_is_read(venv, tmp_path):
 def test_a_bare_status_is_seen_in_the_middle_of_a_long_log():
     steps = b"step 1 loss 0.5\n" * 50_000
     line = b"Process finished with exit code 0xC000001D\n"
-    (alone,) = command.explain([line], local=False).findings
-    (found,) = command.explain([steps, line, steps], local=False).findings
+    (alone,) = command.explain([line]).findings
+    (found,) = command.explain([steps, line, steps]).findings
     assert (found.code, found.line) == (alone.code, 50_001)

@@ -19,7 +19,9 @@ def test_bounds_and_extras_mean_what_packaging_says():
     for form, operator, bound in itertools.product(FORMS, OPERATORS, VERSIONS[2:-1]):
         line = form.format(operator + bound)
         ours, theirs = Requirement(line), requirements.Requirement(line)
-        assert ours.applies({}) == (not theirs.marker or theirs.marker.evaluate({"extra": ""})), line
+        assert ours.applies({}) == (not theirs.marker or theirs.marker.evaluate({"extra": ""})), (
+            line
+        )
         for version in VERSIONS:
             assert ours.admits(version) == theirs.specifier.contains(version), (line, version)
 

@@ -27,4 +27,4 @@ def explain(text: str) -> Report:
     if not log.strip():
         raise AbicheckError("the text to explain is empty")
     blocks = (log[start : start + BLOCK_BYTES] for start in range(0, len(log), BLOCK_BYTES))
-    return command.explain(blocks, local=False)
+    return command.explain(blocks)

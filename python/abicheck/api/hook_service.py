@@ -67,10 +67,10 @@ def runtime_of(request: Message) -> Runtime:
 
 
 def _explain(request: Message) -> Message:
-    from abicheck.explain.command import explain
     from abicheck.findings import Report
+    from abicheck.scanning.of_log import explain_here
 
-    report = explain([request["log"].encode(errors="replace")], python=request["python"])
+    report = explain_here([request["log"].encode(errors="replace")], request["python"])
     if not report.findings or report.findings[0].code == "not-abi/python-exception":
         return {"diagnosis": ""}
     if request.get("after_a_report") and report.findings[0].code == "torch-abi/hidden-failure":

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from abicheck.explain import sieve
-from abicheck.explain.command import with_its_cure
+from abicheck.explain.command import read, with_its_cure
 from abicheck.explain.facts import Facts
-from abicheck.explain.reader import PHRASES, Reader
 from abicheck.findings import Finding, Fix
 from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import canonical
@@ -40,9 +38,7 @@ class _KnownFacts(Facts):
 
 def cause_of(log: str, scene: Scene) -> Finding | None:
     """Return the cause that the rules see in a traceback, with a fix for this environment."""
-    reader, dialect = Reader(), shell.dialect()
-    for lines in sieve.passages([log.encode(errors="replace")], PHRASES):
-        reader.read(lines)
+    reader, dialect = read([log.encode(errors="replace")]), shell.dialect()
     with shell.writing_for("posix"):
         incident = next(iter(reader.incidents()), None)
         if incident is None:

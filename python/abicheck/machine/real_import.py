@@ -19,6 +19,7 @@ from typing import Any, Literal, NamedTuple
 from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.import_errors import MISSING_LIBRARY, NATIVE_FAILURE, NO_GPU
 from abicheck.machine.scene import Scene
+from abicheck.packages import cargo
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.import_names import (
     ImportNames,
@@ -96,7 +97,7 @@ def import_each(
         futures = {}
         for found in distributions:
             binaries = found.binaries or (unrecorded or {}).get(found, ())
-            names = import_names(found, binaries, python, scene.files)
+            names = import_names(found, _within_reach(binaries, scene), python, scene.files)
             packages = names.top_level if found.name in in_depth else ()
             submodules = public_submodules(found, packages, python, scene.files)
             importer = _Importer(python.executable, variables, binaries, recorded, timeout)
@@ -107,6 +108,11 @@ def import_each(
                 progress.update(f"imported {done} of {total}; waiting for {waiting[0]}")
             wait(futures.values(), timeout=0.2)
         return {found: future.result() for found, future in futures.items()}
+
+
+def _within_reach(binaries: Sequence[str], scene: Scene) -> list[str]:
+    """Leave out the modules that a package only carries, which no user of it imports."""
+    return [p for p in binaries if not cargo.is_out_of_reach(scene.installed.package_of(p), p)]
 
 
 class _Importer(NamedTuple):

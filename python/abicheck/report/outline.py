@@ -166,7 +166,7 @@ def _why_empty(report: Report) -> str | None:
 
 
 def _counts(report: Report) -> list[str]:
-    results = Counter(check.result for check in report.checks)
+    results = Counter(check.result for check in report.checks if check.name != "imports")
     kinds = Counter[str](
         "cause" if f.line is not None and f.severity == "error" else f.severity
         for f in report.findings
@@ -175,6 +175,7 @@ def _counts(report: Report) -> list[str]:
     parts = [f"{count(kinds['cause'], 'cause')} found"] if kinds["cause"] else []
     parts += [count(kinds[name], name) for name in ("error", "warning") if kinds[name]]
     parts += subjects.counts(report)
+    parts += [check.detail.partition(";")[0] for check in report.checks if check.name == "imports"]
     parts += [f"{count(number, 'check')} {result}" for result, number in sorted(results.items())]
     repairs = Counter(
         _UNDOING[r.result] if r.action == "undo" else r.result for r in report.repairs

@@ -17,6 +17,8 @@ _PLUG_IN = "it is a plug-in"  # This starts the reason that `packages/usage.py` 
 def not_checked(scene: Scene, report: Report) -> Iterator[str]:
     """Yield an item for each of the scan's limits that these binaries come up against."""
     binaries, runtime = report.binaries, scene.runtime
+    if not report.checks and _passes_installed_packages(scene, binaries):
+        yield "whether the packages import, which their Python code decides too (add --confirm)"
     if plug_ins := _names(_plug_ins_beside_modules(binaries)):
         yield f"whether native code opens the failing plug-ins of {plug_ins} (-v lists them)"
     own_runtimes = _names(b for b in binaries if b.owner and b.path.endswith("/libstdc++.so.6"))
@@ -36,6 +38,18 @@ def _plug_ins_beside_modules(binaries: Sequence[BinaryReport]) -> Iterator[Binar
     owners = {plug_in.owner for plug_in in plug_ins}
     hosts = {b.owner for b in binaries if b.owner in owners and is_extension_module(b.path, None)}
     return (plug_in for plug_in in plug_ins if plug_in.owner in hosts)
+
+
+def _passes_installed_packages(scene: Scene, binaries: Iterable[BinaryReport]) -> bool:
+    """Return whether a package passes that a real import, here and now, could still fail.
+
+    It may crash as it loads, have changed bytes, open a library later, or miss a name in another.
+    """
+    runtime = scene.runtime
+    sites = tuple(site + os.sep for site in runtime.python.site_folders)
+    passing = (b for b in binaries if b.status == "ok" and b.owner and b.path.startswith(sites))
+    is_live = not (runtime.from_snapshot or runtime.from_tags or "torch" in runtime.assumed)
+    return is_live and next(passing, None) is not None
 
 
 def _names(binaries: Iterable[BinaryReport]) -> str:

@@ -122,7 +122,7 @@ def _summary(outcomes: Outcomes) -> Check:
         return Check(CHECK, "skipped", "no installed package here has a module to import")
     detail = f"{counts['works']} of {count(tried, 'package')} imported"
     if submodules := sum(outcome.submodules for outcome in outcomes.values()):
-        detail += f", with {count(submodules, 'public submodule')}"
+        detail += f" (with {count(submodules, 'public submodule')})"
     for result, label in (("fails", "failed"), ("unsettled", "not settled")):
         if names := [found.name for found, outcome in outcomes.items() if outcome.result == result]:
             detail += f"; {label}: {listed(names)}"

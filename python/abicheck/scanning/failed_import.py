@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 IMPORT_FAILS = "packaging/import-fails"
 _FILE_MISSING, _OVERWRITTEN = "packaging/file-missing", "packaging/file-overwritten"
+_OF_DAMAGE = (_FILE_MISSING, _OVERWRITTEN, "packaging/file-changed")
 _LONGEST_QUOTE = 400
 # How Python says that a module lacks a name. The group is that module's top-level package.
 _LACKS_A_NAME = r"(?:No module named|cannot import name '\w+' from|AttributeError: module) '(\w+)"
@@ -123,9 +124,7 @@ class FailedImport:
         A source that was changed counts as the cause only if the failure touches it, since people
         also edit installed packages on purpose.
         """
-        told = {
-            f.owners[0].name for f in known if f.code.startswith("packaging/file-") and f.owners
-        }
+        told = {f.owners[0].name for f in known if f.code in _OF_DAMAGE and f.owners}
         for found in self._involved:
             if found.name not in told and (harm := self._installation.harm_to(found)):
                 is_cause = any(map(self._touches, (*harm.missing, *harm.changed)))

@@ -10,7 +10,7 @@ from abicheck.machine.files import FileSystem
 from abicheck.machine.gpus import assuming
 from abicheck.machine.runtime import Runtime
 from abicheck.machine.scene import Scene
-from abicheck.scanning import pipeline, staging
+from abicheck.scanning import blind_spots, pipeline, staging
 from abicheck.scanning.request import Request
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
@@ -37,7 +37,8 @@ def fulfil(
 
             report = confirm(report, scene, Scope(stage.paths), progress).report
         report = staging.in_the_users_terms(report, scene, stage)
-        return replace(report, not_checked=(*report.not_checked, *files.not_checked()))
+        unseen = (*blind_spots.not_checked(scene, report), *files.not_checked())
+        return replace(report, not_checked=(*report.not_checked, *unseen))
 
 
 def _require_something_read(report: Report) -> None:

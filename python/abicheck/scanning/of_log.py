@@ -1,0 +1,73 @@
+"""Explains a log, then scans the files that it names, where they and their Python are here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from abicheck.explain.command import Explanation, explanation
+from abicheck.findings import Evidence, Report
+from abicheck.system import shell
+from abicheck.system.errors import AbicheckError
+
+if TYPE_CHECKING:
+    from abicheck.machine.runtime import Runtime
+
+_MOST_FILES = 3
+
+
+def explain_here(blocks: Iterable[bytes], python: str | None) -> Report:
+    """Return the log's causes. A scan of a file that it names can make the first one certain."""
+    told = explanation(blocks)
+    # A relative path would be taken from wherever this command happens to run.
+    here = [path for path in told.files if os.path.isabs(path) and os.path.isfile(path)]
+    if not here:
+        return told.report
+    from abicheck.machine.scene import Scene
+    from abicheck.scanning import pipeline
+
+    runtime = _runtime_of(told, python)
+    scanned = runtime and pipeline.judge(here[:_MOST_FILES], Scene(runtime), check_toolchain=False)
+    if scanned and not scanned.nothing_judged:
+        return _with_the_scan(told.report, scanned)
+    return replace(told.report, not_checked=(*told.report.not_checked, _how_to_scan(here, told)))
+
+
+def _runtime_of(told: Explanation, python: str | None) -> Runtime | None:
+    """Return the interpreter that the user names, or else the usual one if the log is from it.
+
+    A Python that only the log names is not started, since anyone may have written that path.
+    """
+    from abicheck.machine.read import read_runtime
+
+    if python is not None:
+        return read_runtime(python)
+    try:
+        runtime = read_runtime()
+    except AbicheckError:
+        return None
+    sites = set(map(os.path.realpath, runtime.python.path))
+    is_its_log = told.facts.site is None or os.path.realpath(told.facts.site) in sites
+    return runtime if is_its_log else None
+
+
+def _how_to_scan(files: Sequence[str], told: Explanation) -> str:
+    prefix = told.facts.prefix
+    option = shell.command("--python", prefix) if prefix else "--python and the job's Python"
+    return f"{files[0]} itself, which exists here. To have it scanned too, add {option}"
+
+
+def _with_the_scan(report: Report, scanned: Report) -> Report:
+    first, *rest = report.findings
+    said = (
+        Evidence("scanned", f"{b.path} exists here, and is {b.status}") for b in scanned.binaries
+    )
+    first = replace(first, evidence=(*first.evidence, *said))
+    judged = (f for b in scanned.binaries if b.status != "unknown" for f in b.findings)
+    if exact := next((f for f in judged if f.family == first.family and f.fix), None):
+        first = replace(first, message=exact.message, confidence="certain", fix=exact.fix)
+    return replace(
+        report, runtime=scanned.runtime, binaries=scanned.binaries, findings=(first, *rest)
+    )
