@@ -40,7 +40,7 @@ def dead_links_in(page):
     ]
 
 
-@pytest.mark.parametrize("page", [README, *DOCS], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [README, ROOT / "CHANGELOG.md", *DOCS], ids=lambda page: page.name)
 def test_every_link_and_anchor_resolves(page):
     assert dead_links_in(page) == []
 
