@@ -41,6 +41,7 @@ MARK = "ABICHECK_CHANGE"  # Every process that a change starts has its token in 
 CONDA_META = "conda-meta"
 CONDA_LISTING = "abicheck-explicit.txt"  # This name tells our commands apart in conda's history.
 LARGEST_RECORD = 256 << 20
+_HISTORY = os.path.join(CONDA_META, "history")
 _PART = ".abicheck-part"
 _SECONDS_TO_DIE = 30
 
@@ -193,7 +194,7 @@ def _conda_rows(path: str) -> list[list[str]]:
         plain = None if row.get("prefix_placeholder") else row.get("sha256")
         if given := row.get("sha256_in_prefix") or plain:
             digests[row["_path"]] = _spelt(bytes.fromhex(given))
-    own = [f"{CONDA_META}/{os.path.basename(path)}", f"{CONDA_META}/history"]
+    own = [f"{CONDA_META}/{os.path.basename(path)}", _HISTORY]
     return [[name, digests.get(name, "")] for name in (*fields.get("files", ()), *own)]
 
 
@@ -394,6 +395,8 @@ class Survey:
         if not all(map(_is_stamp, (*stamps, *(kept.stamp for kept in self.kept.values())))):
             raise ValueError("it is damaged: it holds a size or a time that no file can have")
         self.created = set(map(self.path, self.record.created))
+        if (history := self.path(_HISTORY)) in self.kept and self._is_condas_work_ours():
+            self.new.setdefault(history, stamp(history))
         self.arrivals: set[str] = set()  # The packages that someone else has installed since.
         self.claimed: set[str] = set()  # Their files.
         for site, before in self.record.sites.items():
@@ -435,7 +438,11 @@ class Survey:
             return release_of(metadata) in {(name, new) for name, _, new in self.record.changes}
         if not metadata.endswith(".json"):  # Of today's installers, only conda writes in place.
             return _bytes_of(os.path.join(metadata, "INSTALLER")).strip() not in (b"pip", b"uv")
-        history = os.path.join(os.path.dirname(metadata), "history")
+        return self._is_condas_work_ours()
+
+    def _is_condas_work_ours(self) -> bool:
+        """Return whether conda's history shows no command since the record but the change's own."""
+        history = self.path(_HISTORY)
         start = self.kept[history].stamp[0] if history in self.kept else 0
         commands = re.findall(rb"(?m)^# cmd:.*", _bytes_of(history)[start:])
         return all(CONDA_LISTING.encode() in command for command in commands)
