@@ -168,7 +168,7 @@ CODES = {
     "wrong-platform/not-modelled": Code("There is no model of this system's loader, so the status is `unknown`.", "None.", "note"),
 
     "packaging/file-missing": Code("A file that the installer's record lists is gone. An error where the package then fails.", "Reinstall the package.", "warning"),
-    "packaging/file-changed": Code("A file has another size or hash than the installer's record says. An error where the package then fails. `repair --packages` also uses it to say where it saved your copy of a file that it replaced.", "Reinstall the package.", "warning"),
+    "packaging/file-changed": Code("A file has another size or hash than the installer's record says. An error where the package then fails. `repair --packages` also uses it to say where it saved your copy of a file, and to name a link that it replaced or a conda script that it cannot undo.", "Reinstall the package.", "warning"),
     "packaging/file-overwritten": Code("Two distributions own one file with different contents. An error where something then fails.", "Uninstall one, then reinstall the other.", "warning"),
     "packaging/import-fails": Code("A real import of the package failed or crashed, and no other finding gives the reason. What the log rules know of the error is quoted.", "Meet an unmet requirement, or what the error says."),
     "packaging/requirement-unmet": Code("A package requires another, which is absent or of a release that it does not admit. An error where the package then fails.", "Install a release that it admits.", "warning"),
