@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from support import EXT_SUFFIX, codes, extension, scan
+from support import EXT_SUFFIX, Venv, abicheck, codes, extension, scan
 from support.index import build_wheel
 
 pytestmark = pytest.mark.slow  # Each test starts several interpreters.
@@ -186,3 +186,41 @@ def test_packages_from_uv_share_bytecode_outside_the_environment(venv):
     for name in ("one", "two"):
         venv.install(name, files={f"{name}/__init__.py": seen}, installer="uv")
     assert (confirm(venv).status, [*venv.site.rglob("*.pyc")]) == (0, [])
+
+
+def test_a_package_whose_own_import_shows_nothing_has_its_submodules_imported(venv):
+    venv.install("base", files={"base/__init__.py": ""})
+    venv.install("lazy", files={"lazy/__init__.py": "", "lazy/api.py": "from base import gone"})
+    crash = "__attribute__((constructor)) void f(void) { __builtin_trap(); }"
+    extension(venv.site / "image" / f"_core{EXT_SUFFIX}", crash)
+    extension(venv.site / "image" / f"_avif{EXT_SUFFIX}")
+    venv.install("image", files={"image/__init__.py": "", "image/api.py": "from . import _core"})
+    assert sorted(name for _, name in errors(confirm(venv))) == ["image", "lazy"]
+
+
+def test_two_pure_packages_of_one_name_are_a_clash_that_an_import_confirms(venv, tmp_path):
+    first = {"jwt/__init__.py": "", "jwt/util.py": "old = 1", "jwt/api.py": "from .util import old"}
+    second = {"jwt/__init__.py": "from . import util", "jwt/util.py": "newer = 1"}
+    for name, files in (("pyjwt", first), ("jwt", second)):
+        zipfile.ZipFile(build_wheel(tmp_path, name, files=files)).extractall(venv.site)
+    result = scan(python=venv.python)
+    assert (result.status, codes(result.report)) == (0, ["packaging/file-overwritten"])
+    assert errors(confirm(venv)) == [("packaging/file-overwritten", "pyjwt")]
+
+
+def test_importing_nothing_fails_a_strict_scan(venv, tmp_path):
+    loose = extension(tmp_path / f"op{EXT_SUFFIX}")
+    assert [confirm(venv, loose, *strict).status for strict in ([], ["--strict"])] == [0, 1]
+
+
+@pytest.mark.parametrize("place", ["root", "site", "package", "above"])
+def test_another_environments_packages_are_not_judged_by_this_python(tmp_path, place):
+    other = Venv(tmp_path / "venv")
+    extension(other.site / "pkg" / f"op{EXT_SUFFIX}")
+    other.install("pkg")
+    places = {"root": other.root, "site": other.site, "package": other.site / "pkg"}
+    path = places.get(place, tmp_path)
+    for command in ("scan", "repair")[: 1 if place == "above" else 2]:
+        result = abicheck(command, path)
+        assert (result.status, f"use --python {other.root}" in result.stderr) == (2, True)
+    assert scan(path, python=other.python).status == 0

@@ -444,3 +444,38 @@ def test_the_downloads_of_a_killed_run_are_cleared_by_the_next(mismatched, tmp_p
     assert list(temporary.rglob("*.whl"))
     assert mismatched.repair().status == 0
     assert not list(temporary.rglob("*.whl"))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['base>=3; extra == "hub"'],
+        ['base>=3; extra == "hub"', 'side[gpu]; extra == "hub"', 'absent; extra == "gpu"'],
+    ],
+)
+def test_an_extra_that_is_only_guessed_does_not_block_a_certain_requirement(world, lines):
+    pure(world, "base", "2.0", "added = 1")
+    app = pure(world, "app", "1.0", "from base import added", requires=["base<3"])
+    world.install(pure(world, "base", "3.0"), app, pure(world, "side", "1.0", requires=lines))
+    world.assert_cured("app", {"base": "2.0"})
+
+
+@pytest.mark.parametrize("undo", [[], ["--undo"]])
+def test_a_running_job_is_asked_about_even_when_the_output_is_piped(mismatched, undo):
+    assert not undo or mismatched.repair().status == 0
+    before, (ours, theirs) = mismatched.versions(), os.openpty()
+    os.write(ours, b"n\n")
+    command = [sys.executable, "-m", "abicheck", "repair", "--packages", *undo]
+    job = [mismatched.venv.python, "-c", "import torch; print(flush=True); input()"]
+    with subprocess.Popen(job, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as running:
+        running.stdout.readline()
+        done = subprocess.run(
+            [*command, "--python", mismatched.venv.python],
+            env={**os.environ, **mismatched.env},
+            stdin=theirs,
+            capture_output=True,
+            timeout=300,
+        )
+        running.kill()
+    assert f"(pid {running.pid})" in os.read(ours, 1 << 16).decode()
+    assert (done.returncode != 0, mismatched.versions()) == (True, before)

@@ -323,3 +323,26 @@ def test_other_ways_to_extend_pythonpath(env, command):
     Path("launch.py").write_text("import subprocess; subprocess.run(['sh', 'job.sh'])")
     Path("Makefile").write_text('export PYTHONPATH := $(PYTHONPATH):x\nall:; $(PY) -c "$$SHOW"')
     assert path_under(env, command, None)
+
+
+@pytest.mark.parametrize("how", ["uv", "setdefault", "get"])
+def test_a_launcher_that_gives_pythonpath_a_default_keeps_it(env, how):
+    Path(".env").write_text("PYTHONPATH=lib\n")
+    setting = {
+        "setdefault": "os.environ.setdefault('PYTHONPATH', 'lib')",
+        "get": "os.environ['PYTHONPATH'] = os.getenv('PYTHONPATH') or 'lib'",
+    }
+    start = f"os.execv({str(env.python)!r}, [{str(env.python)!r}, '-c', {SHOW!r}])"
+    Path("launch.py").write_text(f"import os\n{setting.get(how)}\n{start}")
+    uv = [Path(sys.executable).with_name("uv"), "run", "--no-project", "--env-file=.env"]
+    command = [*uv, env.python, "-c", SHOW] if how == "uv" else [sys.executable, "launch.py"]
+    assert not path_under(env, command, None)
+    assert path_under(env, [env.python, "-c", SHOW], None)
+
+
+@pytest.mark.parametrize(("value", "status"), [("$PYTHONPATH", 1), ("${PYTHONPATH:-}", 0)])
+def test_a_script_that_stops_at_an_unset_variable_still_does(monkeypatch, value, status):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    Path("job.sh").write_text(f"set -eu\nexport PYTHONPATH=lib:{value}\n")
+    jobs = (subprocess.run([*run, "bash", "job.sh"], capture_output=True) for run in ([], RUN))
+    assert [job.returncode for job in jobs] == [status, status]

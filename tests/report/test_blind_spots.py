@@ -17,11 +17,13 @@ def test_each_is_named_only_where_it_applies(venv):
     venv.install_torch()
     extension(venv.site / f"pkg/core{EXT_SUFFIX}")
     venv.install("pkg", files={"pkg/__init__.py": ""})
-    assert said(venv) == []
+    [imports] = said(venv)
+    assert imports.endswith("(add --confirm)")
+    assert imports not in scan("--confirm", python=venv.python).report.get("not_checked", ())
     library(venv.site / "pkg/plugins/libextra.so", uses("from_the_host"))
     library(venv.site / "pkg/lib/libstdc++.so.6")
     venv.install("pkg")
-    plug_ins, order = said(venv)
+    _, plug_ins, order = said(venv)
     assert "plug-ins of pkg" in plug_ins
     assert order.startswith("importing pkg before torch")
 

@@ -12,7 +12,7 @@ import os
 import re
 from typing import NamedTuple
 
-from abicheck.cli.job_scripts import scripts_of
+from abicheck.cli.job_scripts import scripts_of, settings_of
 from abicheck.hook import variables
 
 _ANY_USE = r"\$[{(]?[#!+?]?PYTHONPATH\b|(?:-v|printenv|ifn?def) +PYTHONPATH\b|PYTHONPATH *[+?]="
@@ -33,6 +33,13 @@ _EMPTY_OR_NOT = (
     rf"\$\{{PYTHONPATH:?[-+=?]|-[znv] +(?:{_V}|PYTHONPATH)|(?:\[|test) +{_V} *(?:[\];&|]|$)"
     rf"|{_V} +[!=]?= +x?\s*\]|={_V}{_END}|:{_V}|{_V}:|PYTHONPATH *[+?]="
 )
+# In a file of variables and in Python, these give a value only where there is none.
+_AS_A_SETTING = r"(?m)^(?:export +)?PYTHONPATH *="
+_AS_A_DEFAULT = (
+    r"setdefault\(\s*PYTHONPATH|PYTHONPATH +(?:not +)?in +\w"
+    r"|(?:get|getenv)\(\s*PYTHONPATH\s*(?:,\s*[^\s)]|\)\s*(?:or|is)\b)"
+)
+_FAILS_IF_UNSET = r"\bset +-[a-z]*u|\bnounset\b|sh +-[a-z]*u"
 
 
 class LeftAlone(NamedTuple):
@@ -42,12 +49,22 @@ class LeftAlone(NamedTuple):
 def pythonpath_for(command: list[str]) -> str | LeftAlone:
     """Return the job's PYTHONPATH with the hook on it, or the reason why it cannot have one."""
     given = variables.without_the_hook(os.environ.get("PYTHONPATH", ""))
-    joins = set()
+    for file in () if given else settings_of(command):
+        if re.search(
+            _AS_A_DEFAULT if file.name.endswith(".py") else _AS_A_SETTING, file.text or ""
+        ):
+            return LeftAlone(f"{file.name} gives PYTHONPATH a value if it has none")
+    joins, is_strict = set(), False
     for script in scripts_of(command):
         if script.text is None:
             if given:
                 continue
             return LeftAlone(f"{script.name} runs a script that cannot be found and read first")
+        is_strict |= "PYTHONPATH" not in os.environ and bool(
+            re.search(_FAILS_IF_UNSET, script.text)
+        )
+        if is_strict and re.search(r"(?<!:\+:)(?<!:\+)\$\{?PYTHONPATH\b(?!:?[-+=])", script.text):
+            return LeftAlone(f"{script.name} stops if PYTHONPATH is not set")
         text = re.sub(_HARMLESS, "", re.sub(_VALUE, _V, script.text))
         for join in (_CAREFUL_JOIN, _PLAIN_JOIN):
             text, count = re.subn(join, " ", text)

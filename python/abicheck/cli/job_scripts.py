@@ -47,6 +47,25 @@ def scripts_of(command: list[str]) -> Iterator[Script]:
         yield Script(command[0], None)
 
 
+def settings_of(command: list[str]) -> list[Script]:
+    """Return the Python programs and the files of variables that a command names or may read.
+
+    `uv run --env-file`, `pipenv run` and python-dotenv set a variable only if it is unset.
+    """
+    words = (word.rpartition("=")[2] for word in command)
+    named = [word for word in words if word.endswith(".py") or "env" in os.path.basename(word)]
+    files = [*_settings_in([*named, *os.environ.get("UV_ENV_FILE", "").split()])]
+    texts = [*command, *(file.text or "" for file in files)]
+    may_read_one = command[1:2] == ["run"] or any("dotenv" in text for text in texts)
+    return [*files, *_settings_in([".env"] if may_read_one else [])]
+
+
+def _settings_in(paths: list[str]) -> Iterator[Script]:
+    for path in paths:
+        if os.path.isfile(path) and _is_text(path) and not _is_script(path):
+            yield Script(path, _plain(re.sub(_COMMENT, "", read_text(path, 1 << 20) or "")))
+
+
 def first_line(path: str) -> bytes:
     try:
         with open_regular(path) as file:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import os
 import sys
 from functools import partial
 
@@ -67,6 +69,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from abicheck.repair import command, undo
     from abicheck.repair.options import Options
+    from abicheck.scanning import other_environments
     from abicheck.system import process
     from abicheck.system.progress import Progress
 
@@ -76,6 +79,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.keep:
         raise AbicheckError("--keep needs --packages: a plain repair changes no package")
     runtime = shared.runtime_of(options)
+    if not options.python:
+        other_environments.require_none(options.paths, runtime.python)
     how = Options(options.dry_run, options.break_locks, say=Progress().say)
     if options.source is not None:
         from abicheck.packages import BUILT_FROM_CHECKOUT, own_module
@@ -100,16 +105,34 @@ def _cure_packages(options: argparse.Namespace) -> int:
             "name the environment with --python"
         )
     say, read = Progress().say, partial(shared.runtime_of, options)
+    ask = _ask if _has_a_terminal() and not options.yes else None
     if options.undo:
-        report = command.undo(read, options.dry_run, say)
+        report = command.undo(read, options.dry_run, say, ask)
     else:
-        is_watched = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-        ask = _ask if is_watched and not options.yes else None
         report = command.repair(read, options.keep, options.dry_run, say, ask)
     return shared.emit(report, options)
 
 
+def _has_a_terminal() -> bool:
+    """Return whether someone can answer. A job in the background would be stopped if it asked."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # It is not this session's terminal.
+            return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    return True
+
+
 def _ask(question: str) -> bool:
-    """Put a question on the terminal. Anything but a yes is a no, the end of the input too."""
-    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    """Put a question on the terminal itself, since the output may be going into a file.
+
+    Anything but a yes is a no, the end of the input too.
+    """
+    if sys.platform == "win32":
+        terminal, flags = "CONOUT$", os.O_WRONLY
+    else:
+        terminal, flags = os.ttyname(sys.stdin.fileno()), os.O_WRONLY | os.O_NOCTTY
+    shown = os.dup(2) if os.isatty(2) else os.open(terminal, flags)
+    with open(shown, "w", errors="backslashreplace", encoding=sys.stdin.encoding) as screen:
+        screen.write(f"{printable(question)} [y/N] ")
     return sys.stdin.readline().strip().lower() in ("y", "yes")

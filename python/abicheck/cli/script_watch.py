@@ -36,7 +36,7 @@ class ScriptWatch:
     def finish(self) -> None:
         if not self._may_be_hooked:
             lack = "no Python 3.8 or newer that read our PYTHONPATH"
-            _warn(f"hooked nothing: {self._name} started {lack}")
+            _warn(f"hooked nothing: {self._name} had started {lack} when it ended")
 
 
 def _warn(fault: str) -> None:

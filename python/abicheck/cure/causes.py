@@ -8,12 +8,11 @@ from typing import NamedTuple
 from abicheck.findings import Finding, Report
 from abicheck.findings.actions import Install, Uninstall, actions_of
 from abicheck.packages.distribution import canonical
-from abicheck.scanning.failed_import import IMPORT_FAILS
+from abicheck.scanning.failed_import import IMPORT_FAILS, OVERWRITTEN
 from abicheck.system.text import numbers
 
 UNMET_PIN = "torch-abi/pin-mismatch"
 NUMPY_TOO_OLD = "numpy-abi/mismatch"
-OVERWRITTEN = "packaging/file-overwritten"
 # The package on the other side of a mismatch, by the finding's family.
 _OTHER_SIDE = {"torch-abi": "torch", "cxx11-abi": "torch", "numpy-abi": "numpy"}
 # Another build of the package may cure these. The rest are faults of the machine.

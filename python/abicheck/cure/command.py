@@ -106,10 +106,15 @@ def _cure(task: _Task, kept: Sequence[str]) -> Report:
     return presentation.with_uncured(report, plan, scene, kept)
 
 
-def undo(read: Callable[[], Runtime], dry_run: bool, say: Say) -> Report:
+def undo(read: Callable[[], Runtime], dry_run: bool, say: Say, ask: Ask | None = None) -> Report:
     """Take the latest change back. The report describes the interpreter as it is afterwards."""
     workspace.clear_abandoned()
-    repairs = transaction.undo(read(), dry_run, say)
+    runtime = read()
+    try:
+        Consent(None if dry_run else ask).require_despite(transaction.users_of(runtime))
+    except Declined as answer:
+        raise AbicheckError(f"nothing was changed, because {answer}") from None
+    repairs = transaction.undo(runtime, dry_run, say)
     nothing = () if repairs else ("anything: there is no change of packages to undo",)
     return Report(read().summary(), repairs=tuple(repairs), not_checked=nothing)
 

@@ -40,26 +40,33 @@ def installed_in(scene: Scene) -> dict[str, Declared]:
         name: Declared(found.version, parsed(found.requires, runtime, dependencies.extras_of(name)))
         for name, found in copies.items()
     }
-    return {
-        name: package._replace(
-            requires=(*package.requires, *_of_whole_extras(copies[name], packages, runtime))
-        )
-        for name, package in packages.items()
-    }
+    # A guess gives way where a package needs another release for certain.
+    unmet = {each.name for _, each in requirements(packages) if not is_met(each, packages)}
+
+    def with_whole_extras(name: str) -> Declared:
+        guessed = _of_whole_extras(copies[name], packages, runtime)
+        requires = (*packages[name].requires, *(r for r in guessed if r.name not in unmet))
+        return packages[name]._replace(requires=requires)
+
+    return {name: with_whole_extras(name) for name in packages}
 
 
 def _of_whole_extras(
     owner: Distribution, packages: Packages, runtime: Runtime
 ) -> Iterator[Requirement]:
-    """Yield the requirements of each extra that is met in full."""
-    by_extra: dict[str, list[str]] = {}
+    """Yield the requirements of each extra that is met in full, with those that it includes."""
+    lines: dict[str, list[str]] = {}
     for line in owner.requires:
         for extra in map(canonical, re.findall(_EXTRA_IN_A_MARKER, line)):
-            by_extra.setdefault(extra, []).append(line)
-    for extra, lines in by_extra.items():
-        if not re.fullmatch(_FOR_DEVELOPERS, extra):
-            wanted = [each for each in parsed(lines, runtime, [extra]) if each.name != owner.name]
-            yield from wanted if all(is_met(each, packages) for each in wanted) else ()
+            lines.setdefault(extra, []).append(line)
+    for extra in (extra for extra in lines if not re.fullmatch(_FOR_DEVELOPERS, extra)):
+        included, wanted = [extra], []
+        for each in (r for one in included for r in parsed(lines.get(one, ()), runtime, [one])):
+            if each.name == owner.name:
+                included += sorted(set(map(canonical, each.extras)) - set(included))
+            else:
+                wanted.append(each)
+        yield from wanted if all(is_met(each, packages) for each in wanted) else ()
 
 
 def parsed(

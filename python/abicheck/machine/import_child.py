@@ -103,8 +103,10 @@ def attempt(module: str, folder: str) -> list[dict[str, object]]:
 def main() -> None:
     folder, pid = os.getcwd(), os.getpid()
     with open("request", "rb") as request:
-        groups = request.read().decode("utf-8", "surrogatepass").split("\n", 3)
-    modules, extensions, submodules, binaries = ([*filter(None, g.split("\0"))] for g in groups)
+        groups = request.read().decode("utf-8", "surrogatepass").split("\n", 4)
+    modules, extensions, submodules, in_depth, binaries = (
+        [*filter(None, g.split("\0"))] for g in groups
+    )
     # A server that the package starts would hold a pipe open, and keep our parent waiting.
     output = os.open("output", os.O_WRONLY | os.O_CREAT)
     os.dup2(output, 1)
@@ -118,6 +120,15 @@ def main() -> None:
         errors = attempt(module, folder)
         if errors:
             break
+    # An empty `__init__`, or one that loads its package lazily, has shown nothing yet.
+    has_shown_nothing = (
+        loaded_files().isdisjoint(binaries)
+        if binaries
+        else sys.modules.keys().isdisjoint(submodules)
+    )
+    submodules = submodules if not errors and (in_depth or has_shown_nothing) else []
+    tried = ((name, attempt(name, folder)) for name in submodules)
+    failed_submodules = [pair for pair in tried if pair[1]]
     if not errors and loaded_files().isdisjoint(binaries):
         # These may be variants of each other, so one that loads is enough.
         for extension in extensions:
@@ -126,14 +137,13 @@ def main() -> None:
                 module, errors = extension, failed
             if not failed:
                 break
-    tried = ((name, attempt(name, folder)) for name in (() if errors else submodules))
-    failed_submodules = [pair for pair in tried if pair[1]]
 
     if os.getpid() == pid:  # the package may have forked
         answer = {
             "module": module,
             "errors": errors,
-            "submodules": failed_submodules,
+            "submodules": len(submodules) - len(failed_submodules),
+            "failed": failed_submodules,
             "loaded": sorted(loaded_files()),
             "attempted": sorted(attempted),
             "imported": sorted({name.partition(".")[0] for name in list(sys.modules)}),

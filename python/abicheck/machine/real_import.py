@@ -76,11 +76,13 @@ def import_each(
     timeout: float = TIME_LIMIT,
     unrecorded: Mapping[Distribution, Sequence[str]] | None = None,
     in_depth: Collection[str] = (),
+    mixed: Collection[str] = (),
 ) -> dict[Distribution, ImportOutcome]:
     """Import each distribution in a fresh process, several at a time.
 
     `unrecorded` gives the binaries of those that have no list of them, such as editable installs.
-    Those named in `in_depth` have their public submodules imported too.
+    Those named in `in_depth` have their public submodules imported too, as have those whose own
+    import shows nothing. The `mixed` ones hold another's files, so may be at odds with themselves.
     """
     python = scene.runtime.python
     recorded = {
@@ -98,9 +100,9 @@ def import_each(
         for found in distributions:
             binaries = found.binaries or (unrecorded or {}).get(found, ())
             names = import_names(found, _within_reach(binaries, scene), python, scene.files)
-            packages = names.top_level if found.name in in_depth else ()
-            submodules = public_submodules(found, packages, python, scene.files)
-            importer = _Importer(python.executable, variables, binaries, recorded, timeout)
+            submodules = public_submodules(found, names.top_level, python, scene.files)
+            depth = (found.name in in_depth or found.name in mixed, found.name in mixed)
+            importer = _Importer(python.executable, variables, binaries, recorded, timeout, *depth)
             futures[found] = pool.submit(importer.outcome, names, submodules)
         while waiting := [found.name for found, future in futures.items() if not future.done()]:
             if progress:
@@ -123,6 +125,8 @@ class _Importer(NamedTuple):
     binaries: Sequence[str]
     recorded: Mapping[str, str]  # Every installed extension module, with its file.
     timeout: float
+    in_depth: bool
+    is_mixed: bool
 
     def outcome(self, names: ImportNames, submodules: Sequence[str]) -> ImportOutcome:
         if names.unsafe:
@@ -136,24 +140,25 @@ class _Importer(NamedTuple):
             others = [name for name in submodules if name != outcome.module]
             is_stuck = outcome.result == "unsettled" and not outcome.log
             return outcome if is_stuck else self.outcome(names, others)
+        for module, errors in failed:
+            # Two submodules may be at odds with each other, so a failure has to repeat alone.
+            if _is_a_mismatch(module, errors, self.recorded, self.is_mixed):
+                alone, _ = self._in_a_child(ImportNames((module,)), ())
+                if alone.result == "fails" and alone.module == module:
+                    return alone._replace(loaded=outcome.loaded | alone.loaded)
         if outcome.result == "fails" and outcome.module not in names.top_level:
             # A package may prepare for an extension in ways that a direct import passes over.
             is_sure = outcome.is_native and not is_private(outcome.module)
             return outcome if is_sure else outcome._replace(result="unsettled")
-        for module, errors in failed:
-            # Two submodules may be at odds with each other, so a failure has to repeat alone.
-            if _is_a_mismatch(module, errors, self.recorded):
-                alone, _ = self._in_a_child(ImportNames((module,)), ())
-                if alone.result == "fails" and alone.module == module:
-                    return alone._replace(loaded=outcome.loaded | alone.loaded)
-        return outcome._replace(submodules=len(submodules) - len(failed))
+        return outcome
 
     def _in_a_child(
         self, names: ImportNames, submodules: Sequence[str]
     ) -> tuple[ImportOutcome, list[tuple[str, list[dict[str, Any]]]]]:
         """Return how the import went, and each submodule that failed with its errors."""
         script = read_text(os.path.join(os.path.dirname(__file__), "import_child.py")) or ""
-        groups = [names.top_level, names.extensions, submodules, map(identity, self.binaries)]
+        depth, binaries = ["in depth"] * self.in_depth, map(identity, self.binaries)
+        groups = [names.top_level, names.extensions, submodules, depth, binaries]
         request = "\n".join(map("\0".join, groups))
         with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, ignore_cleanup_errors=True) as at:
             with open(os.path.join(at, "request"), "wb") as file:
@@ -169,7 +174,7 @@ class _Importer(NamedTuple):
                     is_last = module not in (*names.top_level[:-1], *submodules)
                     outcome = outcome._replace(result="works" if is_last else "unsettled")
                 return outcome, []
-        return _answered(answer, self.recorded), answer["submodules"]
+        return _answered(answer, self.recorded), answer["failed"]
 
     def _run(self, code: str, folder: str) -> process.Outcome:
         command = [self.python, *([] if _BYTECODE in self.variables else ["-B"]), "-c", code]
@@ -202,6 +207,7 @@ def _answered(answer: dict[str, Any], recorded: Mapping[str, str]) -> ImportOutc
         loaded=frozenset(answer["loaded"]),
         attempted=frozenset(identity(path) for path in answer["attempted"] if "\0" not in path),
         imported=frozenset(answer["imported"]),
+        submodules=answer["submodules"],
     )
     errors = answer["errors"]
     if not errors:
@@ -230,13 +236,15 @@ def _is_native(error: dict[str, Any], recorded: Mapping[str, str]) -> bool:
     return bool(is_about_a_file or NATIVE_FAILURE.search(error["text"]))
 
 
-def _is_a_mismatch(module: str, errors: list[dict[str, Any]], recorded: Mapping[str, str]) -> bool:
+def _is_a_mismatch(
+    module: str, errors: list[dict[str, Any]], recorded: Mapping[str, str], is_mixed: bool
+) -> bool:
     """Return whether a submodule fails because two packages do not fit each other.
 
     Most large packages have submodules that fail in a healthy environment: they need an optional
     package, library or GPU, refuse on purpose, or have been left to rot.
     """
-    first, package = errors[-1], module.partition(".")[0]
+    first, package = errors[-1], None if is_mixed else module.partition(".")[0]
     text, wanted = first["text"], first["module"]
     if MISSING_LIBRARY.search(text) or NO_GPU.search(text):
         return False
@@ -247,7 +255,7 @@ def _is_a_mismatch(module: str, errors: list[dict[str, Any]], recorded: Mapping[
         return not is_absent and wanted.partition(".")[0] != package
     path, line, _ = first["frames"][-1] if first["frames"] else ("", 0, "")
     _, is_installed, inside = path.rpartition("-packages" + os.sep)
-    if is_installed and package not in inside.replace(".py", "").split(os.sep):
+    if package and is_installed and package not in inside.replace(".py", "").split(os.sep):
         return not text.startswith(("ImportError", "ModuleNotFoundError", "SystemExit"))
     statement = "".join((read_text(path) or "").splitlines()[line - 1 : line]).lstrip()
     lacking = re.match(r"AttributeError: .*module '(\w+)", text)

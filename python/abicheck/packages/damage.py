@@ -10,7 +10,7 @@ from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
 from abicheck.knowledge.installers import PRUNED_FOLDERS, STORES
 from abicheck.packages import modules
-from abicheck.packages.distribution import Distribution
+from abicheck.packages.distribution import Distribution, canonical
 from abicheck.packages.inventory import Inventory
 from abicheck.packages.records import has_other_bytes, holders
 from abicheck.system.paths import ancestors, is_within
@@ -40,6 +40,18 @@ class Harm(NamedTuple):
     changed: list[str]
 
 
+def _contested_folders(inventories: Sequence[Inventory]) -> set[str]:
+    """Return the top-level packages that bear one distribution's name, and that another lists."""
+    found = [each.distribution for each in inventories if each.distribution]
+    names = {each.name for each in found}
+    return {
+        os.path.join(each.site, package)
+        for each in found
+        for package in each.packages()
+        if canonical(package) != each.name and canonical(package) in names
+    }
+
+
 class Damage:
     def __init__(
         self,
@@ -57,7 +69,7 @@ class Damage:
         self._claim_sources(inventories)
 
     def _claim_sources(self, inventories: Sequence[Inventory]) -> None:
-        """Add the Python files that lie above a binary, which are those that would load it.
+        """Add the Python files above a binary, and those of a package that two wheels bring.
 
         Unrelated wheels often ship the same stray `tests` or `build_backend.py`, to no effect.
         """
@@ -65,6 +77,7 @@ class Damage:
         folders = {os.path.dirname(path) for path in self._claims}
         above = {place for folder in folders for place in (folder, *ancestors(folder))}
         native = {f for f in above if any(f != site and is_within(f, site) for site in sites)}
+        native.update(_contested_folders(inventories))
         self._sources: dict[Inventory, list[str]] = {}
         for inventory in inventories:
             near = inventory.sources_in(native)

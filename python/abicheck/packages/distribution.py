@@ -144,6 +144,10 @@ class Distribution:
     def sources(self) -> list[str]:
         return list(self._source_rows)
 
+    def packages(self) -> list[str]:
+        """Return the top-level folders in which RECORD lists an `__init__.py`."""
+        return re.findall(r"\n(\w+)/__init__\.py,", self._record)
+
     def sources_in(self, folders: AbstractSet[str]) -> list[str]:
         """Return the sources that lie directly in any of these folders.
 

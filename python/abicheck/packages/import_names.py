@@ -124,7 +124,7 @@ def _unrecorded_modules(
 ) -> Iterator[str]:
     """Yield the top-level modules of an editable install or an egg-info, as far as they exist.
 
-    A project's loose files are often its scripts, so only one that bears its name counts.
+    A project's loose files are often its scripts, so only those that it declares count.
     """
     project, homes = distribution.editable_project, _homes(distribution, python)
     inside = [home for home in homes if project and is_within(home, project)]
@@ -135,7 +135,7 @@ def _unrecorded_modules(
         is_module = any(files.is_file(place + ".py") for place in places)
         if canonical(name) == distribution.name:
             yield from [name] if is_module or any(map(files.is_folder, places)) else ()
-        elif name not in PROGRAMS and (is_package or (is_module and not project)):
+        elif name not in PROGRAMS and (is_package or is_module):
             yield name
 
 

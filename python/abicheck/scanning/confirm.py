@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from abicheck.diagnose import requirements
-from abicheck.findings import Check, Report, worst_first
+from abicheck.findings import Check, Finding, Report, worst_first
 from abicheck.machine.real_import import TIME_LIMIT, ImportOutcome, import_each
 from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
+from abicheck.scanning.failed_import import OVERWRITTEN
 from abicheck.scanning.revision import Outcomes, Revision
 from abicheck.system.paths import is_within
 from abicheck.system.progress import Progress
@@ -65,6 +66,8 @@ def confirm(
         waiting = list(dict.fromkeys([*revision.listed, *_users_own(scene, scope.paths), *named]))
     # A requirement on another release often shows only in a part that the import leaves unread.
     at_odds = {each.owner.name for each in requirements.unmet_of(waiting, scene) if each.found}
+    clashes = (finding for finding in report.findings if finding.code == OVERWRITTEN)
+    mixed = {owner.name for clash in clashes for owner in clash.owners}
     outcomes: dict[Distribution, ImportOutcome] = {}
     while waiting:
         outcomes |= {f: scope.known[f.name] for f in waiting if f.name in scope.known}
@@ -75,6 +78,7 @@ def confirm(
             timeout=timeout,
             unrecorded=revision.listed,
             in_depth={*scope.in_depth, *at_odds},
+            mixed=mixed,
         )
         # Whether a package in which another one failed is itself at fault has to be tried.
         culprits = (revision.culprit(found, outcomes[found]) for found in waiting)
@@ -82,11 +86,16 @@ def confirm(
     revision.apply(outcomes)
     gaps = [*_left_out(outcomes), *revision.unproven(outcomes)]
     gaps += () if scope.only_broken else revision.out_of_reach()
+    summary = _summary(outcomes)
+    if not any(outcome.module for outcome in outcomes.values()):
+        revision.findings.append(
+            Finding("packaging/not-checked", f"nothing was imported: {summary.detail}", "warning")
+        )
     report = replace(
         report,
         binaries=tuple(revision.binaries.values()),
         findings=tuple(worst_first(revision.findings)),
-        checks=(*report.checks, _summary(outcomes)),
+        checks=(*report.checks, summary),
         not_checked=(*report.not_checked, *gaps),
     )
     return Confirmation(report, {found.name: outcome for found, outcome in outcomes.items()})

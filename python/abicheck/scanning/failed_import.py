@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from abicheck.packages.damage import Damage, Harm
 
 IMPORT_FAILS = "packaging/import-fails"
-_FILE_MISSING, _OVERWRITTEN = "packaging/file-missing", "packaging/file-overwritten"
-_OF_DAMAGE = (_FILE_MISSING, _OVERWRITTEN, "packaging/file-changed")
+_FILE_MISSING, OVERWRITTEN = "packaging/file-missing", "packaging/file-overwritten"
+_OF_DAMAGE = (_FILE_MISSING, OVERWRITTEN, "packaging/file-changed")
 _LONGEST_QUOTE = 400
 # How Python says that a module lacks a name. The group is that module's top-level package.
 _LACKS_A_NAME = r"(?:No module named|cannot import name '\w+' from|AttributeError: module) '(\w+)"
@@ -96,7 +96,7 @@ class FailedImport:
     def is_explained_by(self, finding: Finding) -> bool:
         """Return whether a finding about the installation gives the reason for this failure."""
         owners, name = [owner.name for owner in finding.owners], self.package.name
-        if finding.code == _OVERWRITTEN:
+        if finding.code == OVERWRITTEN:
             return self.culprit.name in owners
         if finding.code in (displaced.TORCH_GONE, displaced.PIP_OVER_CONDA):
             is_for_conda = finding.code == displaced.TORCH_GONE or self.package.installer == "conda"

@@ -79,8 +79,11 @@ def _answer(
 
     report = fulfil(request, runtime, files, progress)
     if request.paths:
-        from abicheck.scanning import idle_paths
+        from abicheck.scanning import idle_paths, other_environments
 
+        if not (request.python or request.snapshot or request.also):
+            owned = (b.path for b in report.binaries if b.owner and b.owner.kind == "distribution")
+            other_environments.require_none([*request.paths, *owned], runtime.python)
         report = idle_paths.reported(report, request, runtime)
     return secrets.withheld(report, runtime, files)
 

@@ -106,7 +106,10 @@ class Revision:
             if outcome.result == "fails" and not self._lacks_assumed_gpu(outcome):
                 self._convict(failure, outcomes)
             elif outcome.result in ("fails", "unsettled"):
-                self.findings.append(failure.not_confirmed())
+                # Damage settles it: a module that is only tried on a guess must still not crash.
+                damage = [*failure.damage(known=self.findings)] if outcome.is_native else []
+                is_settled = any(finding.severity == "error" for finding in damage)
+                self.findings += damage if is_settled else [failure.not_confirmed()]
             elif outcome.result == "works":
                 self.findings = [
                     f

@@ -94,7 +94,7 @@ def _fitting_torch(case: Case, releases: Sequence[Release], why: str) -> Fix | N
         return None
     version = ours if ours in suitable else suitable[-1]
     wanted = f"the CUDA build of torch {version}" if lacks_cuda else f"torch {version}"
-    summary = f"install {wanted}, {why}; other packages may then not"
+    summary = f"install {wanted}, {why}; other packages may then not fit"
     owner = scene.installed.distribution("torch")
     if owner and owner.installer == "conda":
         name = "pytorch-gpu" if lacks_cuda else "pytorch"
