@@ -13,6 +13,7 @@ _OF_A_MISSING_LIBRARY = (
     rf"{_CANNOT} load .{{0,40}}\blibrary",
     r"library (?:was )?not found",
 )
+_OF_A_MISSING_OPERATOR = r"operator \S+::\S+ does not exist"
 _PHRASES = (
     *_OF_A_MISSING_LIBRARY,
     # glibc's loader
@@ -34,12 +35,13 @@ _PHRASES = (
     r"_ARRAY_API not found|multiarray failed to import|compiled using NumPy 1",
     r"compiled against (?:ABI|API|NumPy C-API) version",
     # torch, after a library of operators has failed to load, or beside one for another CUDA
-    r"operator \S+::\S+ does not exist",
+    _OF_A_MISSING_OPERATOR,
     r"compiled with different CUDA",
 )
 
 NATIVE_FAILURE = re.compile("|".join(_PHRASES), re.IGNORECASE)
-MISSING_LIBRARY = re.compile("|".join(_OF_A_MISSING_LIBRARY), re.IGNORECASE)
+# An optional part of a package fails in these ways on a machine that has no use for it.
+MISSING_PART = re.compile("|".join((*_OF_A_MISSING_LIBRARY, _OF_A_MISSING_OPERATOR)), re.IGNORECASE)
 # On a machine without NVIDIA's driver, these say nothing of a machine that has one.
 DRIVER_LIBRARY = re.compile(r"\b(?:libcuda\.so|libnvidia-[\w-]+\.so|nvcuda\.dll|nvml\.dll)")
 # What torch and Triton raise when a package asks for a GPU while it is being imported.

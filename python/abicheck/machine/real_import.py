@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, Literal, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
-from abicheck.knowledge.import_errors import MISSING_LIBRARY, NATIVE_FAILURE, NO_GPU
+from abicheck.knowledge.import_errors import MISSING_PART, NATIVE_FAILURE, NO_GPU
 from abicheck.machine.scene import Scene
 from abicheck.packages import cargo
 from abicheck.packages.distribution import Distribution
@@ -244,18 +244,18 @@ def _is_a_mismatch(
     Most large packages have submodules that fail in a healthy environment: they need an optional
     package, library or GPU, refuse on purpose, or have been left to rot.
     """
-    first, package = errors[-1], None if is_mixed else module.partition(".")[0]
+    first, package = errors[-1], module.partition(".")[0]
     text, wanted = first["text"], first["module"]
-    if MISSING_LIBRARY.search(text) or NO_GPU.search(text):
+    if MISSING_PART.search(text) or NO_GPU.search(text):
         return False
     if _is_native(first, recorded) and not text.startswith("AttributeError"):
         return True
     if wanted:  # `import` names the module that it lacks, or that lacks a name.
         is_absent = text.startswith("ModuleNotFoundError") and "." not in wanted
-        return not is_absent and wanted.partition(".")[0] != package
+        return not is_absent and (is_mixed or wanted.partition(".")[0] != package)
     path, line, _ = first["frames"][-1] if first["frames"] else ("", 0, "")
     _, is_installed, inside = path.rpartition("-packages" + os.sep)
-    if package and is_installed and package not in inside.replace(".py", "").split(os.sep):
+    if is_installed and package not in inside.replace(".py", "").split(os.sep):
         return not text.startswith(("ImportError", "ModuleNotFoundError", "SystemExit"))
     statement = "".join((read_text(path) or "").splitlines()[line - 1 : line]).lstrip()
     lacking = re.match(r"AttributeError: .*module '(\w+)", text)

@@ -139,7 +139,8 @@ class FailedImport:
         inside = f", inside {other.name} {other.version}" if other else ""
         evidence, cause = [*self._quoted()], cause_of(self.outcome.log, self._scene)
         if not (cause and cause.fix and cause.fix.commands):
-            cause = self._other_release() or cause
+            is_wrong = cause and cause.family == "not-abi" and self.outcome.is_native
+            cause = self._other_release() or (None if is_wrong else cause)
         evidence += [Evidence("means", f"{cause.message} [{cause.code}]")] if cause else []
         unmet = requirements.unmet_of([self.package], self._scene)
         evidence += (Evidence("unmet", str(each)) for each in unmet)
