@@ -117,7 +117,10 @@ class Runtime:
         """Return the values that a requirement's markers have on this machine."""
         version, system, machine = self.python.version, self.platform.system, self.platform.machine
         is_windows = system == "win32"
+        is_pypy = any("pypy" in suffix for suffix in self.python.extension_suffixes)
         return {
+            "implementation_name": "pypy" if is_pypy else "cpython",
+            "platform_python_implementation": "PyPy" if is_pypy else "CPython",
             "implementation_version": version,
             "os_name": "nt" if is_windows else "posix",
             "platform_machine": _WINDOWS_MACHINES.get(machine, machine) if is_windows else machine,

@@ -8,7 +8,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from abicheck.packages.distribution import Distribution, canonical
-from abicheck.packages.requirement import Markers, Requirement, holds
+from abicheck.packages.markers import Markers, holds
+from abicheck.packages.requirement import Requirement
 
 _EXTRAS_ASKED_FOR = r"[\w.-]+ *\[([^\]]*)\]"
 

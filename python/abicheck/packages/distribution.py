@@ -16,8 +16,9 @@ from itertools import compress
 from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
+from abicheck.packages.markers import Markers
 from abicheck.packages.records import Recorded, from_row, holders
-from abicheck.packages.requirement import Markers, Requirement
+from abicheck.packages.requirement import Requirement
 from abicheck.system.paths import is_within, path_in
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.symbols import name_key
 from abicheck.packages.dependencies import Dependencies
 from abicheck.packages.distribution import Distribution, Site
-from abicheck.packages.requirement import Markers
+from abicheck.packages.markers import Markers
 from abicheck.system.paths import ancestors, is_within
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abicheck.packages.distribution import canonical
-from abicheck.packages.requirement import Requirement, holds
+from abicheck.packages.markers import holds
+from abicheck.packages.requirement import Requirement
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem

@@ -2,39 +2,25 @@
 
 from __future__ import annotations
 
-import operator
 import re
-from collections.abc import Collection, Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Collection
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from abicheck.packages.markers import Markers, compare, holds, is_plain
 from abicheck.system.text import MOST_DIGITS, has_overlong_number, numbers
 
 if TYPE_CHECKING:
     from packaging import requirements
     from packaging.specifiers import SpecifierSet
 
-Markers = Mapping[str, str]  # As `Runtime.markers` gives them.
-
-_COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "<": operator.lt,
-    ">": operator.gt,
-}
-_CLAUSE = r"([=!<>]=|[<>]) ?([0-9]{1,9}(?:\.[0-9]{1,9})*)"
-_CONDITION = (
-    r'''(?:python_version|sys_platform|platform_(?:system|machine)) ?(?:[=!<>]=|[<>]) ?"[\w.]+"'''
-)
-# A name, bounds that are plain numbers, and perhaps the extra that it belongs to. Unless an extra
-# is asked for, it does not matter what other conditions go with one.
+_NUMBERS = r"[0-9]{1,9}(?:\.[0-9]{1,9})*"
+_CLAUSE = rf"([=!<>]=|[<>]|~=(?= ?[0-9]+\.)) ?({_NUMBERS})(\.\*)?"
+_WORD = r"[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)*"
+# A name, perhaps with extras, and bounds that are plain numbers.
 _SIMPLE = (
-    r"(?a)[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)* ?(?P<bracket>\()?"
-    rf"(?P<bounds>{_CLAUSE}(?:, ?{_CLAUSE})*)?(?(bracket)\))"
-    rf"""(?P<extra> ?; ?(?:{_CONDITION} and )*"""
-    r"""extra ?== ?(?P<quote>["'])[A-Za-z0-9][\w.-]*(?P=quote))?"""
+    rf"{_WORD}(?:\[{_WORD}(?:, ?{_WORD})*\])? ?(?P<bracket>\()?"
+    rf"(?P<bounds>{_CLAUSE}(?:, ?{_CLAUSE})*)?(?(bracket)\)) ?"
 )
 
 
@@ -47,9 +33,18 @@ class Requirement:
 
     def __init__(self, line: str) -> None:
         self._line = line
-        self._simple = re.fullmatch(_SIMPLE, line)
-        if not self._simple or has_overlong_number(line):
+        wanted, has_marker, marker = line.partition(";")
+        self._marker, simple = marker.strip(), re.fullmatch(_SIMPLE, wanted)
+        clauses = re.findall(_CLAUSE, simple["bounds"] or "") if simple else []
+        is_simple = simple and all(op in ("==", "!=") for op, _, star in clauses if star)
+        if (
+            not is_simple
+            or has_overlong_number(line)
+            or (has_marker and not is_plain(self._marker))
+        ):
             self.parsed = _parse(line)
+            self._marker = str(self.parsed.marker or "")
+        self._clauses = clauses if is_simple else None
 
     @cached_property
     def parsed(self) -> requirements.Requirement:
@@ -60,9 +55,7 @@ class Requirement:
 
     def applies(self, markers: Markers, extras: Collection[str] = ()) -> bool:
         """Return whether it binds on a machine with these markers, given these extras."""
-        if self._simple and not (extras and self._simple["extra"]):
-            return not self._simple["extra"]
-        return self.parsed.marker is None or holds(str(self.parsed.marker), markers, extras)
+        return not self._marker or holds(self._marker, markers, extras)
 
     def is_met_by(self, version: str) -> bool:
         """Return whether an installed version will do, by its numbers or by the standard."""
@@ -73,9 +66,8 @@ class Requirement:
 
     def admits(self, version: str) -> bool:
         """By release numbers alone, so a vendor's 2.5.0a0+nv counts as 2.5.0, and +cu121 as any."""
-        if self._simple:
-            clauses = re.findall(_CLAUSE, self._simple["bounds"] or "")
-            return all(_COMPARISONS[op](_release(version), _release(to)) for op, to in clauses)
+        if self._clauses is not None:
+            return all(_is_within(version, *clause) for clause in self._clauses)
         return self._plain.contains(".".join(map(str, numbers(version))) or "0")
 
     @cached_property
@@ -83,25 +75,6 @@ class Requirement:
         from packaging.specifiers import SpecifierSet
 
         return SpecifierSet(",".join(str(s).partition("+")[0] for s in self.parsed.specifier))
-
-
-def holds(marker: str, markers: Markers, extras: Collection[str] = ()) -> bool:
-    """Return whether a marker is true with no extra, or with one of these.
-
-    A marker that cannot be evaluated is false, as an installer passes over its line too.
-    """
-    facts = tuple(markers.items())
-    return any(_evaluate(marker, (*facts, ("extra", extra))) for extra in ("", *extras))
-
-
-@lru_cache(maxsize=1024)  # Packages share a few markers.
-def _evaluate(marker: str, facts: tuple[tuple[str, str], ...]) -> bool:
-    from packaging.markers import Marker
-
-    try:
-        return not has_overlong_number(marker) and Marker(marker).evaluate(dict(facts))
-    except (KeyError, RecursionError, ValueError):
-        return False
 
 
 def _parse(line: str) -> requirements.Requirement:
@@ -116,9 +89,11 @@ def _parse(line: str) -> requirements.Requirement:
         raise ValueError("its brackets are nested too deeply") from None
 
 
-def _release(version: str) -> list[int]:
-    """Return its numbers without the zeros at the end, since 2.1 is 2.1.0."""
-    found = list(numbers(version))
-    while found and not found[-1]:
-        found.pop()
-    return found
+def _is_within(version: str, operation: str, bound: str, star: str) -> bool:
+    if not (star or operation == "~="):
+        return compare(version, operation, bound)
+    series = numbers(bound)[: None if star else -1]
+    is_in_series = (*numbers(version), *[0] * len(series))[: len(series)] == series
+    if star:
+        return is_in_series == (operation == "==")
+    return is_in_series and compare(version, ">=", bound)
