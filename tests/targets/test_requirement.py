@@ -13,6 +13,7 @@ from abicheck.packages.requirement import Requirement
 
 OPERATORS = ["==", "!=", "<=", ">=", "<", ">", "~=", ">= "]
 VERSIONS = ["0", "2", "2.0.0", "2.1", "2.1.0", "2.1.1", "2.01", "2.10", "10"]
+BOUNDS = [*VERSIONS[2:-1], "2.1rc1", "2.1.0.post2", "2.1dev0"]
 FORMS = [
     "torch{}",
     "torch ({})",
@@ -25,7 +26,7 @@ FORMS += [f'a{{}}; python_version > "3" {word} extra == "b"' for word in ("and",
 
 
 def test_bounds_and_extras_mean_what_packaging_says():
-    for form, operator, bound in itertools.product(FORMS, OPERATORS, VERSIONS[2:-1]):
+    for form, operator, bound in itertools.product(FORMS, OPERATORS, BOUNDS):
         line = form.format(operator + bound)
         ours, theirs = Requirement(line), requirements.Requirement(line)
         assert ours.applies({}) == (not theirs.marker or theirs.marker.evaluate({"extra": ""})), (

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from abicheck.packages.distribution import Distribution, canonical
-from abicheck.packages.markers import Markers, holds
+from abicheck.packages.markers import Markers, holds, named_in
 from abicheck.packages.requirement import Requirement
 
 _EXTRAS_ASKED_FOR = r"[\w.-]+ *\[([^\]]*)\]"
@@ -31,15 +31,15 @@ class Dependencies:
         self._distributions, self._markers = distributions, markers
 
     def unmet(self, owner: Distribution) -> list[Unmet]:
-        """Return its requirements that do not hold, with those of the extras that others ask for.
-
-        A marker is evaluated last, because that costs more than all the rest.
-        """
-        found = []
-        for name, wanted, marker in self._lines(owner, self.extras_of(owner.name)):
-            other, requirement = self._distributions.get(name), _parsed(wanted)
-            is_met = not requirement or (other and requirement.is_met_by(other.version))
-            if requirement and not is_met and self._binds(marker, self.extras_of(owner.name)):
+        """Return its requirements that do not hold, with those of extras that others ask for."""
+        found, extras = [], self.extras_of(owner.name)
+        for name, wanted, marker in self._lines(owner, extras):
+            other = self._distributions.get(name)
+            is_plainly_met = other and (wanted == name or wanted.endswith(f"=={other.version}"))
+            if is_plainly_met or not self._binds(marker, extras):
+                continue
+            requirement = _parsed(wanted)
+            if requirement and not (other and requirement.is_met_by(other.version)):
                 found.append(Unmet(owner, name, requirement, other))
         return found
 
@@ -66,7 +66,7 @@ class Dependencies:
     @cached_property
     def _extras(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
-        waiting = list(self._distributions.values())
+        waiting = [each for each in self._distributions.values() if "[" in "".join(each.requires)]
         while waiting:
             owner = waiting.pop()
             extras = tuple(found.get(owner.name, ()))
@@ -86,7 +86,7 @@ class Dependencies:
         for name, lines in owner.declared.items():
             for line in lines:
                 wanted, _, marker = line.partition(";")
-                if extras or "extra" not in marker:
+                if "extra" not in marker or (extras and named_in(marker, extras)):
                     yield name, wanted.strip(), marker.strip()
 
     def _binds(self, marker: str, extras: Collection[str]) -> bool:

@@ -12,7 +12,6 @@ import re
 from collections.abc import Iterable, Iterator
 from collections.abc import Set as AbstractSet
 from functools import cached_property, lru_cache
-from itertools import compress
 from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
@@ -145,19 +144,24 @@ class Distribution:
     def sources(self) -> list[str]:
         return list(self._source_rows)
 
+    @cached_property
+    def _source_places(self) -> set[str]:
+        """The folders of its sources, as RECORD spells them."""
+        rows = self._record.split("\n")
+        return {row.rpartition("/")[0] for row in rows if ".py," in row}
+
     def packages(self) -> list[str]:
-        """Return the top-level folders in which RECORD lists an `__init__.py`."""
-        return re.findall(r"\n(\w+)/__init__\.py,", self._record)
+        """Return the top-level folders in which it has sources."""
+        return [place for place in self._source_places if place.isidentifier()]
 
     def sources_in(self, folders: AbstractSet[str]) -> list[str]:
         """Return the sources that lie directly in any of these folders.
 
         Few do, so each folder of the record is made into a path, and not each of its files.
         """
-        rows = [row for row in self._record.split("\n") if ".py," in row]
-        places = [row.rpartition("/")[0] for row in rows]
-        near = {place for place in set(places) if self._path_of(_folder_in(place)) in folders}
-        return list(self._by_path(compress(rows, map(near.__contains__, places)))) if near else []
+        near = {p for p in self._source_places if self._path_of(_folder_in(p)) in folders}
+        rows = (row for row in self._record.split("\n") if ".py," in row) if near else ()
+        return list(self._by_path(row for row in rows if row.rpartition("/")[0] in near))
 
     def recorded(self, path: str) -> Recorded:
         """Return what RECORD says of one of its binaries or sources."""

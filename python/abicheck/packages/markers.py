@@ -50,7 +50,15 @@ def holds(marker: str, markers: Markers, extras: Collection[str] = ()) -> bool:
     A marker that cannot be evaluated is false, as an installer passes over its line too.
     """
     facts = tuple(markers.items())
-    return any(_evaluate(marker, (*facts, ("extra", extra))) for extra in ("", *extras))
+    return any(
+        _evaluate(marker, (*facts, ("extra", extra))) for extra in ("", *named_in(marker, extras))
+    )
+
+
+def named_in(marker: str, extras: Collection[str]) -> list[str]:
+    """Return those of these extras that a marker may be about."""
+    spelt_alike = marker.lower().replace("_", "-").replace(".", "-")
+    return [extra for extra in extras if extra in spelt_alike]
 
 
 def is_plain(marker: str) -> bool:

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
 _NUMBERS = r"[0-9]{1,9}(?:\.[0-9]{1,9})*"
-_CLAUSE = rf"([=!<>]=|[<>]|~=(?= ?[0-9]+\.)) ?({_NUMBERS})(\.\*)?"
+_CLAUSE = (
+    rf"([=!<>]=|[<>]|~=(?= ?[0-9]+\.)) ?({_NUMBERS})(\.\*|(?:a|b|rc|\.?dev|\.post)[0-9]{{1,9}})?"
+)
 _WORD = r"[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)*"
-# A name, perhaps with extras, and bounds that are plain numbers.
+# A name, perhaps with extras, and bounds that start with plain numbers.
 _SIMPLE = (
     rf"{_WORD}(?:\[{_WORD}(?:, ?{_WORD})*\])? ?(?P<bracket>\()?"
     rf"(?P<bounds>{_CLAUSE}(?:, ?{_CLAUSE})*)?(?(bracket)\)) ?"
@@ -36,7 +38,7 @@ class Requirement:
         wanted, has_marker, marker = line.partition(";")
         self._marker, simple = marker.strip(), re.fullmatch(_SIMPLE, wanted)
         clauses = re.findall(_CLAUSE, simple["bounds"] or "") if simple else []
-        is_simple = simple and all(op in ("==", "!=") for op, _, star in clauses if star)
+        is_simple = simple and all(op in ("==", "!=") for op, _, end in clauses if end == ".*")
         if (
             not is_simple
             or has_overlong_number(line)
@@ -66,7 +68,10 @@ class Requirement:
 
     def admits(self, version: str) -> bool:
         """By release numbers alone, so a vendor's 2.5.0a0+nv counts as 2.5.0, and +cu121 as any."""
-        if self._clauses is not None:
+        # What follows a bound's numbers, as in 2.0rc1, matters only for a version with the same.
+        if self._clauses is not None and not any(
+            end[1:] not in ("", "*") and compare(version, "==", to) for _, to, end in self._clauses
+        ):
             return all(_is_within(version, *clause) for clause in self._clauses)
         return self._plain.contains(".".join(map(str, numbers(version))) or "0")
 
@@ -89,11 +94,11 @@ def _parse(line: str) -> requirements.Requirement:
         raise ValueError("its brackets are nested too deeply") from None
 
 
-def _is_within(version: str, operation: str, bound: str, star: str) -> bool:
-    if not (star or operation == "~="):
+def _is_within(version: str, operation: str, bound: str, end: str) -> bool:
+    if end != ".*" and operation != "~=":
         return compare(version, operation, bound)
-    series = numbers(bound)[: None if star else -1]
+    series = numbers(bound)[: None if end == ".*" else -1]
     is_in_series = (*numbers(version), *[0] * len(series))[: len(series)] == series
-    if star:
+    if end == ".*":
         return is_in_series == (operation == "==")
     return is_in_series and compare(version, ">=", bound)
