@@ -308,6 +308,15 @@ def test_where_an_import_fails_its_unmet_requirement_is_met_first(world):
     world.assert_cured("app", {"base": "2.0"})
 
 
+def test_a_release_that_has_to_go_does_not_get_its_own_requirements_first(world):
+    pure(world, "util", "1.0")
+    pure(world, "core", "2.0", requires=["util"])
+    old = pure(world, "core", "1.0", "from util import gone", requires=["util<2"])
+    app = pure(world, "app", "1.0", "import core", requires=["core>=2"])
+    world.install(pure(world, "util", "2.0"), old, app)
+    world.assert_cured("app", {"core": "2.0"})
+
+
 def test_an_unmet_requirement_of_a_package_that_works_is_left_alone(world):
     pure(world, "base", "2.0")
     world.install(pure(world, "base", "1.0"), pure(world, "app", "1.0", requires=["base>=2"]))

@@ -65,8 +65,10 @@ class Planner:
                 self._attempt(sufferers, partial(self._keep_one, kept, clash))
         for name in self._dependencies_first(list(self._left)):
             is_too_new = any(error.code == causes.NUMPY_TOO_OLD for error in self._broken[name])
-            if name in self._left and (is_too_new or name in self._fail_to_import):
-                self._attempt([name], partial(self._complete, name))
+            # A release that others do not admit has to go, so its own needs come last.
+            for owner in (*self._unmet_pins(name), name):
+                if name in self._left and (is_too_new or name in self._fail_to_import):
+                    self._attempt([name], partial(self._complete, owner, name))
         for other_side in dict.fromkeys(cause.other_side for cause in self._causes.values()):
             self._cure_group(other_side)
         for name in list(self._left):  # A build must come after any change to what it builds on.
@@ -90,7 +92,9 @@ class Planner:
                 self._runner_up = self._runner_up or ([other_side], members)
         for name in self._dependencies_first(group()):
             if name in self._left and self._causes[name].is_of_the_build:
-                if other_side is None and self._attempt([name], partial(self._complete, name)):
+                if other_side is None and self._attempt(
+                    [name], partial(self._complete, name, name)
+                ):
                     continue
                 is_replaced = self._attempt([name], partial(self._replace, name, group))
                 if (
@@ -209,15 +213,15 @@ class Planner:
             draft = draft.without(other.name, f"it owns the same files as {name}")
         return self._search.reinstall(draft, name, clash.message, [o.name for o in clash.owners])
 
-    def _complete(self, name: str) -> Draft | None:
-        """Meet its requirements, as by installing the NVIDIA wheels that torch pins."""
+    def _complete(self, name: str, sufferer: str) -> Draft | None:
+        """Meet a package's requirements, as by installing the NVIDIA wheels that torch pins."""
         owner = self._scene.installed.distribution(name)
         if name not in self._draft.packages or owner is None or owner.installer == "conda":
             return None
-        draft = self._search.completed(self._draft, name)
+        draft = self._search.completed(self._draft, name, sufferer)
         if draft is self._draft:
             return None
-        self._search.require_sound(draft, [name])
+        self._search.require_sound(draft, [name, sufferer])
         return draft
 
     def _replace(self, name: str, group: Callable[[], list[str]]) -> Draft:

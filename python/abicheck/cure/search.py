@@ -113,12 +113,12 @@ class Search:
         self._chosen_for |= dict.fromkeys(cures, (name, release.version))
         return draft
 
-    def completed(self, draft: Draft, name: str) -> Draft:
+    def completed(self, draft: Draft, name: str, sufferer: str) -> Draft:
         """Return the draft with what it takes to meet an installed package's requirements."""
         found = self.with_dependencies(draft, name)
         for change in found.changes.values():
             if change.name not in draft.changes and change.new:
-                self._chosen_for.setdefault(name, (change.name, change.new))
+                self._chosen_for.setdefault(sufferer, (change.name, change.new))
         return found
 
     def replace(self, draft: Draft, wanted: Wanted) -> Draft:
