@@ -331,6 +331,14 @@ def test_a_change_that_cures_nothing_does_not_stay(world):
     assert (world.repair().status, world.versions()["base"]) == (1, "1.0")
 
 
+def test_a_package_that_imported_before_its_cure_still_has_to(world):
+    world.torch("2.91.1")
+    only_there = "import torch; assert torch.__version__ == '2.91.0'"
+    app = world.op("app", "1.0", OLD, requires=["torch==2.91.1"], init=only_there)
+    world.install(world.torch("2.91.0"), app)
+    assert (world.repair().status, world.imports("app")) == (1, True)
+
+
 def test_an_import_that_nothing_cures_is_no_pass(world):
     world.install(pure(world, "app", "1.0", "raise KeyError('boom')"))
     result = world.repair()

@@ -134,13 +134,16 @@ class Verification:
     def _is_no_better(self, name: str, outcome: ImportOutcome | None) -> bool:
         """Return whether a package that was to be cured fails in a way that undoes the point.
 
-        A release that we chose has to import. Any other package may have had a second fault, in
-        its Python, which is no reason to bring the first one back.
+        A release that we chose has to import, and so has one that did before. Any other may have
+        had a second fault, in its Python, which is no reason to bring the first one back.
         """
         if outcome is None or outcome.result != "fails" or wants_a_gpu(outcome):
             return False
         is_our_choice = any(c.name == name and c.new != c.old for c in self._plan.changes)
-        return is_our_choice or outcome.is_native or not self._has_another_fault(name, outcome)
+        before = self._before.get(name)
+        has_stopped = before and before.result == "works" and before.module == outcome.module
+        is_the_same = not self._has_another_fault(name, outcome)
+        return is_our_choice or outcome.is_native or bool(has_stopped) or is_the_same
 
     def _has_another_fault(self, name: str, outcome: ImportOutcome | None) -> bool:
         before = self._before.get(name)
