@@ -496,3 +496,24 @@ def test_a_running_job_is_asked_about_even_when_the_output_is_piped(mismatched, 
         running.kill()
     assert f"(pid {running.pid})" in os.read(ours, 1 << 16).decode()
     assert (done.returncode != 0, mismatched.versions()) == (True, before)
+
+
+def test_a_pre_release_that_a_package_pins_is_installed(world):
+    pure(world, "base", "2.0rc1")
+    world.install(pure(world, "app", "1.0", "import base", requires=["base==2.0rc1"]))
+    world.assert_cured("app", {"base": "2.0rc1"})
+
+
+def test_a_rebuild_that_leaves_out_the_native_code_is_no_cure(world):
+    project = world.folder / "project"
+    bare = build_wheel(project / "dist", "op", "1.0")
+    backend = f"import shutil\ndef build_wheel(to, *_):\n    shutil.copy({str(bare)!r}, to)\n"
+    (project / "backend.py").write_text(f"{backend}    return {bare.name!r}\n")
+    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    (project / "pyproject.toml").write_text(system)
+    world.install(world.torch("2.92.0"), world.op("op", "1.0", OLD))
+    origin = {"url": project.as_uri(), "dir_info": {}}
+    (world.venv.site / "op-1.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    result = world.repair()
+    assert (result.status, "left out all native code" in result.stdout) == (1, True)
+    assert (world.venv.site / f"op/_C{EXT_SUFFIX}").exists()

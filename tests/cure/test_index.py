@@ -203,7 +203,7 @@ def test_a_login_is_used_and_never_shown(server, connect, large, home, in_netrc,
     server.login = LOGIN
     if in_netrc:
         (home / ".netrc").write_text("machine 127.0.0.1 login {} password {}".format(*LOGIN))
-        (home / ".netrc").chmod(0o600)
+        (home / ".netrc").chmod(0o644)
     index = connect(url=server.url if in_netrc else None)
     (release,) = index.releases("big")
     index.preview(release, str(home / "preview"))
@@ -238,6 +238,40 @@ def test_a_failing_index_is_not_an_empty_one(server, connect, fault, message):
         index.releases("pkg")
     assert server.host in str(raised.value)
     assert "s3cr" not in str(raised.value)
+
+
+@pytest.mark.parametrize("variable", ["PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"])
+@pytest.mark.parametrize("status", [None, 403, 404])
+def test_pip_passes_over_a_source_that_it_cannot_read(server, connect, tmp_path, variable, status):
+    server.add(build_wheel(tmp_path, "pkg"))
+    with LocalIndex() as other:
+        other.status = status or other.stop()
+        index = connect(**{variable: other.url})
+        assert [release.version for release in index.releases("pkg")] == ["1.0"]
+
+
+def test_a_lapsed_login_does_not_let_another_index_answer(server, connect, tmp_path):
+    server.add(build_wheel(tmp_path, "pkg"))
+    with LocalIndex(login=LOGIN) as private, pytest.raises(AbicheckError, match="refused"):
+        connect(PIP_EXTRA_INDEX_URL=private.url).releases("pkg")
+
+
+@pytest.mark.parametrize("variable", ["PIP_PROXY", "http_proxy"])
+def test_a_trusted_host_is_reached_through_the_proxy(server, connect, variable):
+    with LocalIndex() as proxy:
+        settings = {variable: f"http://{proxy.host}", "no_proxy": "", "NO_PROXY": ""}
+        connect(PIP_TRUSTED_HOST=server.host, **settings).releases("pkg")
+    assert ([request.path for request in proxy.requests], server.requests) == (
+        [f"{server.url}/pkg/"],
+        [],
+    )
+
+
+def test_odd_folders_neither_hide_a_file_nor_spoil_a_public_address(server, connect, tmp_path):
+    url = f"http://{server.host}/feed@Local/{'0123456789' * 4}/pkg-1.0-py3-none-any.whl"
+    (tmp_path / "page.html").write_text(f'<a href="{url}">pkg</a>')
+    [release] = connect().releases("pkg", page=str(tmp_path / "page.html"))
+    assert (release.url, release.filename) == (url, "pkg-1.0-py3-none-any.whl")
 
 
 def test_a_malformed_url_is_not_quoted(server, connect):

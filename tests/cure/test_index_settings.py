@@ -85,3 +85,41 @@ def test_uv_chooses_the_same(runtime, venv, tmp_path, monkeypatch, project, vari
             assert index.releases("pkg")[0].version == newest
         command = [uv, "pip", "install", "--dry-run", "--no-cache", "--python", venv.python, "pkg"]
         assert f"+ pkg=={newest}" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(("excluded", "asked"), [("", "root"), ('"libs/member"', "member")])
+def test_a_workspaces_member_uses_the_roots_index(
+    runtime, venv, tmp_path, monkeypatch, excluded, asked
+):
+    with LocalIndex() as root, LocalIndex() as member:
+        servers = {"root": root, "member": member}
+        workspace = f'[tool.uv.workspace]\nmembers = ["libs/*"]\nexclude = [{excluded}]\n'
+        for name, folder, rest in (("root", ".", workspace), ("member", "libs/member", "")):
+            own = f'[project]\nname = "{name}"\nversion = "1"\n'
+            own += f'[[tool.uv.index]]\nurl = "{servers[name].url}"\ndefault = true\n'
+            write(tmp_path / folder / "pyproject.toml", own + rest)
+        monkeypatch.chdir(tmp_path / "libs/member")
+        assert settings_of(runtime, "uv").indexes == (servers[asked].url,)
+        command = ["uv", "pip", "install", "--dry-run", "--no-cache", "-p", venv.python, "pkg"]
+        subprocess.run(command, capture_output=True)
+        assert [name for name, server in servers.items() if server.requests] == [asked]
+
+
+def test_uv_goes_on_after_a_status_that_its_index_ignores(runtime, tmp_path):
+    with LocalIndex() as first, LocalIndex() as second:
+        first.status = 403
+        second.add(build_wheel(tmp_path, "pkg"))
+        text = f'[[index]]\nurl = "{first.url}"\nignore-error-codes = [403]\n'
+        write(tmp_path / "uv.toml", f'{text}[[index]]\nurl = "{second.url}"\ndefault = true\n')
+        with Index(runtime, print, settings_of(runtime, "uv")) as index:
+            assert [release.version for release in index.releases("pkg")] == ["1.0"]
+
+
+def test_nothing_is_asked_for_when_uv_is_offline(runtime, monkeypatch):
+    with LocalIndex() as server:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", server.url)
+        monkeypatch.setenv("UV_OFFLINE", "1")
+        index = Index(runtime, print, settings_of(runtime, "uv"))
+        with index, pytest.raises(AbicheckError, match="offline"):
+            index.releases("pkg")
+    assert server.requests == []

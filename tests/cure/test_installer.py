@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from abicheck.cure import installer
-from abicheck.cure.model import Impossible
+from abicheck.cure.model import Change, Impossible
 from abicheck.machine.scene import Scene
 from abicheck.system.errors import AbicheckError
 from support.changing import carry_out, change_to, made_for, scene_of, state_of
@@ -122,6 +122,13 @@ def test_no_setting_misplaces_or_refuses_an_installation(made, index, tmp_path, 
     assert (made.site / "app/__init__.py").read_text() == "__version__ = '1.0+cpu'\n"
     assert not (made.site / "app-1.0+cpu.dist-info/direct_url.json").exists()
     assert index.requests == []
+
+
+def test_a_wheel_that_was_renamed_after_its_build_is_installed(made, tmp_path):
+    built = build_wheel(tmp_path, "app", "1.0")
+    renamed = built.rename(built.with_name(built.name.replace("-1.0-", "-1.0+cu12torch2.8-")))
+    carry_out(scene_of(made), [Change("app", None, "1.0", "wheel", file=str(renamed))])
+    assert (made.site / "app/__init__.py").read_text() == "__version__ = '1.0'\n"
 
 
 def test_a_script_runs_from_where_it_is_put(made, tmp_path):

@@ -114,6 +114,11 @@ def test_a_driver_that_does_not_answer(tmp_path, op, venv, start, expected):
     assert "GPU code" in report["not_checked"][0]
 
 
+def test_a_gpu_that_has_fallen_off_the_bus_is_not_taken_for_none(tmp_path, op, venv):
+    report = scan(op, python=venv.python, env=machine(tmp_path / "nvml", (0, "lost"))).report
+    assert "fallen off the bus" in report["findings"][0]["message"]
+
+
 @pytest.mark.parametrize(
     ("gpu", "driver", "compat", "expected"),
     [

@@ -24,7 +24,7 @@ int nvmlDeviceGetName(long gpu, char *out, unsigned n) { strcpy(out, gpus[gpu-1]
 int nvmlDeviceGetUUID(long gpu, char *out, unsigned n) { strcpy(out, gpus[gpu-1].uuid); return 0; }
 int nvmlDeviceGetCudaComputeCapability(long gpu, int *major, int *minor) {
   *major = gpus[gpu - 1].number / 10, *minor = gpus[gpu - 1].number %% 10;
-  return 0;
+  return gpus[gpu - 1].number ? 0 : 15; /* Number 0 is a GPU that has fallen off the bus. */
 }
 """
 

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
+import netrc
 import os
 import re
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 from unearth.fetchers import PyPIClient
-from unearth.utils import get_netrc_auth, url_to_path
+from unearth.utils import url_to_path
 
 from abicheck.cure.index_settings import Settings
 from abicheck.system import process
@@ -29,7 +32,7 @@ SLOWEST_RATE = 1 << 10  # Bytes a second. Below it, an answer that trickles in i
 _PAUSES = (0, 0.5)  # The seconds to wait before each further try.
 _PASSING_STATUSES = (429, 500, 502, 503, 504)
 
-# Without a handler, Python prints unearth's warnings, and one quotes from a malformed netrc file.
+# Without a handler, Python prints unearth's warnings, which may quote a URL.
 logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 
@@ -47,9 +50,12 @@ class Refused(AbicheckError):
         super().__init__(f"{shown(url)} {cause}")
 
 
-def shown(url: str) -> str:
-    """Return a URL without what may hold a token: its login, its query and any long folder."""
-    if url.startswith("http"):
+def shown(url: str, *, is_public: bool = False) -> str:
+    """Return a URL without what may hold a token: its login, its query and any long folder.
+
+    A public page needs no token, and its folders may be named after commits.
+    """
+    if url.startswith("http") and not is_public:
         url = re.sub(r"(?<=[^/]/)(?=[\w=+~-]*\d)[\w=+~-]{16,}(?=/.)", "...", url)
     return re.split("[?#]", re.sub("://[^/]*@", "://", url, count=1))[0]
 
@@ -57,15 +63,17 @@ def shown(url: str) -> str:
 class Connection:
     def __init__(self, settings: Settings) -> None:
         self.bytes_read = 0
-        self._timeout = settings.timeout
+        self._timeout, self._is_offline = settings.timeout, settings.is_offline
         self._lock = threading.Lock()
         self._logins: dict[str, tuple[str, str]] = {}
+        proxy = settings.proxy and _with_scheme(settings.proxy)
         try:
             self.client = PyPIClient(
                 trusted_hosts=settings.trusted_hosts,
                 verify=_tls_context(settings),
                 timeout=settings.timeout,
-                proxy=settings.proxy and re.sub(r"^(?!\w+://)", "http://", settings.proxy),
+                proxy=proxy,
+                mounts=dict(_to_trusted_hosts(settings.trusted_hosts, proxy)),
                 follow_redirects=True,
             )
         except (ImportError, ValueError, httpx2.InvalidURL):  # The first is for a SOCKS proxy.
@@ -103,6 +111,8 @@ class Connection:
         method: str = "GET",
     ) -> T:
         """Pass a good answer to `use`, and start again after a failure that may be passing."""
+        if self._is_offline and not url.startswith("file:"):
+            raise AbicheckError(f"{shown(url)} is not asked, since uv is set to work offline")
         try:
             for pause in _PAUSES:
                 try:
@@ -157,8 +167,7 @@ class Connection:
         nearest = max(same, key=lambda known: (url.startswith(known), len(known)), default="")
         login = self._logins.get(nearest)
         if not (login and login[1]):
-            with contextlib.suppress(ValueError):  # The netrc file is not text.
-                return get_netrc_auth(url) or login
+            return _from_netrc(urlsplit(url).hostname or "") or login
         return login
 
     def _cause(self, error: Exception) -> str:
@@ -182,6 +191,32 @@ class Absent(Refused):
     def __init__(self, url: str) -> None:
         self.status = 404
         AbicheckError.__init__(self, f"{url_to_path(shown(url))}: No such file or directory")
+
+
+def _with_scheme(proxy: str) -> str:
+    return re.sub(r"^(?!\w+://)", "http://", proxy)
+
+
+def _to_trusted_hosts(
+    hosts: Iterable[str], proxy: str | None
+) -> Iterator[tuple[str, httpx2.HTTPTransport]]:
+    """Yield a transport for each host that keeps the proxy, which unearth's own would drop."""
+    for host, scheme in itertools.product(hosts, ("http", "https")):
+        proxies = {} if proxy_bypass(host) else getproxies()
+        if through := proxy or proxies.get(scheme) or proxies.get("all"):
+            yield (
+                f"{scheme}://{host}",
+                httpx2.HTTPTransport(verify=False, proxy=_with_scheme(through)),
+            )
+
+
+def _from_netrc(host: str) -> tuple[str, str] | None:
+    """Return a host's login. Given the path, Python accepts a file of any mode, as pip does."""
+    with contextlib.suppress(netrc.NetrcParseError, OSError, ValueError):
+        path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+        if found := netrc.netrc(path).authenticators(host):
+            return found[0], found[2]
+    return None
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:

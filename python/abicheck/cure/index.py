@@ -46,7 +46,7 @@ class Index:
         self._cleanup = contextlib.ExitStack()
         self._connection = Connection(self.settings)
         self._cleanup.callback(self._connection.client.close)
-        self._listings = Listings(self._connection, self.settings, runtime.python)
+        self._listings = Listings(self._connection, self.settings, runtime.python, say)
         # The key of each of these is a release's URL.
         self._links: dict[str, Link] = {}  # A link keeps the query, which may hold a token.
         self._sizes: dict[str, int | None] = {}
@@ -66,18 +66,19 @@ class Index:
         return self._connection.bytes_read
 
     def releases(
-        self, name: str, origin: str | None = None, page: str | None = None
+        self, name: str, origin: str | None = None, page: str | None = None, *, pre: bool = False
     ) -> list[Release]:
         """Return the best file of each final version that the user allows, newest first.
 
         `origin` is the URL of an index to ask instead of the user's, and `page` a page of links.
+        With `pre`, pre-releases count too.
         """
         best: dict[Version, Package] = {}
         for file in self._offered(name, origin, page):
             best.setdefault(Version(file.version or ""), file)
         allowed = self._constraints.get(canonicalize_name(name), SpecifierSet())
-        wanted = (v for v in best if not v.is_prerelease and allowed.contains(v))
-        return [self._release(best[version]) for version in sorted(wanted, reverse=True)]
+        wanted = (v for v in best if (pre or not v.is_prerelease) and allowed.contains(v, True))
+        return [self._release(best[v], is_public=bool(page)) for v in sorted(wanted, reverse=True)]
 
     def source_of(self, name: str, version: str) -> Release | None:
         """Return the sdist. A local part of the version, such as +cu128, names only a build."""
@@ -162,8 +163,8 @@ class Index:
         except OSError as error:
             raise AbicheckError(f"{error.filename}: {error.strerror}") from None
 
-    def _release(self, file: Package) -> Release:
-        link, url = file.link, shown(file.link.url)
+    def _release(self, file: Package, *, is_public: bool = False) -> Release:
+        link, url = file.link, shown(file.link.url, is_public=is_public)
         self._links[url] = link
         sha256 = (link.hash_option or {}).get("sha256", [None])[0]
         version = str(Version(file.version or ""))

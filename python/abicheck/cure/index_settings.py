@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import configparser
 import contextlib
+import glob
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ from typing import Any, Literal
 
 from abicheck.cure.installer import tool
 from abicheck.machine.runtime import Runtime
+from abicheck.packages.manifests import table
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import read_text
 from abicheck.system.paths import ancestors
@@ -31,6 +33,9 @@ class Settings:
     find_links: tuple[str, ...] = field(default=(), repr=False)
     # These are the packages that a uv project takes from one index only.
     pinned: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # For an index of uv's, the HTTP statuses that only mean that it lacks a package.
+    lacking_if: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
+    is_offline: bool = False
     trusted_hosts: tuple[str, ...] = ()
     certificates: str | None = None  # The file or folder of the authorities to trust.
     client_certificate: str | None = None
@@ -112,7 +117,7 @@ def _pip_files(prefix: str) -> list[str]:
 
 
 def _uv_settings() -> Settings:
-    tables = [table for path in _uv_files() for table in _uv_tables(path)]
+    tables = [found for path in _uv_files() for found in _uv_tables(path)]
 
     def first(key: str, variable: str = "") -> Any:
         return _variable(variable) or next((t[key] for t in tables if key in t), None)
@@ -136,6 +141,8 @@ def _uv_settings() -> Settings:
         indexes=tuple(url for url in map(_with_login, searched) if url not in flat),
         first_index_only=first("index-strategy", "UV_INDEX_STRATEGY") in (None, "first-index"),
         find_links=(*every("find-links", "UV_FIND_LINKS", ","), *flat),
+        lacking_if={_with_login(i): tuple(_items(i, "ignore-error-codes", int)) for i in declared},
+        is_offline=str(first("offline", "UV_OFFLINE")).lower() in _TRUE,
         pinned=dict(_uv_pins(first("sources"), declared)),
         trusted_hosts=tuple(
             host.rpartition("://")[2].rstrip("/")
@@ -157,7 +164,7 @@ def _uv_files() -> list[str]:
         return [named]
     if (_variable("UV_NO_CONFIG") or "").lower() in _TRUE:
         return []
-    here = os.getcwd()
+    here = _workspace_around(os.getcwd())
     near = (
         os.path.join(folder, name)
         for folder in (here, *ancestors(here))
@@ -172,23 +179,47 @@ def _uv_files() -> list[str]:
     return [path for path in files if path]
 
 
-def _uv_tables(path: str) -> list[dict[str, Any]]:
-    """Return a file's table for `uv pip` and then its general one, or none if it has neither."""
+def _workspace_around(here: str) -> str:
+    """Return the root of the workspace that this folder's project is a member of, or the folder.
+
+    uv starts its search for settings there, and passes over those of the members.
+    """
+    folders = (here, *ancestors(here))
+    projects = [at for at in folders if os.path.isfile(os.path.join(at, "pyproject.toml"))]
+    for root in projects[:2]:  # uv looks no further than the next project above.
+        workspace = table(_toml(os.path.join(root, "pyproject.toml")), "tool", "uv", "workspace")
+        members, excluded = (
+            {
+                os.path.normpath(path)
+                for pattern in _items(workspace, key, str)
+                for path in glob.glob(os.path.join(glob.escape(root), pattern), recursive=True)
+            }
+            for key in ("members", "exclude")
+        )
+        if workspace and (root == projects[0] or projects[0] in members - excluded):
+            return root
+    return here
+
+
+def _toml(path: str) -> dict[str, Any] | None:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
-    if (text := read_text(path)) is None:
-        return []
     try:
-        table: Any = tomllib.loads(text)
+        return None if (text := read_text(path)) is None else tomllib.loads(text)
     except (RecursionError, ValueError):
         raise AbicheckError(f"{path} is not valid TOML, so uv's indexes are not known") from None
+
+
+def _uv_tables(path: str) -> list[dict[str, Any]]:
+    """Return a file's table for `uv pip` and then its general one, or none if it has neither."""
+    own = _toml(path)
     if os.path.basename(path) == "pyproject.toml":
-        table = table["tool"].get("uv") if isinstance(table.get("tool"), dict) else None
-    if not isinstance(table, dict):
+        own = table(own, "tool").get("uv")
+    if not isinstance(own, dict):
         return []
-    tables = [found for found in (table.get("pip"), table) if isinstance(found, dict)]
+    tables = [found for found in (own.get("pip"), own) if isinstance(found, dict)]
     for found in tables:  # A relative path starts from the file that holds it.
         found["find-links"] = [_beside(path, link) for link in _items(found, "find-links", str)]
         for index in _items(found, "index", dict):
@@ -200,8 +231,8 @@ def _beside(file: str, location: str) -> str:
     return location if "://" in location else os.path.join(os.path.dirname(file), location)
 
 
-def _items(table: Mapping[str, Any], key: str, kind: type) -> list[Any]:
-    value = table.get(key)
+def _items(settings: Mapping[str, Any], key: str, kind: type) -> list[Any]:
+    value = settings.get(key)
     return [item for item in (value if isinstance(value, list) else [value]) if type(item) is kind]
 
 

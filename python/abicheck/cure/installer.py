@@ -215,9 +215,9 @@ def stage(scene: Scene, wheels: Sequence[str]) -> dict[str, str]:
     # be in `pip freeze` and keep later repairs from the index. So each is asked for by its name.
     words = [*_command(scene.runtime), "--no-deps", "--no-index", "--find-links=wheels"]
     for wheel in map(os.path.abspath, wheels):
-        offered = os.path.join(scratch, "wheels", os.path.basename(wheel))
+        offered = os.path.join(scratch, "wheels", _true_name(wheel))
         (shutil.copyfile if os.name == "nt" else os.symlink)(wheel, offered)
-        words.append("==".join(_release(os.path.basename(wheel))))
+        words.append("==".join(_release(os.path.basename(offered))))
     # The user's settings chose these files. From here on they could only misplace or refuse them.
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "UV_"))}
     variables |= {"PIP_CONFIG_FILE": os.devnull, "TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
@@ -239,7 +239,7 @@ def install(scene: Scene, wheels: Sequence[str]) -> None:
     """Move the files of these wheels into the environment. The transaction has staged them."""
     python = scene.runtime.python
     offered = restore.names_in(os.path.join(_scratch(python), "wheels"))
-    if offered != sorted(map(os.path.basename, wheels)):
+    if offered != sorted(map(_true_name, wheels)):
         raise Impossible("the wheels to install are not those that the change has recorded")
     staged = _staged(python)
     for path in restore.in_order_of_arrival(staged):
@@ -260,6 +260,20 @@ def _staged(python: Python) -> dict[str, str]:
     folder, root = _staged_root(python), places.root_of(python)
     found = {os.path.relpath(path, folder): path for path in restore.files_under(folder)}
     return {os.path.join(root, inner): path for inner, path in found.items() if inner != ".lock"}
+
+
+def _true_name(wheel: str) -> str:
+    """Return a wheel's file name with the version of its metadata, since pip refuses any other.
+
+    flash-attn and others add a label such as +cu12torch2.8 to the name after the build.
+    """
+    _release(os.path.basename(wheel))
+    name, version, *tags = os.path.basename(wheel).split("-")
+    with open_zip(wheel) as archive:
+        found = (
+            re.fullmatch(r"[^/-]+-([^/-]+)\.dist-info/METADATA", n) for n in archive.namelist()
+        )
+        return "-".join([name, next((match[1] for match in found if match), version), *tags])
 
 
 def _unpacked_size(wheel: str) -> int:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from functools import partial
 from typing import cast
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from unearth import collector
@@ -21,6 +23,7 @@ from unearth.utils import is_archive_file
 
 from abicheck.cure.connection import Connection, Refused, Response, shown
 from abicheck.cure.index_settings import Settings
+from abicheck.cure.model import Say
 from abicheck.machine.runtime import Python
 from abicheck.system.errors import AbicheckError
 from abicheck.system.text import numbers
@@ -30,9 +33,24 @@ _ACCEPT = {"Accept": f"{_JSON}, application/vnd.pypi.simple.v1+html; q=0.1, text
 _FORBIDS_WHAT_IT_LACKS = ("download.pytorch.org",)  # It is a storage bucket, which answers 403.
 
 
+class _Link(Link):
+    """A link to a file. unearth takes an `@` in any URL for the start of a revision."""
+
+    @classmethod
+    def of(cls, link: Link) -> _Link:
+        return cls(**{each.name: getattr(link, each.name) for each in fields(link) if each.init})
+
+    @property
+    def filename(self) -> str:
+        return unquote(self.parsed.path.rpartition("/")[2]).rpartition("/")[2]
+
+
 class Listings:
-    def __init__(self, connection: Connection, settings: Settings, python: Python) -> None:
-        self._connection, self._settings = connection, settings
+    def __init__(
+        self, connection: Connection, settings: Settings, python: Python, say: Say
+    ) -> None:
+        self._connection, self._settings, self._say = connection, settings, say
+        self._unreadable: dict[str, AbicheckError] = {}
         self._pages: dict[str, list[Link]] = {}
         self._target = _target_of(python)
         self._ranks = {tag: -rank for rank, tag in enumerate(self._target.supported_tags())}
@@ -45,7 +63,7 @@ class Listings:
         )
         evaluator = Evaluator(name, self._target, format_control=formats)
         links = self._found_at(page) if page else self._links(name, origin)
-        files = filter(None, map(evaluator.evaluate_link, links))
+        files = filter(None, (evaluator.evaluate_link(_Link.of(link)) for link in links))
         return sorted(files, key=self._preference, reverse=True)
 
     def _preference(self, file: Package) -> tuple[object, ...]:
@@ -59,12 +77,28 @@ class Listings:
         pinned = {canonicalize_name(key): url for key, url in settings.pinned.items()}
         if only := origin or pinned.get(canonicalize_name(name)):
             return self._on_index(only, name)
-        links = [link for place in settings.find_links for link in self._found_at(place)]
+        links: list[Link] = []
+        for place in settings.find_links:
+            links += self._unless_unreadable(place, partial(self._found_at, place))
         for index in settings.indexes:
-            links += (found := self._on_index(index, name))
+            links += (found := self._unless_unreadable(index, partial(self._on_index, index, name)))
             if found and settings.first_index_only:
                 break
+        if self._unreadable and not links:  # An index that fails is not one that lacks the package.
+            raise next(iter(self._unreadable.values()))
         return links
+
+    def _unless_unreadable(self, place: str, read: Callable[[], list[Link]]) -> list[Link]:
+        """Return a place's links. pip passes over one that it cannot read, where uv stops."""
+        try:
+            return [] if place in self._unreadable else read()
+        except AbicheckError as error:
+            # Behind a login that has lapsed are private names, which others may hold elsewhere.
+            if self._settings.installer != "pip" or getattr(error, "status", None) == 401:
+                raise
+            self._unreadable[place] = error
+            self._say(f"passing over a source, as pip does: {error}")
+            return []
 
     def _on_index(self, index: str, name: str) -> list[Link]:
         root = urlsplit(self._connection.location(index))
@@ -73,7 +107,7 @@ class Listings:
             return self._page(root._replace(path=page).geturl())
         except Refused as error:
             is_lacking = error.status == 403 and root.hostname in _FORBIDS_WHAT_IT_LACKS
-            if is_lacking or error.status in (404, 410):
+            if is_lacking or error.status in (404, 410, *self._settings.lacking_if.get(index, ())):
                 return []
             raise
 

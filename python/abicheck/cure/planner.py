@@ -330,6 +330,8 @@ class Planner:
             return self._draft.with_change(change, None, None)
         built = source_build.build(self._scene, name, source, search.new_folder(), search.say)
         draft = search.with_dependencies(search.with_file(self._draft, change, built), name)
+        if owner.binaries and not self._scene.files.walk([draft.folders[name]]).binaries:
+            raise Impossible("its build left out all native code, as some do that see no GPU")
         search.require_sound(draft, [name])
         return draft
 

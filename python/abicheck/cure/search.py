@@ -269,20 +269,22 @@ class Search:
         torch = self.scene.installed.distribution("torch")
         return torch_wheels.index_for(torch.version) if torch else None
 
-    def _wheels(self, name: str, reasons: list[str]) -> Iterator[list[Release]]:
+    def _wheels(
+        self, name: str, reasons: list[str], *, pre: bool = False
+    ) -> Iterator[list[Release]]:
         """Yield the wheels of the user's index, then those that are published elsewhere."""
         if self.is_fixed(name):
             raise Impossible(f"{name} is kept" if name in self.keep else f"{name} is from no index")
         if obstacle := self.obstacle(name):
             raise Impossible(obstacle)
-        yield [release for release in self.index.releases(name) if release.is_wheel]
+        yield [release for release in self.index.releases(name, pre=pre) if release.is_wheel]
         torch, owner = self.scene.runtime.torch, self.scene.installed.distribution(name)
         origin = self._torchs_index() if name in ("torch", *PAIRED_WITH_TORCH) else None
         recipe, page = recipe_for(name), None
         if recipe and torch and owner and not torch_wheels.is_vendor_build(torch.version):
             page = recipe.wheel_page(torch.version, torch.cuda, owner.version)
         try:
-            found = self.index.releases(name, origin, page) if origin or page else []
+            found = self.index.releases(name, origin, page, pre=pre) if origin or page else []
         except AbicheckError as error:  # This is not the user's index, so it may be out of reach.
             reasons.append(str(error))
         else:
@@ -291,7 +293,7 @@ class Search:
 
     def _exact(self, name: str, version: str) -> Release:
         reasons: list[str] = []
-        for release in itertools.chain.from_iterable(self._wheels(name, reasons)):
+        for release in itertools.chain.from_iterable(self._wheels(name, reasons, pre=True)):
             if Version(release.version) == _version(version):
                 return release
         raise Impossible(listed([f"the index has no wheel of {name} {version}", *reasons]))

@@ -1,6 +1,5 @@
 """Run in a child, since a sick driver can hang or crash its caller. Prints what NVML says."""
 
-import contextlib
 import sys
 
 MARK = "\nabicheck-nvml "
@@ -17,12 +16,15 @@ def describe() -> dict[str, object]:
         pynvml.nvmlInit()
         driver = text(pynvml.nvmlSystemGetDriverVersion())
         for index in range(pynvml.nvmlDeviceGetCount()):
-            # A scheduler may deny us the devices of other jobs.
-            with contextlib.suppress(pynvml.NVMLError):
+            try:
                 device = pynvml.nvmlDeviceGetHandleByIndex(index)
                 major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(device)
                 name, uuid = pynvml.nvmlDeviceGetName(device), pynvml.nvmlDeviceGetUUID(device)
                 devices.append((f"sm_{major}{minor}", text(name), text(uuid)))
+            except pynvml.NVMLError as error:
+                # Any other error passes, since a scheduler may deny us the devices of other jobs.
+                if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+                    raise
     except pynvml.NVMLError as error:
         return {"error": error.value}
     return {"driver": driver, "devices": devices}
