@@ -141,7 +141,8 @@ class Verification:
             return False
         is_our_choice = any(c.name == name and c.new != c.old for c in self._plan.changes)
         before = self._before.get(name)
-        has_stopped = before and before.result == "works" and before.module == outcome.module
+        was_tried = before and ("." not in outcome.module or before.module == outcome.module)
+        has_stopped = before and was_tried and before.result == "works"
         is_the_same = not self._has_another_fault(name, outcome)
         return is_our_choice or outcome.is_native or bool(has_stopped) or is_the_same
 
