@@ -1,4 +1,4 @@
-// Which of many short strings occur in a text, in one pass. explain/anchors.py is the same in
+// Which of many short strings occur in a text, in one pass. logs/anchors.py is the same in
 // Python.
 #pragma once
 

@@ -4,14 +4,10 @@ Importing this package costs next to nothing and loads no native code, because i
 inside training jobs. Each public name is imported on first use.
 """
 
-import sys
-
 __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing `typing` would cost more than this whole package
 if TYPE_CHECKING:
-    from types import ModuleType
-
     from abicheck import testing
     from abicheck.api.explaining import explain
     from abicheck.api.job import check_model, ensure
@@ -20,8 +16,6 @@ if TYPE_CHECKING:
     from abicheck.hook import IncompatibleError, install
     from abicheck.probe.memcpy import check_memcpy
     from abicheck.system.errors import AbicheckError
-else:
-    ModuleType = type(sys)
 
 _HOMES = {
     "AbicheckError": "abicheck.system.errors",
@@ -64,26 +58,3 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> "list[str]":
     return [*__all__, "__version__"]
-
-
-class _ExplainPackage(ModuleType):
-    """The subpackage `abicheck.explain`, which also stands for the function of that name."""
-
-    def __call__(self, text: str) -> "Report":
-        report: Report = __import__(_HOMES["explain"], fromlist=["explain"]).explain(text)
-        return report
-
-    def __reduce__(self) -> "tuple[object, ...]":
-        """A function can be sent to a pool of processes, so this can be too."""
-        return __import__, (self.__name__, None, None, ["__name__"])
-
-
-class _TopPackage(ModuleType):
-    def __setattr__(self, name: str, value: object) -> None:
-        """Importing a subpackage binds its name here, which would hide the function `explain`."""
-        if name == "explain" and type(value) is ModuleType:
-            value.__class__ = _ExplainPackage
-        super().__setattr__(name, value)
-
-
-sys.modules[__name__].__class__ = _TopPackage

@@ -11,7 +11,7 @@ from abicheck.binary.model import BadBinary, Import
 from abicheck.binary.pe_image import file_version
 from abicheck.binary.read import read_binary
 from abicheck.binary.sections import find_strings
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
 from abicheck.scanning import pipeline
 from support import codes, mingw, scan
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import abicheck as api
-from abicheck.machine.read import read_runtime
-from abicheck.machine.real_import import import_each
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
+from abicheck.scanning.real_import import import_each
+from abicheck.sources.live.read import read_runtime
 from support import abicheck, codes, extension, library, scan
 from support.compiler import EXT_SUFFIX
 from support.gpu_code import holding

@@ -6,7 +6,7 @@ import pytest
 
 from abicheck.knowledge import gpus
 from abicheck.knowledge.torch_index import index_for
-from abicheck.machine.gpus import architecture
+from abicheck.sources.live.gpus import architecture
 from abicheck.system.errors import AbicheckError
 from support import codes, library, scan
 from support.gpu_code import container, holding, machine

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
 from abicheck.scanning import pipeline
+from abicheck.sources.live.read import read_runtime
 from support import codes, dlopen_error, library
 from support.snippets import defines, uses
 

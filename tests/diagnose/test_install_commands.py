@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from abicheck.diagnose import commands, remedies
+from abicheck.diagnose.scene import Scene
 from abicheck.findings.actions import Install
 from abicheck.machine.files import FileSystem
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
+from abicheck.sources.live.read import read_runtime
 from support import library
 from support.snippets import uses
 

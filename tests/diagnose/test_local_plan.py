@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 
 from abicheck.diagnose import local_plan
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch.torch_builds import suitable_torch
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.recipes import recipe_for
-from abicheck.machine.read import read_runtime
 from abicheck.machine.runtime import Gpu, Torch
-from abicheck.machine.scene import Scene
-from abicheck.packages.torch.torch_builds import suitable_torch
+from abicheck.sources.live.read import read_runtime
 from support import abicheck
 
 

@@ -10,11 +10,12 @@ RAW = r"\bos\.(path\.(is(file|dir)|l?exists|samefile)|l?stat|listdir|scandir|wal
 # These describe this machine before there is a scene, or build on it.
 LIVE = {"ld_so.py", "wheel.py", "rebuild.py", "cmake_build.py"}
 # These check this machine's own compilers, which a scan against a snapshot leaves out.
-LIVE |= {"cxx_builders.py", "triton_ptxas.py", "triton_toolchain.py"}
+LIVE |= {"cxx_builders.py", "triton_ptxas.py", "triton_toolchain.py", "tools.py", "triton.py"}
+LIVE |= {"caches.py"}
 
 
 def test_what_judges_reads_through_the_scenes_files():
-    folders = (ROOT / name for name in ("diagnose", "packages", "platforms"))
+    folders = (ROOT / name for name in ("diagnose", "packages", "loader", "kinds/platforms"))
     sources = [path for folder in folders for path in folder.rglob("*.py") if path.name not in LIVE]
     assert len(sources) > 40
     assert [path for path in sources if re.search(RAW, path.read_text())] == []

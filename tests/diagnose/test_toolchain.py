@@ -66,9 +66,9 @@ def test_a_compiler_newer_than_the_runtime(warnings, gcc14):
 def test_no_python_headers(env):
     from dataclasses import replace
 
-    from abicheck.diagnose import toolchain
-    from abicheck.machine.read import read_runtime
-    from abicheck.machine.scene import Scene
+    from abicheck.diagnose.building import toolchain
+    from abicheck.diagnose.scene import Scene
+    from abicheck.sources.live.read import read_runtime
 
     runtime = read_runtime(str(env.python))
     bare = replace(runtime, python=runtime.python._replace(base_prefix=str(env.root)))

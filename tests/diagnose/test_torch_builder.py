@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from abicheck.binary.read import read_binary
-from abicheck.packages.torch import asserts
+from abicheck.diagnose.torch import asserts
 from support import codes, library, scan
 from support.snippets import defines, uses
 from support.torch_releases import EVERYWHERE, STABLE, built_with

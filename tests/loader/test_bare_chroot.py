@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.machine import interpreter
-from abicheck.machine.read import read_runtime, runtime_from
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
+from abicheck.sources.live import interpreter
+from abicheck.sources.live.read import read_runtime, runtime_from
 from support import library
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.machine import toolchain
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.building import tools
+from abicheck.diagnose.scene import Scene
 from abicheck.probe import extension, recipe
+from abicheck.sources.live.read import read_runtime
 from abicheck.system import folders, process
 from support import Venv, library
 
@@ -128,7 +128,7 @@ def test_nvccs_windows_line_ends_stay_out_of_its_home(tmp_path):
     nvcc = tmp_path / "bin/nvcc"
     nvcc.write_text("#!/bin/sh\nprintf 'release 13.0\\r\\n#$ TOP=/the toolkit/bin/..\\r\\n'\n")
     nvcc.chmod(0o755)
-    assert toolchain.describe_nvcc(str(tmp_path)).home == "/the toolkit"
+    assert tools.describe_nvcc(str(tmp_path)).home == "/the toolkit"
 
 
 def test_the_cache_is_bounded(machine):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.machine import toolchain
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.building import tools
+from abicheck.diagnose.scene import Scene
 from abicheck.probe import child, extension, recipe
+from abicheck.sources.live.read import read_runtime
 from support import library
 
 pytestmark = pytest.mark.slow
@@ -76,7 +76,7 @@ def outcomes(answer):
 
 @pytest.fixture(scope="module")
 def cuda_build(cuda_python, tmp_path_factory):
-    if not toolchain.cuda_home(read_runtime(str(cuda_python))):
+    if not tools.cuda_home(read_runtime(str(cuda_python))):
         pytest.skip("needs nvcc")
     return build(cuda_python, tmp_path_factory)
 

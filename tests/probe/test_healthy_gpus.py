@@ -2,11 +2,11 @@
 
 import pytest
 
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
 from abicheck.probe import extension
 from abicheck.probe.local import LocalProbe
 from abicheck.probe.session import Settings
+from abicheck.sources.live.read import read_runtime
 from support import abicheck, codes
 
 pytestmark = pytest.mark.slow

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
 from abicheck.probe import child, extension
 from abicheck.probe.child import Answer, Result
 from abicheck.probe.local import LocalProbe
 from abicheck.probe.session import Settings
+from abicheck.sources.live.read import read_runtime
 from support import Venv
 
 

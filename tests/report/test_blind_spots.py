@@ -1,9 +1,9 @@
 """A limit of the scan is named where it could change the verdict, and nowhere else."""
 
-from abicheck.explain import command
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
+from abicheck.logs import command
 from abicheck.scanning import blind_spots, pipeline
+from abicheck.sources.live.read import read_runtime
 from support import EXT_SUFFIX, extension, library, scan
 from support.snippets import uses
 

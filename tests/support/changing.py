@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.cure import installer, transaction
-from abicheck.cure.model import Change
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
+from abicheck.repair.packages import installer, transaction
+from abicheck.repair.packages.model import Change
+from abicheck.sources.live.read import read_runtime
 from abicheck.system.errors import AbicheckError
 from support.venvs import Venv
 

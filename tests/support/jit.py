@@ -7,7 +7,7 @@ from pathlib import Path
 from support.cli import abicheck
 from support.jobs import User, succeeded
 
-PROGRAMS = Path(__file__).parents[1] / "caches" / "programs"
+PROGRAMS = Path(__file__).parents[1] / "kinds" / "caches" / "programs"
 
 
 class CompilingUser(User):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pefile
 import pytest
 
-from abicheck.machine import additions
+from abicheck.kinds.platforms.windows.platform import bare_windows
 from abicheck.machine.files import FileSystem
-from abicheck.platforms.windows.platform import bare_windows
+from abicheck.sources import additions
 
 _PREFIX = "x86_64-w64-mingw32-"
 _VERSION = """1 VERSIONINFO FILEVERSION %d,%d,0,0

@@ -17,7 +17,7 @@ _SIZES = (5_000, 50_000)
 _LAUNCHERS = 10  # One entry in this many is a launcher library.
 _MOST_MEGABYTES = 200
 _MOST_GROWTH = 12
-_PROGRAM = Path(__file__).parents[2] / "tests/caches/programs/triton_kernel.py"
+_PROGRAM = Path(__file__).parents[2] / "tests/kinds/caches/programs/triton_kernel.py"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

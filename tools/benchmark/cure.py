@@ -7,13 +7,13 @@ import sys
 import tempfile
 import time
 
-from abicheck.cure.index import Index
-from abicheck.cure.model import Release
-from abicheck.cure.planner import Planner
-from abicheck.cure.search import Search
-from abicheck.cure.verification import scan_packages
-from abicheck.machine.read import read_runtime
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
+from abicheck.index.releases import Index
+from abicheck.repair.packages.model import Release
+from abicheck.repair.packages.planner import Planner
+from abicheck.repair.packages.search import Search
+from abicheck.repair.packages.verification import scan_packages
+from abicheck.sources.live.read import read_runtime
 from benchmark.measure import Figure
 
 _LARGE = 20_000_000

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from abicheck.explain import command
-from abicheck.explain.source import BLOCK_BYTES
 from abicheck.findings import Report
+from abicheck.logs import command
+from abicheck.logs.source import BLOCK_BYTES
 from abicheck.system.errors import AbicheckError
 
 

@@ -14,13 +14,13 @@ import threading
 import time
 from dataclasses import replace
 
-from abicheck import caches
 from abicheck.api.hook_service import Message, findings_text, report_text, runtime_of
+from abicheck.diagnose import caches
 from abicheck.diagnose.remedies import without
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
 from abicheck.findings.actions import Rebuild
 from abicheck.hook.errors import say_once
-from abicheck.machine.scene import Scene
 from abicheck.scanning import pipeline
 from abicheck.scanning.collect import collect
 from abicheck.system import process, resources
@@ -57,7 +57,7 @@ def _check(request: Message) -> Message:
 
 
 def _repair(request: Message) -> Message:
-    from abicheck.repair.options import Options, Outcome
+    from abicheck.repair.caches.options import Options, Outcome
 
     _end_with(request["job"])
     path, runtime = request["path"], runtime_of(request)
@@ -107,8 +107,8 @@ def _mend(request: Message) -> Message:
 
 
 def _ensure(request: Message) -> Message:
-    from abicheck.repair import command
-    from abicheck.repair.options import Options
+    from abicheck.repair.caches import command
+    from abicheck.repair.caches.options import Options
 
     _end_with(request["job"])
     runtime = runtime_of(request)
@@ -151,13 +151,13 @@ def _end_with(job: int) -> None:
 
 
 def _failure_marker(path: str) -> str:
-    from abicheck.repair import journal
+    from abicheck.repair.caches import journal
 
     return os.path.join(journal.home_of(os.path.dirname(path)), "failed")
 
 
 def _describe_attempt(path: str, scene: Scene) -> str:
-    from abicheck.repair.journal import describe_runtime
+    from abicheck.repair.caches.journal import describe_runtime
 
     return json.dumps([path, scene.files.modified(path), describe_runtime(scene), os.getenv("CXX")])
 

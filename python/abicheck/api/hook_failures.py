@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from abicheck import caches
 from abicheck.api.hook_service import Message, findings_text, runtime_of
+from abicheck.diagnose import caches
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Report
-from abicheck.machine.scene import Scene
 from abicheck.report.outline import caches_line
 from abicheck.scanning import pipeline
 from abicheck.system.text import printable
@@ -51,7 +51,7 @@ def _death(request: Message) -> Message:
 
 
 def _sharing(request: Message) -> Message:
-    from abicheck.diagnose.triton_toolchain import shared_cache
+    from abicheck.diagnose.building.triton_toolchain import shared_cache
 
     return {
         "diagnosis": findings_text(Report(None, findings=tuple(shared_cache(runtime_of(request)))))

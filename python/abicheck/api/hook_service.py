@@ -60,7 +60,7 @@ def findings_text(report: Report) -> str:
 
 
 def runtime_of(request: Message) -> Runtime:
-    from abicheck.machine.read import read_runtime
+    from abicheck.sources.live.read import read_runtime
 
     runtime = read_runtime(request["python"])
     return replace(runtime, loaded=(*request["loaded"], *runtime.loaded))

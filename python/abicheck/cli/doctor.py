@@ -21,12 +21,12 @@ configure = probe.add_checks
 
 
 def execute(options: argparse.Namespace) -> int:
-    from abicheck.machine.interpreter import UnnamedEnvironmentError, choose
-    from abicheck.machine.read import read_runtime
-    from abicheck.machine.scene import Scene
+    from abicheck.diagnose.scene import Scene
     from abicheck.probe.doctor import examine
     from abicheck.probe.session import Settings
     from abicheck.report.masking import Mask
+    from abicheck.sources.live.interpreter import UnnamedEnvironmentError, choose
+    from abicheck.sources.live.read import read_runtime
     from abicheck.system.progress import Progress
 
     mask, progress = Mask.of_this_machine(), Progress()

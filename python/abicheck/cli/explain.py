@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from abicheck.explain import command, source
+    from abicheck.logs import command, source
     from abicheck.scanning.of_log import explain_here
     from abicheck.system.progress import Progress
 

@@ -64,9 +64,9 @@ def execute(options: argparse.Namespace) -> int:
     joins = launcher.launched_as_ranks() if options.join is None else options.join
     notice = launcher.Notice() if joins else None
 
-    from abicheck.machine.read import read_runtime
-    from abicheck.machine.scene import Scene
+    from abicheck.diagnose.scene import Scene
     from abicheck.probe import command
+    from abicheck.sources.live.read import read_runtime
 
     scene, settings = Scene(read_runtime(options.python)), settings_from(options)
     report = (

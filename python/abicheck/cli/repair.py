@@ -67,8 +67,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from abicheck.repair import command, undo
-    from abicheck.repair.options import Options
+    from abicheck.repair.caches import command, undo
+    from abicheck.repair.caches.options import Options
     from abicheck.scanning import other_environments
     from abicheck.system import process
     from abicheck.system.progress import Progress
@@ -96,7 +96,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _cure_packages(options: argparse.Namespace) -> int:
-    from abicheck.cure import command
+    from abicheck.repair.packages import command
     from abicheck.system.progress import Progress
 
     if options.paths or options.source or options.break_locks:

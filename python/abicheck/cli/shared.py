@@ -41,9 +41,9 @@ def add_what_ifs(parser: argparse.ArgumentParser) -> None:
 
 def runtime_of(options: argparse.Namespace) -> Runtime:
     """The runtime that `add_python` and `add_what_ifs` let the user describe."""
-    from abicheck.machine.gpus import assuming
-    from abicheck.machine.interpreter import choose
-    from abicheck.machine.read import read_runtime
+    from abicheck.sources.live.gpus import assuming
+    from abicheck.sources.live.interpreter import choose
+    from abicheck.sources.live.read import read_runtime
 
     python = choose(options.python, as_a_whole=getattr(options, "packages", False))
     return assuming(read_runtime(python), options.gpu or (), options.driver)
@@ -94,8 +94,8 @@ def _without_false_comfort(report: Report, *, may_refuse: bool) -> Report:
     """Keep a report on an interpreter without torch from passing for the user's all-clear."""
     from dataclasses import replace
 
-    from abicheck.machine import interpreter
     from abicheck.report.outline import NO_TORCH
+    from abicheck.sources.live import interpreter
 
     if report.runtime is None or report.runtime.torch or report.exit_status():
         return report

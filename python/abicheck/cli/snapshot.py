@@ -21,9 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from abicheck.findings import Report
-    from abicheck.machine.read import read_runtime
     from abicheck.report.outline import runtime_line
-    from abicheck.snapshot.write import save
+    from abicheck.sources.live.read import read_runtime
+    from abicheck.sources.snapshot.write import save
     from abicheck.system.progress import Progress
     from abicheck.system.text import count, printable
 

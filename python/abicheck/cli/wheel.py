@@ -31,9 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from abicheck.machine.gpus import architecture
     from abicheck.qa.command import check_wheels
     from abicheck.scanning import config
+    from abicheck.sources.live.gpus import architecture
     from abicheck.system.progress import Progress
 
     wanted = config.load(options.config)

@@ -8,5 +8,13 @@ named below, gives a stand-in that imports the module when it is first used.
 from abicheck.system.lazy import on_first_use
 
 on_first_use(
-    __name__, "commands", "from_source", "local_plan", "missing_library", "overwritten", "remedies"
+    __name__,
+    "commands",
+    "from_source",
+    "local_plan",
+    "missing_library",
+    "overwritten",
+    "remedies",
+    "gpu_variants",
+    "usage",
 )

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
+from abicheck.diagnose.torch import torch_release
 from abicheck.findings import BuiltFor
 from abicheck.knowledge.cuda_libraries import cuda_major_of
 from abicheck.knowledge.symbols import is_torch_library
 from abicheck.packages import modules
-from abicheck.packages.torch import torch_release
 from abicheck.system.text import minor_release
 
 if TYPE_CHECKING:

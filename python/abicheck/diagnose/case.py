@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import Evidence
 from abicheck.knowledge.symbols import library_stem
-from abicheck.machine.scene import Scene
-from abicheck.platforms.loader import Loaded, MissingLibrary, MissingSymbol, Problem, Resolution
+from abicheck.loader.process import Loaded, MissingLibrary, MissingSymbol, Problem, Resolution
 from abicheck.system.text import count
 
 _P = TypeVar("_P", bound=Problem)

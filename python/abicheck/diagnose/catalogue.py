@@ -13,8 +13,8 @@ from abicheck.diagnose import (
     python_abi,
 )
 from abicheck.diagnose.case import Case
+from abicheck.diagnose.torch import torch_pin
 from abicheck.findings import Finding
-from abicheck.packages.torch import torch_pin
 
 Diagnosis = Callable[[Case], Iterable[Finding]]
 
@@ -29,7 +29,7 @@ def _if_it_fails(module: str) -> Diagnosis:
 DIAGNOSES: tuple[Diagnosis, ...] = (
     _if_it_fails("abicheck.diagnose.wrong_platform"),
     python_abi.diagnose,
-    _if_it_fails("abicheck.packages.torch.torch_abi"),
+    _if_it_fails("abicheck.diagnose.torch.torch_abi"),
     lambda case: case.scene.platform.diagnose(case),
     cpu_isa.diagnose,
     _if_it_fails("abicheck.diagnose.cuda_libraries"),

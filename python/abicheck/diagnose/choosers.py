@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import BinaryReport, Finding
-from abicheck.machine.scene import Scene
 from abicheck.packages import WITH_OWN_RULES, own_module
 
 

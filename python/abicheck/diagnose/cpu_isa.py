@@ -8,7 +8,7 @@ from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.knowledge import cpu
-from abicheck.platforms.loader import Rejected
+from abicheck.loader.process import Rejected
 from abicheck.system.text import listed
 
 

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from abicheck.diagnose import commands, missing_library, remedies
 from abicheck.diagnose.case import Case, how_found, names_of, needs
+from abicheck.diagnose.platforms import Platform
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import (
     Install,
@@ -15,10 +17,8 @@ from abicheck.findings.actions import (
 )
 from abicheck.knowledge import cuda_libraries as known
 from abicheck.knowledge.symbols import is_bundled_name, name_key, origin_of
-from abicheck.machine.scene import Scene
+from abicheck.loader.process import Loaded, MissingLibrary, MissingSymbol, MissingVersion, Problem
 from abicheck.packages import modules
-from abicheck.platforms import Platform
-from abicheck.platforms.loader import Loaded, MissingLibrary, MissingSymbol, MissingVersion, Problem
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed, numbers
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.diagnose import overwritten
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding
-from abicheck.machine.scene import Scene
 from abicheck.packages.installed import Package
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterator, Sequence
 
 from abicheck.diagnose import commands, requirements
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch import torch_release
 from abicheck.findings import BinaryReport, Evidence, Finding, Fix, Owner
 from abicheck.findings.actions import CurePackages, Install, step
 from abicheck.knowledge.conda_names import LINKED_INTO, conda_name
-from abicheck.machine.scene import Scene
 from abicheck.packages import inventory
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.inventory import CondaPackage
-from abicheck.packages.torch import torch_release
 from abicheck.system.text import listed
 
 TORCH_GONE = "packaging/torch-gone"

@@ -6,15 +6,15 @@ import os
 from collections.abc import Iterator
 
 from abicheck.diagnose.case import Case
+from abicheck.diagnose.platforms import platform_of
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch.torch_builds import suitable_torch
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import set_variable
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import cuda_library, cuda_major_of
-from abicheck.machine.gpus import MISMATCH
 from abicheck.machine.runtime import Runtime
-from abicheck.machine.scene import Scene
-from abicheck.packages.torch.torch_builds import suitable_torch
-from abicheck.platforms import platform_of
+from abicheck.sources.live.gpus import MISMATCH
 from abicheck.system.text import numbers
 
 

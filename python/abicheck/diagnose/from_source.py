@@ -9,11 +9,11 @@ from urllib.parse import quote, urlsplit
 
 from abicheck.binary.model import Binary
 from abicheck.diagnose import commands
+from abicheck.diagnose.scene import Scene
 from abicheck.findings.actions import Install, set_variable
 from abicheck.knowledge import gpus
 from abicheck.knowledge.recipes import Recipe, recipe_for
 from abicheck.knowledge.symbols import accelerator_in
-from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
 from abicheck.system import shell
 from abicheck.system.text import LOGIN

@@ -9,13 +9,13 @@ from dataclasses import replace
 from abicheck.diagnose import driver, remedies
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.gpu_fit import Gap, gap
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch.torch_builds import suitable_torch
 from abicheck.findings import BinaryReport, Evidence, Finding, Fix
 from abicheck.findings.actions import set_variable
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.machine.runtime import Gpu, Runtime
-from abicheck.machine.scene import Scene
-from abicheck.packages.torch.torch_builds import suitable_torch
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed
 

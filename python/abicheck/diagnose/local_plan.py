@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch import torch_release
 from abicheck.knowledge import gpus, torch_wheels
 from abicheck.knowledge.cuda_libraries import build_label
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
 from abicheck.knowledge.torch_index import Release, index_for
 from abicheck.knowledge.torch_wheels import has_wheels
-from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.requirement import Requirement
-from abicheck.packages.torch import torch_release
 from abicheck.system.text import listed, minor_release, numbers
 
 _LAST_OF_EACH_NUMPY_1 = ("1.26.4", "1.25.2", "1.24.4", "1.23.5")

@@ -11,7 +11,7 @@ from abicheck.diagnose.case import Case
 from abicheck.diagnose.copies import copies_of
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.knowledge.symbols import is_bundled_name, name_key
-from abicheck.platforms.loader import MissingLibrary, Rejected
+from abicheck.loader.process import MissingLibrary, Rejected
 from abicheck.system.text import listed
 
 

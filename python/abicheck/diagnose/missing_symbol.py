@@ -20,7 +20,7 @@ from abicheck.findings.actions import (
     Install,
 )
 from abicheck.knowledge.packages import DROPPED_BY_MKL
-from abicheck.platforms.loader import MissingSymbol, MissingVersion
+from abicheck.loader.process import MissingSymbol, MissingVersion
 from abicheck.system.text import count, listed
 
 

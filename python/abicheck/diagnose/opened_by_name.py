@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 
 from abicheck.binary.model import Binary
 from abicheck.diagnose import commands
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import Finding, Fix, Owner
 from abicheck.findings.actions import Install
 from abicheck.knowledge.cuda_libraries import OPENED_FOR_THE_GPU, cuda_major_of
 from abicheck.knowledge.symbols import library_stem
 from abicheck.knowledge.wrappers import WRAPPERS, Wrapper
-from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
 from abicheck.system.text import listed
 

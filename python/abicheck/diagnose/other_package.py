@@ -10,8 +10,8 @@ from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case, names_of
 from abicheck.findings import Finding, Owner
 from abicheck.knowledge.symbols import origin_of
+from abicheck.loader.process import MissingSymbol
 from abicheck.packages.distribution import Distribution
-from abicheck.platforms.loader import MissingSymbol
 from abicheck.system.text import count
 
 # The outermost C++ namespace, or the prefix that a C library gives all its names.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from abicheck.diagnose import commands, remedies
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import BinaryReport, Evidence, Finding, Fix, Owner
 from abicheck.findings.actions import Install
 from abicheck.knowledge.installers import CHECKED_BY_TORCH, is_gpu_build_of, without_cuda
-from abicheck.machine.scene import Scene
 from abicheck.packages.damage import Clash
 from abicheck.packages.inventory import Inventory
 from abicheck.system.text import count, listed, minor_release, numbers

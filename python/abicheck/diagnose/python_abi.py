@@ -11,8 +11,8 @@ from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case, names_of, needs
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.knowledge.symbols import origin_of
+from abicheck.loader.process import MissingLibrary, MissingSymbol
 from abicheck.packages import modules
-from abicheck.platforms.loader import MissingLibrary, MissingSymbol
 from abicheck.system.text import count, minor_release
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from abicheck.diagnose import commands, from_source, local_plan
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.commands import Where
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix
 from abicheck.findings.actions import (
     CurePackages,
@@ -25,12 +26,11 @@ from abicheck.findings.actions import (
 from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.packages import NOT_BUILT_BY_PIP, paired_release
 from abicheck.knowledge.recipes import recipe_for
+from abicheck.loader.process import Loaded, Problem
 from abicheck.machine.runtime import Runtime
-from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.project import project_of
 from abicheck.packages.requirement import Requirement
-from abicheck.platforms.loader import Loaded, Problem
 from abicheck.system.text import listed
 
 

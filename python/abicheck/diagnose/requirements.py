@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from abicheck.diagnose import local_plan, remedies
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import BinaryReport, Finding, Fix, Owner
 from abicheck.findings.actions import Install
 from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.conda_names import conda_name
 from abicheck.knowledge.installers import PATCHED_FOLDERS, PATCHING_INSTALLERS
-from abicheck.machine.scene import Scene
 from abicheck.packages.dependencies import Unmet
 from abicheck.packages.distribution import Distribution
 from abicheck.system.paths import is_within

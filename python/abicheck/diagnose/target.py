@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from abicheck.caches import BuildFacts, CacheEntry
+from abicheck.diagnose.caches import BuildFacts, CacheEntry
 from abicheck.findings import Owner
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.installed import Package
 
 if TYPE_CHECKING:
-    from abicheck.machine.scene import Scene
-    from abicheck.packages.in_context import LoadResult
+    from abicheck.diagnose.scene import Scene
+    from abicheck.loader.in_context import LoadResult
 
 
 class Target(NamedTuple):

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abicheck.binary.model import BadBinary
-from abicheck.diagnose import catalogue, environment, gpu_arch, opened_by_name
+from abicheck.diagnose import catalogue, environment, gpu_arch, gpu_variants, opened_by_name, usage
 from abicheck.diagnose.built_for import built_for
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.choosers import Choosers
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import BinaryReport, Finding, Status
-from abicheck.machine.scene import Scene
-from abicheck.packages import gpu_variants, modules, usage
+from abicheck.loader.process import Rejected, Resolution
+from abicheck.packages import modules
 from abicheck.packages.installed import Package
-from abicheck.platforms.loader import Rejected, Resolution
 
 
 def _lacks_only_gpu_code(findings: list[Finding]) -> bool:

@@ -9,7 +9,7 @@ from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
 from abicheck.findings import Finding, Fix
-from abicheck.platforms.loader import MissingLibrary, MissingSymbol, Rejected
+from abicheck.loader.process import MissingLibrary, MissingSymbol, Rejected
 
 _CODES = {
     "absent": "wrong-platform/broken-link",

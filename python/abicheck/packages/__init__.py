@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any
 from abicheck.system.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from abicheck.machine.scene import Scene
+    from abicheck.diagnose.scene import Scene
 
 # Only a binary that fails needs these.
-on_first_use(__name__, "gpu_variants", "source_hints", "usage")
+on_first_use(__name__, "source_hints")
 
 WITH_OWN_RULES = ("bitsandbytes",)
 BUILT_FROM_CHECKOUT = "bitsandbytes"  # `repair --source` runs this package's `rebuild.py`.
 
 
 def own_module(package: str, name: str) -> Any:
-    return import_module(f"{__name__}.{package}.{name}")
+    return import_module(f"abicheck.kinds.{package}.{name}")
 
 
 def rebuildable_folders(scene: Scene) -> list[str]:

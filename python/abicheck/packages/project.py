@@ -15,7 +15,7 @@ from abicheck.packages.project_tools import TOOLS, Project
 from abicheck.system.paths import ancestors
 
 if TYPE_CHECKING:
-    from abicheck.machine.scene import Scene
+    from abicheck.diagnose.scene import Scene
 
 __all__ = ["Project", "project_of"]
 

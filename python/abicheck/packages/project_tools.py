@@ -17,7 +17,7 @@ from abicheck.packages.manifests import Declared, Options, name_of, table
 from abicheck.system import shell
 
 if TYPE_CHECKING:
-    from abicheck.machine.scene import Scene
+    from abicheck.diagnose.scene import Scene
 
 _LARGEST_LOCK = 256 << 20
 

@@ -8,7 +8,7 @@ import signal
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from abicheck import packages
+from abicheck import kinds
 from abicheck.probe.children.protocol import MARK
 from abicheck.system import process
 
@@ -49,7 +49,7 @@ class Answer(NamedTuple):
 
 def of_package(package: str) -> str:
     """Return the `module` to give to `ask` to run a package's own check."""
-    return os.path.join(packages.__path__[0], package, "probe_child")
+    return os.path.join(kinds.__path__[0], package, "probe_child")
 
 
 def ask(

@@ -8,14 +8,14 @@ import threading
 from dataclasses import replace
 from typing import Any
 
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Check, Report, rewritten
-from abicheck.machine.scene import Scene
 from abicheck.probe import compare
 from abicheck.probe.launcher import Notice
 from abicheck.probe.local import LocalProbe
 from abicheck.probe.session import Settings
 from abicheck.probe.team import Ranks
-from abicheck.snapshot import codec
+from abicheck.sources.snapshot import codec
 from abicheck.system import process
 from abicheck.system.errors import AbicheckError
 

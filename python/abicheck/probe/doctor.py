@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from abicheck import __version__
-from abicheck.diagnose import toolchain as toolchain_faults
+from abicheck.diagnose.building import toolchain as toolchain_faults
+from abicheck.diagnose.building import tools
+from abicheck.diagnose.platforms import platform_of
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report, Table, worst_first
 from abicheck.knowledge import gcc, packages
-from abicheck.machine import toolchain
 from abicheck.machine.runtime import Runtime
-from abicheck.machine.scene import Scene
-from abicheck.platforms import platform_of
 from abicheck.probe import command
 from abicheck.probe.session import Settings
 from abicheck.scanning import pipeline, secrets
@@ -78,8 +78,8 @@ def _facts(scene: Scene) -> Iterator[tuple[str, str]]:
     if not scene.platform.uses_msvc:
         yield "libstdc++", _libstdcxx(scene)
     yield "compiler", _compiler(runtime)
-    home = toolchain.cuda_home(runtime)
-    nvcc = toolchain.describe_nvcc(home) if home else None
+    home = tools.cuda_home(runtime)
+    nvcc = tools.describe_nvcc(home) if home else None
     yield "nvcc", f"{nvcc.version} ({nvcc.path})" if nvcc else "none"
     for name in packages.LISTED_BY_DOCTOR:
         if found := scene.installed.distribution(name):
@@ -100,5 +100,5 @@ def _libstdcxx(scene: Scene) -> str:
 
 def _compiler(runtime: Runtime) -> str:
     if platform_of(runtime).uses_msvc:
-        return process.which("cl", toolchain.build_path(runtime)) or "none"
-    return str(toolchain.describe_compiler(toolchain.default_command(runtime), runtime) or "none")
+        return process.which("cl", tools.build_path(runtime)) or "none"
+    return str(tools.describe_compiler(tools.default_command(runtime), runtime) or "none")

@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from abicheck.diagnose.building import tools as toolchain
+from abicheck.diagnose.building.tools import Nvcc
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding
-from abicheck.machine import toolchain
 from abicheck.machine.runtime import Runtime, Torch
-from abicheck.machine.scene import Scene
-from abicheck.machine.toolchain import Nvcc
 from abicheck.probe import recipe
 from abicheck.system import folders, process
 from abicheck.system.files import read_text

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abicheck.diagnose import remedies, toolchain
+from abicheck.diagnose import remedies
+from abicheck.diagnose.building import toolchain
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix
-from abicheck.machine.scene import Scene
-from abicheck.repair.verify import errors_in
+from abicheck.repair.caches.verify import errors_in
 from abicheck.system import shell
 
 

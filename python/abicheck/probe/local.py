@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from abicheck.diagnose import gpu_arch
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Check, Evidence, Finding, Fix, Report
 from abicheck.knowledge import cuda_errors
 from abicheck.knowledge.packages import PROBED
 from abicheck.machine.runtime import Gpu
-from abicheck.machine.scene import Scene
 from abicheck.probe import child, extension, multi_gpu, verdicts
 from abicheck.probe.child import Result
 from abicheck.probe.devices import Claims, Device

@@ -7,10 +7,10 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from abicheck.machine import toolchain
+from abicheck.diagnose.building import tools
+from abicheck.diagnose.building.tools import Nvcc
+from abicheck.diagnose.platforms import platform_of
 from abicheck.machine.runtime import Runtime, Torch
-from abicheck.machine.toolchain import Nvcc
-from abicheck.platforms import platform_of
 from abicheck.system import shell
 from abicheck.system.files import read_text
 from abicheck.system.text import numbers
@@ -28,7 +28,7 @@ def sources() -> str:
 def compiler_command(runtime: Runtime) -> list[str]:
     if platform_of(runtime).uses_msvc:
         return [runtime.environment.get("CXX") or "cl"]
-    return toolchain.default_command(runtime) or ["c++"]
+    return tools.default_command(runtime) or ["c++"]
 
 
 def target(runtime: Runtime, *, cuda: bool) -> str:
@@ -98,10 +98,10 @@ def _abi(torch: Torch) -> list[str]:
 
 
 def _compile_flags(runtime: Runtime, torch: Torch) -> list[str]:
-    standard = toolchain.requirements(torch.root).standard
+    standard = tools.requirements(torch.root).standard
     include = os.path.join(torch.root, "include")
     api = os.path.join(include, "torch", "csrc", "api", "include")
-    folders = filter(None, [include, api, toolchain.python_headers(runtime)])
+    folders = filter(None, [include, api, tools.python_headers(runtime)])
     if platform_of(runtime).uses_msvc:
         flags = ["/nologo", "/MD", "/EHsc", "/bigobj", "/DNOMINMAX", f"/std:c++{standard}"]
         return [*flags, *(f"/I{folder}" for folder in folders)]

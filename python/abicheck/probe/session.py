@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding
-from abicheck.machine.scene import Scene
 from abicheck.probe import child
 from abicheck.probe.child import Answer, Result
 from abicheck.probe.devices import Device, skipped_if_busy

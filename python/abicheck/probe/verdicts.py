@@ -18,7 +18,7 @@ _RESCAN = Fix("see whether the files show why, with `abicheck scan`")
 
 
 def _verdict_of(package: str) -> tuple[str, str, Fix]:
-    verdict = importlib.import_module(f"abicheck.packages.{package}.probe_verdict")
+    verdict = importlib.import_module(f"abicheck.kinds.{package}.probe_verdict")
     return verdict.CODE, verdict.MESSAGE, _RESCAN
 
 

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from abicheck.binary.demangle import demangle
+from abicheck.diagnose.torch.torch_release import minors, named, with_other_strings
 from abicheck.findings import Evidence, Finding, Fix, Severity
 from abicheck.knowledge.symbols import is_torch_library
 from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index
 from abicheck.knowledge.torch_wheels import patches_of
-from abicheck.packages.torch.torch_release import minors, named, with_other_strings
 from abicheck.qa.contents import Member
 from abicheck.qa.parts import Parts, Role
 from abicheck.qa.torch_fit import TorchFit

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from abicheck.diagnose.torch import asserts, torch_release
 from abicheck.findings import Table
 from abicheck.knowledge.symbols import is_dll, is_torch_library, name_key
 from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index, index_for
 from abicheck.knowledge.torch_wheels import has_wheels, patches_of, release_in_path
-from abicheck.packages.torch import asserts, torch_release
 from abicheck.qa.contents import Contents, Member
 from abicheck.system.text import listed
 

@@ -1,1 +1,1 @@
-"""Findings to a plan, a verified rebuild, a journal and its undo."""
+"""Changing a user's files, undoably: build caches in one folder, packages in the other."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import BinaryReport, Report
-from abicheck.machine.scene import Scene
 from abicheck.packages.modules import is_extension_module
 from abicheck.system.files import TEXT_LIMIT
 from abicheck.system.text import listed
 
-_PLUG_IN = "it is a plug-in"  # This starts the reason that `packages/usage.py` gives.
+_PLUG_IN = "it is a plug-in"  # This starts the reason that `diagnose/usage.py` gives.
 
 
 def not_checked(scene: Scene, report: Report) -> Iterator[str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Cache, Finding
-from abicheck.machine.scene import Scene
 from abicheck.scanning.collect import Collection
 from abicheck.system.paths import is_within
 

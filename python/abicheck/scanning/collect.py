@@ -7,13 +7,13 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from abicheck import caches
 from abicheck.binary.system_roots import other_system_around
 from abicheck.binary.walk import is_binary_name
-from abicheck.caches import CacheEntry, CacheKind
+from abicheck.diagnose import caches
+from abicheck.diagnose.caches import CacheEntry, CacheKind
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.knowledge.symbols import is_torch_library
-from abicheck.machine.scene import Scene
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import is_within
 

@@ -141,7 +141,7 @@ def _checked(table: dict[str, Any]) -> Config:
         if key not in _KEYS:
             raise _unknown("key", key, _KEYS, f"the keys are {listed(_KEYS)}")
     from abicheck.findings.codes import CODES
-    from abicheck.machine.gpus import architecture
+    from abicheck.sources.live.gpus import architecture
 
     ignore = _strings(table, "ignore", "packaging/build-rpath")
     for code in ignore:

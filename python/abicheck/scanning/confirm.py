@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from abicheck.diagnose import requirements
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Check, Finding, Report, worst_first
-from abicheck.machine.real_import import TIME_LIMIT, ImportOutcome, import_each
-from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
 from abicheck.scanning.failed_import import OVERWRITTEN
+from abicheck.scanning.real_import import TIME_LIMIT, ImportOutcome, import_each
 from abicheck.scanning.revision import Outcomes, Revision
 from abicheck.system.paths import is_within
 from abicheck.system.progress import Progress

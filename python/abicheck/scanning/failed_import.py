@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose import damaged, displaced, requirements
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix, Owner
 from abicheck.knowledge.import_errors import NATIVE_FAILURE
-from abicheck.machine.real_import import ImportOutcome
-from abicheck.machine.scene import Scene
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution
+from abicheck.scanning.real_import import ImportOutcome
 from abicheck.system import shell
 from abicheck.system.paths import is_within
 
@@ -133,7 +133,7 @@ class FailedImport:
 
     def finding(self) -> Finding:
         """Report the failure itself, with what the log rules know of it."""
-        from abicheck.explain.of_import import cause_of
+        from abicheck.logs.of_import import cause_of
 
         other = None if self.culprit is self.package else self.culprit
         inside = f", inside {other.name} {other.version}" if other else ""

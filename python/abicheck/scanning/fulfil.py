@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
 from abicheck.machine.files import FileSystem
-from abicheck.machine.gpus import assuming
 from abicheck.machine.runtime import Runtime
-from abicheck.machine.scene import Scene
-from abicheck.scanning import blind_spots, pipeline, staging
+from abicheck.scanning import blind_spots, pipeline
 from abicheck.scanning.request import Request
+from abicheck.sources import staging
+from abicheck.sources.live.gpus import assuming
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
@@ -24,7 +25,7 @@ def fulfil(
         stage = staging.set_up(request.paths, runtime, request.also, progress, cleanup, files)
         scene = Scene(assuming(stage.runtime, request.gpus, request.driver), stage.files)
         if request.torch is not None:
-            from abicheck.packages.torch.other_release import with_torch
+            from abicheck.sources.other_release import with_torch
 
             scene = with_torch(scene, request.torch)
         if scene.runtime.from_tags:

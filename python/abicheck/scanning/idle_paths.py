@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from abicheck import caches
+from abicheck.diagnose import caches
 from abicheck.findings import Finding, Fix, Report
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.wheel import is_wheel

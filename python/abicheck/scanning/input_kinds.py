@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from abicheck.binary.classify import HEAD_BYTES, classify, is_meant_as_binary
 from abicheck.binary.model import Binary
-from abicheck.machine.scene import Scene
+from abicheck.diagnose.scene import Scene
 from abicheck.scanning import declarations
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
@@ -113,7 +113,7 @@ def _kind_of(path: str, scene: Scene) -> Kind | None:
 
 
 def _is_snapshot(path: str) -> bool:
-    from abicheck.snapshot.read import opened
+    from abicheck.sources.snapshot.read import opened
 
     try:
         with opened(path):

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from abicheck.explain.command import Explanation, explanation
 from abicheck.findings import Evidence, Report
+from abicheck.logs.command import Explanation, explanation
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
 
@@ -25,7 +25,7 @@ def explain_here(blocks: Iterable[bytes], python: str | None) -> Report:
     here = [path for path in told.files if os.path.isabs(path) and os.path.isfile(path)]
     if not here:
         return told.report
-    from abicheck.machine.scene import Scene
+    from abicheck.diagnose.scene import Scene
     from abicheck.scanning import pipeline
 
     runtime = _runtime_of(told, python)
@@ -40,7 +40,7 @@ def _runtime_of(told: Explanation, python: str | None) -> Runtime | None:
 
     A Python that only the log names is not started, since anyone may have written that path.
     """
-    from abicheck.machine.read import read_runtime
+    from abicheck.sources.live.read import read_runtime
 
     if python is not None:
         return read_runtime(python)

@@ -14,15 +14,14 @@ from abicheck.diagnose import (
     driver,
     environment,
     gpu_arch,
-    jit_toolchain,
     requirements,
-    toolchain,
 )
+from abicheck.diagnose.building import jit_toolchain, toolchain
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import BinaryReport, Finding, Report, worst_first
 from abicheck.knowledge.packages import COMPILE_ON_FIRST_USE
-from abicheck.machine.scene import Scene
 from abicheck.packages.dependencies import Unmet
 from abicheck.packages.distribution import Distribution
 from abicheck.scanning import cache_summary

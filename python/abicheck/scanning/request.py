@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from abicheck.machine import interpreter
+from abicheck.sources.live import interpreter
 from abicheck.system.errors import AbicheckError
 
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 # As many of these are imported as there is time for while the interpreter describes itself.
 _IMPORTED_IN_TURN = (
     "machine.files",
-    "machine.read",
-    "machine.scene",
+    "sources.live.read",
+    "diagnose.scene",
     "diagnose.verdict",
     "scanning.fulfil",
 )
@@ -46,7 +46,7 @@ def scan(request: Request, progress: Progress | None = None) -> Report:
     if request.confirm:
         _require_importable(request)
     if request.snapshot is not None:
-        from abicheck.snapshot.use import machine_in
+        from abicheck.sources.snapshot.use import machine_in
 
         with machine_in(request.snapshot, request.paths, request.also) as recorded:
             return _answer(request, *recorded, progress)
@@ -64,7 +64,7 @@ def _scan_this_machine(request: Request, progress: Progress | None) -> Report:
     files = FileSystem()
     try:
         head_start.begin(request.paths, facts, files)
-        from abicheck.machine.read import runtime_from
+        from abicheck.sources.live.read import runtime_from
 
         return _answer(request, runtime_from(facts), files, progress)
     finally:

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Report, worst_first
 from abicheck.findings.codes import CODES
 from abicheck.knowledge.import_errors import DRIVER_LIBRARY, NO_GPU
-from abicheck.machine.real_import import ImportOutcome, identity
-from abicheck.machine.scene import Scene
 from abicheck.packages.distribution import Distribution
 from abicheck.scanning.failed_import import FailedImport, Installation
+from abicheck.scanning.real_import import ImportOutcome, identity
 from abicheck.system.text import count, listed
 
 Outcomes = Mapping[Distribution, ImportOutcome]

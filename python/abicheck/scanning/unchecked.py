@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from abicheck import caches
+from abicheck.diagnose import caches
 from abicheck.diagnose.gpu_fit import gap
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch import builder
 from abicheck.findings import BinaryReport, Finding, Fix, Report
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import cuda_library
-from abicheck.machine.gpus import GPU_ORDER
-from abicheck.machine.scene import Scene
-from abicheck.packages.torch import builder
+from abicheck.sources.live.gpus import GPU_ORDER
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed, numbers
 

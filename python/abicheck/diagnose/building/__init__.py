@@ -1,0 +1,1 @@
+"""What would stop the compilers and tools that build code on first use."""

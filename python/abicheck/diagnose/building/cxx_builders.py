@@ -1,0 +1,182 @@
+"""toolchain: what would stop Inductor, FlashInfer or tvm-ffi from building their C++ and CUDA."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from abicheck.diagnose.building import toolchain as checks
+from abicheck.diagnose.building import tools
+from abicheck.diagnose.building.tools import Nvcc
+from abicheck.diagnose.scene import Scene
+from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings.actions import prepend_to_variable, set_variable
+from abicheck.knowledge import gpus
+from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
+from abicheck.knowledge.jit_compilers import FLASHINFER_OLDEST_CUDA, FLASHINFER_PREBUILT
+from abicheck.knowledge.triton import cuda_knows, first_cuda_for
+from abicheck.machine.runtime import Runtime
+from abicheck.system import process, shell
+from abicheck.system.paths import names_in
+from abicheck.system.text import listed, numbers
+
+if TYPE_CHECKING:
+    from abicheck.diagnose.building.jit_toolchain import Use
+
+
+def inductor(scene: Scene, use: Use) -> Iterator[Finding]:
+    """For a GPU it writes Triton kernels, and needs no C++ compiler."""
+    runtime, torch = scene.runtime, scene.runtime.torch
+    if torch is None:
+        return
+    if (torch.cuda or torch.hip or torch.is_xpu) and not _has_source(use.roots, ".cpp"):
+        return
+    builder = checks.Builder("torch.compile", "its CPU kernels", "g++", with_torchs_headers=True)
+    yield from checks.cxx_compiler(scene, builder)
+    yield from checks.python_files(runtime)
+
+
+def flashinfer(scene: Scene, use: Use) -> Iterator[Finding]:
+    runtime = scene.runtime
+    is_off = runtime.environment.get("FLASHINFER_DISABLE_JIT")
+    if is_off or scene.installed.distribution(FLASHINFER_PREBUILT):
+        return
+    if not (scene.has_driver or use.roots):  # Its kernels are built for the GPU that is present.
+        return
+    yield from _ninja_and_compiler(scene, checks.Builder("FlashInfer", "its kernels"))
+    home = tools.cuda_home(runtime)
+    named = runtime.environment.get("FLASHINFER_NVCC")
+    program = named and process.which(named, tools.build_path(runtime))
+    nvcc = tools.describe_nvcc(home, program) if home and (program or not named) else None
+    if not (home and nvcc):
+        yield _no_nvcc(runtime, "FlashInfer", home, named)
+        return
+    yield from _flashinfer_release(runtime, nvcc)
+    if not scene.platform.uses_msvc:
+        yield from checks.host_compiler(runtime, nvcc)
+        yield from _flashinfer_libraries(runtime, home, nvcc)
+
+
+def tvm_ffi(scene: Scene, use: Use) -> Iterator[Finding]:
+    runtime = scene.runtime
+    yield from _ninja_and_compiler(scene, checks.Builder("tvm-ffi", "modules"))
+    if runtime.torch and runtime.torch.cuda and _has_source(use.roots, ".cu"):
+        home = tools.cuda_home(runtime)
+        if not (nvcc := tools.describe_nvcc(home) if home else None):
+            yield _no_nvcc(runtime, "tvm-ffi", home)
+        elif lacking := _unknown_gpus(runtime, nvcc):
+            yield _cannot_compile(runtime, "tvm-ffi", nvcc, lacking)
+
+
+def _has_source(roots: Sequence[str], suffix: str) -> bool:
+    folders = (os.path.join(root, name) for root in roots for name in names_in(root))
+    return any(name.endswith(suffix) for folder in folders for name in names_in(folder))
+
+
+def _ninja_and_compiler(scene: Scene, builder: checks.Builder) -> Iterator[Finding]:
+    if not scene.platform.uses_msvc:  # MSVC may be found even where it is not on PATH.
+        yield from checks.cxx_compiler(scene, builder)
+    if not process.which("ninja", tools.build_path(scene.runtime)):
+        yield checks.no_ninja(scene.runtime, f"{builder.name} needs ninja to build {builder.what}")
+
+
+def _no_nvcc(runtime: Runtime, who: str, home: str | None, named: str | None = None) -> Finding:
+    if named and home:
+        message = f"FLASHINFER_NVCC is {named}, which is not a working nvcc"
+        fix = Fix("use the toolkit's own", (set_variable("FLASHINFER_NVCC", ""),))
+    else:
+        message = checks.lack_of_nvcc(home)
+        cuda = runtime.torch.cuda if runtime.torch else None
+        fix = checks.toolkit(runtime, cuda) if cuda else Fix("install the CUDA toolkit")
+    message += f", so {who} cannot build its CUDA kernels"
+    return Finding("toolchain/no-nvcc", message, "warning", fix=fix)
+
+
+def _unknown_gpus(runtime: Runtime, nvcc: Nvcc) -> list[int]:
+    present = sorted({gpus.number_of(gpu.architecture) for gpu in runtime.gpus})
+    return [gpu for gpu in present if not cuda_knows(numbers(nvcc.version), gpu)]
+
+
+def _flashinfer_release(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
+    """It links the toolkit's own CUDA runtime, so the toolkit need not be of torch's release."""
+    if lacking := _unknown_gpus(runtime, nvcc):
+        yield _cannot_compile(runtime, "FlashInfer", nvcc, lacking)
+    elif numbers(nvcc.version) < FLASHINFER_OLDEST_CUDA:
+        yield Finding(
+            "toolchain/nvcc-mismatch",
+            f"nvcc is CUDA {nvcc.version}, and FlashInfer needs CUDA 12 or newer",
+            "warning",
+            (Evidence("nvcc", nvcc.path),),
+            fix=_newer_toolkit(runtime, FLASHINFER_OLDEST_CUDA),
+        )
+
+
+def _cannot_compile(runtime: Runtime, who: str, nvcc: Nvcc, lacking: Sequence[int]) -> Finding:
+    least = max(map(first_cuda_for, lacking))
+    is_too_old = numbers(nvcc.version) < least
+    return Finding(
+        "toolchain/unsupported-architecture",
+        f"{who} builds with nvcc {nvcc.version}, which cannot compile for "
+        + listed(f"sm_{gpu}" for gpu in lacking),
+        "warning",
+        (Evidence("nvcc", nvcc.path),),
+        fix=_newer_toolkit(runtime, least) if is_too_old else checks.toolkit(runtime, "12.9"),
+    )
+
+
+def _newer_toolkit(runtime: Runtime, least: tuple[int, ...]) -> Fix:
+    """torch's own CUDA is the best choice, if that is new enough."""
+    torchs = numbers(runtime.torch.cuda or "") if runtime.torch else ()
+    return checks.toolkit(runtime, "{}.{}".format(*max(torchs, least)), least)
+
+
+def _flashinfer_libraries(runtime: Runtime, home: str, nvcc: Nvcc) -> Iterator[Finding]:
+    """It gives the linker only lib64 and lib64/stubs, which toolkits from conda and pip lack."""
+    compiler = tools.describe_compiler(tools.default_command(runtime), runtime)
+    if compiler is None:
+        return
+    flags = runtime.environment.get("FLASHINFER_EXTRA_LDFLAGS", "")
+    given = [f"{home}/lib64", f"{home}/lib64/stubs", *re.findall(r"-L\s*(\S+)", flags)]
+    if not tools.linker_finds(compiler.command, "libcudart.so", given):
+        whole = Fix(f"install the whole CUDA {nvcc.version} toolkit, and point CUDA_HOME at it")
+        yield Finding(
+            "toolchain/incomplete-toolkit",
+            f"FlashInfer links its kernels with libcudart.so, which is not in {home}/lib64",
+            "warning",
+            fix=_on_library_path("libcudart.so", tools.library_folders(nvcc.home)) or whole,
+        )
+    # Where a GPU is only asked about, the machine that has it has the driver's own copy.
+    if runtime.libcuda and not tools.linker_finds(compiler.command, "libcuda.so", given):
+        driver = os.path.dirname(runtime.libcuda)
+        fix = _on_library_path("libcuda.so", [*tools.library_folders(nvcc.home), driver])
+        if fix is None:
+            folder, steps = link_to_driver(runtime, "libcuda.so")
+            steps += (prepend_to_variable("LIBRARY_PATH", folder),)
+            fix = Fix("give the driver's library that name, in a folder of your own", steps)
+        yield Finding(
+            "toolchain/no-libcuda",
+            "FlashInfer links its kernels with libcuda.so, which the linker cannot find",
+            "warning",
+            fix=fix,
+        )
+
+
+def _on_library_path(name: str, folders: Sequence[str]) -> Fix | None:
+    holder = next((f for f in folders if os.path.exists(os.path.join(f, name))), None)
+    summary = "let the linker see the copy on this machine"
+    return Fix(summary, (prepend_to_variable("LIBRARY_PATH", holder),)) if holder else None
+
+
+def link_to_driver(runtime: Runtime, name: str) -> tuple[str, tuple[str, ...]]:
+    """Return a folder of the user's, and the commands that make the driver's library `name` there.
+
+    The link goes to the soname where it can, since that outlasts an upgrade of the driver.
+    """
+    driver = runtime.libcuda or ""
+    soname = os.path.join(os.path.dirname(driver), DRIVER_SONAME)
+    target = soname if os.path.exists(soname) else driver
+    folder = os.path.expanduser("~/.local/lib/libcuda-link")
+    link = shell.command("ln", "-sf", target, os.path.join(folder, name))
+    return folder, (shell.command("mkdir", "-p", folder), link)

@@ -1,0 +1,247 @@
+"""toolchain: what would stop an extension from being built, or from loading once it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from abicheck.binary.model import Binary
+from abicheck.diagnose import commands
+from abicheck.diagnose.building import tools
+from abicheck.diagnose.building.tools import Compiler, Nvcc
+from abicheck.diagnose.caches import BuildFacts
+from abicheck.diagnose.platforms import platform_of
+from abicheck.diagnose.scene import Scene
+from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings.actions import (
+    Install,
+    set_variable,
+)
+from abicheck.knowledge import gcc
+from abicheck.machine.runtime import Runtime
+from abicheck.system import process, shell
+from abicheck.system.paths import is_embedded_python
+from abicheck.system.text import listed, minor_release, numbers
+
+
+class Builder(NamedTuple):
+    """Something that compiles C++ with $CXX."""
+
+    name: str
+    what: str  # that it builds
+    compiler: str = "c++"  # where $CXX is unset
+    with_torchs_headers: bool = False
+
+
+_TORCH = Builder("torch", "extensions", with_torchs_headers=True)
+
+
+def diagnose(scene: Scene, builds: Sequence[BuildFacts] = ()) -> Iterator[Finding]:
+    runtime = scene.runtime
+    if runtime.torch is None:
+        return
+    yield from cxx_compiler(scene)
+    if not process.which("ninja", tools.build_path(runtime)):
+        yield no_ninja(runtime)
+    yield from python_files(runtime)
+    cuda_flags = [build.cuda_flags for build in builds if build.cuda_flags is not None]
+    if runtime.torch.cuda and (cuda_flags or scene.has_driver):
+        flags = " ".join(word for words in cuda_flags for word in words)
+        yield from _cuda(runtime, runtime.torch.cuda, flags)
+
+
+def for_a_package(scene: Scene, with_cuda: bool) -> Iterator[Finding]:
+    """Yield what would stop a package's own build, which may need neither torch nor CUDA."""
+    runtime = scene.runtime
+    if not scene.platform.uses_msvc:  # setuptools finds MSVC even where it is not on PATH.
+        yield from cxx_compiler(scene)
+    yield from python_files(runtime)
+    if with_cuda and runtime.torch and runtime.torch.cuda:
+        yield from _cuda(runtime, runtime.torch.cuda, "")
+
+
+def runtime_libstdcxx(scene: Scene) -> Binary | None:
+    libraries = (loaded.binary for loaded in scene.process.libraries)
+    return next((binary for binary in libraries if binary.soname == gcc.LIBSTDCXX), None)
+
+
+def is_too_new(compiler: Compiler, scene: Scene) -> bool:
+    ours = runtime_libstdcxx(scene)
+    releases = gcc.releases_of(ours.versions) if ours else ()
+    if not releases or (compiler.family == "GCC" and compiler.major <= max(releases)):
+        return False
+    # Red Hat's toolsets link through a script that adds the newer parts statically.
+    theirs = scene.files.read(compiler.file("libstdc++.so") or "")
+    if not isinstance(theirs, Binary):
+        return False
+    return compiler.family == "GCC" or gcc.releases_of(theirs.versions) > releases
+
+
+def is_too_old(compiler: Compiler, runtime: Runtime) -> bool:
+    if runtime.torch is None or compiler.family != "GCC":
+        return False
+    return compiler.major < tools.requirements(runtime.torch.root).oldest_gcc
+
+
+def matching_compiler(scene: Scene, first: Sequence[str] = ()) -> Compiler | None:
+    candidates = tools.compilers(scene.runtime, first)
+    fitting = (c for c in candidates if not (is_too_old(c, scene.runtime) or is_too_new(c, scene)))
+    return next(fitting, None)
+
+
+def cxx_compiler(scene: Scene, builder: Builder = _TORCH) -> Iterator[Finding]:
+    runtime = scene.runtime
+    if scene.platform.uses_msvc:
+        # On Windows, torch's extensions are always built with MSVC.
+        name = "cl" if builder is _TORCH else runtime.environment.get("CXX") or "cl"
+        if not process.which(name, tools.build_path(runtime)):
+            yield no_compiler(scene, builder)
+        return
+    command = tools.default_command(runtime, builder.compiler)
+    compiler = tools.describe_compiler(command, runtime)
+    if compiler is None:
+        yield no_compiler(scene, builder)
+    elif builder.with_torchs_headers and runtime.torch and is_too_old(compiler, runtime):
+        oldest = tools.requirements(runtime.torch.root).oldest_gcc
+        message = f"torch {runtime.torch.version} needs GCC {oldest} or newer, not {compiler}"
+        yield Finding("toolchain/compiler-too-old", message, "warning", fix=_other_compiler(scene))
+    elif is_too_new(compiler, scene):
+        message = (
+            f"{compiler} is newer than the libstdc++ that loads here, so its builds may not load"
+        )
+        yield Finding("toolchain/compiler-too-new", message, "warning", fix=_other_compiler(scene))
+
+
+def no_compiler(scene: Scene, builder: Builder = _TORCH) -> Finding:
+    builds = f"{builder.name} builds {builder.what}"
+    if scene.platform.uses_msvc:
+        fix = Fix("install Visual Studio's C++ Build Tools, and use their x64 Native Tools prompt")
+        message = f"{builds} with MSVC's `cl`, which is not on PATH"
+        return Finding("toolchain/no-compiler", message, "warning", fix=fix)
+    name = shell.command(*tools.default_command(scene.runtime, builder.compiler))
+    message = f"{builds} with `{name}`, and there is no such working compiler"
+    return Finding("toolchain/no-compiler", message, "warning", fix=_other_compiler(scene))
+
+
+def build_with(other: Compiler) -> Fix:
+    return Fix(f"build with {other}", (set_variable("CXX", " ".join(other.command)),))
+
+
+def _other_compiler(scene: Scene) -> Fix:
+    if other := matching_compiler(scene):
+        return build_with(other)
+    library = runtime_libstdcxx(scene)
+    major = max(gcc.releases_of(library.versions) if library else (), default=None)
+    conda = f"gxx={major}" if major else "gxx"
+    install = commands.system_install(scene.runtime, ["g++"], [conda])
+    return Fix(f"install {f'GCC {major}' if major else 'a C++ compiler'}", install)
+
+
+def no_ninja(
+    runtime: Runtime, message: str = "torch needs ninja to load any JIT extension"
+) -> Finding:
+    fix = Fix("install it", commands.install(runtime, Install(("ninja",))))
+    return Finding("toolchain/no-ninja", message, "warning", fix=fix)
+
+
+def python_files(runtime: Runtime) -> Iterator[Finding]:
+    """Yield a finding if this Python lacks what an extension module is built against."""
+    if not tools.python_headers(runtime):
+        yield no_python_headers(runtime)
+    elif platform_of(runtime).uses_msvc and not tools.has_python_library(runtime):
+        python = runtime.python
+        yield Finding(
+            "toolchain/no-python-headers",
+            "this Python has no python3XY.lib in its libs folder, so no extension can be linked",
+            "warning",
+            fix=Fix(f"copy the libs folder of a full Python {python.version} into {python.prefix}"),
+        )
+
+
+def no_python_headers(runtime: Runtime) -> Finding:
+    package = f"python{minor_release(runtime.python.version)}-dev"
+    fix = Fix("install Python's headers", commands.system_install(runtime, [package], ["python"]))
+    if is_embedded_python(runtime.python.executable):
+        full = f"a full Python {runtime.python.version}"
+        fix = Fix(f"copy the include and libs folders of {full} into {runtime.python.prefix}")
+    return Finding(
+        "toolchain/no-python-headers",
+        "this Python has no Python.h, so no extension can be compiled for it",
+        "warning",
+        fix=fix,
+    )
+
+
+def lack_of_nvcc(home: str | None) -> str:
+    return f"{home} has no working nvcc" if home else "CUDA_HOME is unset and there is no nvcc"
+
+
+def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
+    home = tools.cuda_home(runtime)
+    nvcc = tools.describe_nvcc(home) if home else None
+    if nvcc is None:
+        message = f"{lack_of_nvcc(home)}, so no CUDA extension can be built"
+        yield Finding("toolchain/no-nvcc", message, "warning", fix=toolkit(runtime, cuda))
+        return
+    if numbers(nvcc.version)[0] != numbers(cuda)[0]:
+        yield Finding(
+            "toolchain/nvcc-mismatch",
+            f"nvcc is CUDA {nvcc.version}, but torch was built with CUDA {cuda}",
+            "warning",
+            (Evidence("nvcc", nvcc.path),),
+            fix=toolkit(runtime, cuda),
+        )
+    if not platform_of(runtime).uses_msvc:
+        yield from host_compiler(runtime, nvcc)
+    listed_for_torch = re.findall(
+        r"(?<!\d)(\d{1,2})\.(\d)", runtime.environment.get("TORCH_CUDA_ARCH_LIST", "")
+    )
+    asked = {*map("".join, listed_for_torch), *re.findall(r"compute_(\d{1,3})(?!\d)", flags)}
+    known = nvcc.architectures() if asked else []
+    if known and (unknown := sorted(asked.difference(known), key=int)):
+        usable = ";".join(f"{a[:-1]}.{a[-1]}" for a in sorted(asked.intersection(known), key=int))
+        yield Finding(
+            "toolchain/unsupported-architecture",
+            f"nvcc {nvcc.version} cannot compile for {listed(f'sm_{a}' for a in unknown)}",
+            "warning",
+            (Evidence("it knows", f"sm_{min(known, key=int)} to sm_{max(known, key=int)}"),),
+            fix=Fix(
+                "leave those out, or use a toolkit that knows them",
+                (set_variable("TORCH_CUDA_ARCH_LIST", usable),),
+            ),
+        )
+
+
+def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
+    """torch and FlashInfer hand nvcc $CC if that is set; otherwise nvcc takes `gcc`.
+
+    The fix names a C compiler. nvcc takes either kind, but Triton compiles C with $CC.
+    """
+    host = tools.describe_compiler([runtime.environment.get("CC") or "gcc"], runtime)
+    limit = nvcc.newest_gcc
+    if not (host and limit and host.family == "GCC" and host.major > limit):
+        return
+    older = (c for c in tools.compilers(runtime) if c.family == "GCC" and c.major <= limit)
+    for_c = (tools.describe_compiler([tools.c_counterpart(c.command[-1])], runtime) for c in older)
+    if other := next((c for c in for_c if c and c.major <= limit), None):
+        fix = Fix(f"give nvcc {other}", (set_variable("CC", other.command[-1]),))
+    else:
+        install = commands.system_install(runtime, [f"g++-{limit}"], [f"gxx={limit}"])
+        program = f"{runtime.python.prefix}/bin/gcc" if runtime.python.is_conda else f"gcc-{limit}"
+        steps = (*install, set_variable("CC", program)) if install else ()
+        fix = Fix(f"install GCC {limit}, and set CC to its gcc", steps)
+    message = f"nvcc {nvcc.version} takes GCC {limit} at most, but would be given {host}"
+    yield Finding("toolchain/host-compiler-too-new", message, "warning", fix=fix)
+
+
+def toolkit(runtime: Runtime, cuda: str, least: tuple[int, ...] = ()) -> Fix:
+    """`least` rules out the older toolkits of this CUDA's major release."""
+    if home := tools.installed_toolkit(cuda, least):
+        return Fix(
+            f"use the CUDA {numbers(cuda)[0]} toolkit on this machine",
+            (set_variable("CUDA_HOME", home),),
+        )
+    install = commands.conda_install(runtime, f"cuda-toolkit={cuda}", channel="conda-forge")
+    summary = f"install the CUDA {cuda} toolkit, and point CUDA_HOME at it"
+    return Fix(summary, install if runtime.python.is_conda else ())

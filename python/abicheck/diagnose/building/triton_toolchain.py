@@ -1,0 +1,182 @@
+"""toolchain: what would stop Triton from compiling a kernel, or the C module that launches it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from abicheck.diagnose import caches, commands, remedies
+from abicheck.diagnose.building import toolchain as checks
+from abicheck.diagnose.building import tools, triton_ptxas
+from abicheck.diagnose.building.cxx_builders import link_to_driver
+from abicheck.diagnose.building.triton import Triton
+from abicheck.diagnose.scene import Scene
+from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings.actions import Install, set_variable
+from abicheck.knowledge import torch_wheels
+from abicheck.knowledge import triton as known
+from abicheck.machine import cluster
+from abicheck.machine.runtime import Runtime
+from abicheck.system import process
+from abicheck.system.text import listed, minor_release
+
+if TYPE_CHECKING:
+    from abicheck.diagnose.building.jit_toolchain import Use
+
+_PIN = r"((?:pytorch-)?triton[\w-]*) ?\(?([=~]=)([^\s;)]+)"
+
+
+def diagnose(scene: Scene, use: Use) -> Iterator[Finding]:
+    runtime = scene.runtime
+    triton = Triton(use.provider, runtime)
+    if not triton.release:
+        return
+    yield from _release(scene, triton)
+    yield from _c_compiler_on_windows(triton) if scene.platform.uses_msvc else _c_compiler(triton)
+    yield from checks.python_files(runtime)
+    if not (runtime.torch and (runtime.torch.hip or runtime.torch.is_xpu)):
+        yield from triton_ptxas.diagnose(scene, triton)
+        if runtime.libcuda and not scene.platform.uses_msvc:
+            yield from _libcuda(triton, runtime.libcuda)
+    yield from shared_cache(runtime)
+
+
+def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
+    """Inductor calls Triton's private functions, which change with each minor release."""
+    torch, ours = scene.installed.distribution("torch"), triton.distribution
+    if torch is None:
+        return
+    pins = filter(None, (re.match(_PIN, line) for line in torch.headers("Requires-Dist")))
+    name, operator, version = next((pin.groups() for pin in pins), ("", "", ""))
+    wanted = minor_release(version)
+    if ours.name == "triton-windows":
+        wanted = wanted or known.PAIRED_ON_WINDOWS.get(minor_release(torch.version), "")
+        name, operator, version = ours.name, "==", f"{wanted}.*"
+    if not wanted or wanted == minor_release(ours.version):
+        return
+    objectors = [
+        other.name
+        for other in scene.installed.distributions
+        if other is not torch
+        and any(not need.admits(version.rstrip("*") or "0") for need in other.requirements_on(name))
+    ]
+    if objectors:
+        fix = Fix(f"install the torch that goes with {triton}, which {listed(objectors)} needs")
+    elif name != ours.name or "+" in version:
+        fix = Fix(f"uninstall {ours.name}, and install {name} {version} from where torch came")
+    else:
+        index = torch_wheels.index_for(torch.version) if name.endswith("rocm") else None
+        action = Install((name + operator + version,), origin=index)
+        fix = remedies.change(scene, f"install Triton {wanted}", action, ours)
+    yield Finding(
+        "toolchain/triton-release",
+        f"torch {torch.version} goes with Triton {wanted}, not {ours.version}, "
+        "so torch.compile may fail on a GPU",
+        "warning",
+        fix=fix,
+    )
+
+
+def _c_compiler(triton: Triton) -> Iterator[Finding]:
+    runtime = triton.runtime
+    named, program = runtime.environment.get("CC"), _chosen_compiler(runtime)
+    if named is None and program is None:
+        fault = "neither gcc nor clang is on PATH"
+    elif program is None:
+        fault = f"CC is {named!r}, which is not the name of a program"
+    elif "++" in os.path.basename(program) and triton.release >= known.REFUSES_CXX:
+        fault = f"CC is {named}, a C++ compiler, which refuses that code"
+    elif not tools.compiles_c(program):
+        fault = f"{program} cannot compile a file that includes stdlib.h"
+    else:
+        return
+    message = f"Triton compiles a C module to launch its kernels, but {fault}"
+    yield Finding("toolchain/no-c-compiler", message, "warning", fix=_other_c_compiler(runtime))
+
+
+def _chosen_compiler(runtime: Runtime) -> str | None:
+    """Triton takes all of $CC as one name, even an empty one, and never tries `cc`."""
+    named = runtime.environment.get("CC")
+    names = ("gcc", "clang") if named is None else (named,)
+    path = tools.build_path(runtime)
+    return next(filter(None, (process.which(name, path) for name in names)), None)
+
+
+def _other_c_compiler(runtime: Runtime) -> Fix:
+    """Prefer the C compiler of the release that $CC names, which may have been chosen for nvcc."""
+    named, path = runtime.environment.get("CC"), tools.build_path(runtime)
+    meant = (named or "").split()[-1:]
+    names = [*map(tools.c_counterpart, meant), "gcc", "clang", "cc"]
+    names += (tools.c_counterpart(other.command[-1]) for other in tools.compilers(runtime))
+    for program in dict.fromkeys(process.which(name, path) for name in names):
+        if program and tools.compiles_c(program):
+            return Fix(f"compile it with {program}", (set_variable("CC", program),))
+    install = commands.system_install(runtime, ["gcc", "libc6-dev"], ["gcc"])
+    unset = (set_variable("CC", ""),) if install and named is not None else ()
+    return Fix("install GCC and the C library's headers", (*unset, *install))
+
+
+def _c_compiler_on_windows(triton: Triton) -> Iterator[Finding]:
+    """Without $CC, triton-windows uses the small compiler that it ships, or looks for MSVC."""
+    named = triton.runtime.environment.get("CC")
+    if named and not _chosen_compiler(triton.runtime):
+        yield Finding(
+            "toolchain/no-c-compiler",
+            f"Triton compiles a C module to launch its kernels, but CC is {named}, "
+            "which is not the name of a program",
+            "warning",
+            fix=Fix("let Triton choose the compiler", (set_variable("CC", ""),)),
+        )
+
+
+def _libcuda(triton: Triton, driver: str) -> Iterator[Finding]:
+    runtime, name, folders = triton.runtime, triton.linked_driver, triton.driver_folders()
+    if not folders:
+        message = f"{triton} does not find the driver's libcuda, which it links its launcher with"
+    elif (program := _chosen_compiler(runtime)) is None:
+        return
+    elif not tools.linker_finds([program], name, folders):
+        message = f"{triton} links its launcher with {name}, which is not in {listed(folders)}"
+    else:
+        return
+    home = os.path.dirname(driver)
+    if triton.release < known.SEARCHES_BEYOND_LD_CACHE:
+        fix = Fix(f"as root, link {home}/{name} to the driver's library, and run ldconfig there")
+    elif os.path.exists(os.path.join(home, name)):
+        fix = Fix("tell Triton where it is", (set_variable("TRITON_LIBCUDA_PATH", home),))
+    else:
+        folder, steps = link_to_driver(runtime, name)
+        steps += (set_variable("TRITON_LIBCUDA_PATH", folder),)
+        fix = Fix("give the driver's library that name, in a folder of your own", steps)
+    yield Finding("toolchain/no-libcuda", message, "warning", (Evidence("driver", driver),), fix)
+
+
+def shared_cache(runtime: Runtime) -> Iterator[Finding]:
+    """Each rank renames its own copy over a file that another machine is about to read."""
+    sign = cluster.sign_of_several_machines()
+    if not sign or runtime.environment.get("TRITON_CACHE_MANAGER"):
+        return
+    for root in caches.kind("triton").roots(runtime):
+        system = cluster.network_file_system(root)
+        if system and not cluster.is_named_for_this_machine(root):
+            yield Finding(
+                "jit-cache/shared-by-machines",
+                f"the ranks of this job share Triton's cache over {system}. Those that compile the "
+                "same kernel at once can fail with a stale file handle or a missing file",
+                "warning",
+                (Evidence("job", sign),),
+                _local_cache(),
+                path=root,
+            )
+            return
+
+
+def _local_cache() -> Fix:
+    summary = "in the job script, give each machine a cache on its own disk"
+    local = next((f for f in ("/tmp", "/var/tmp") if not cluster.network_file_system(f)), None)
+    if local is None:
+        return Fix(f"{summary}, with TRITON_CACHE_DIR")
+    user = getattr(os, "getuid", int)()  # In a container, the user may have no name.
+    return Fix(summary, (set_variable("TRITON_CACHE_DIR", f"{local}/triton-{user}"),))

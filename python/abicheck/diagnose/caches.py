@@ -1,0 +1,146 @@
+"""Build caches. Each kind has a folder, which knows its entries, their faults and their repair.
+
+To add one, subclass `CacheKind` and `CacheEntry` in a new folder, and name it in `_FOLDERS`. The
+folder's `kind.py` is imported by every scan, so it imports the rest only once it meets an entry.
+`shared/` is no kind: it holds what several of them use.
+"""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from abicheck.findings import Finding, Fix, Report, Status
+from abicheck.system.paths import is_within
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
+    from abicheck.binary.walk import Found
+    from abicheck.diagnose.scene import Scene
+    from abicheck.machine.runtime import Runtime
+    from abicheck.repair.caches.journal import Record
+    from abicheck.repair.caches.options import Options, Outcome
+
+_FOLDERS = ("torch_extensions", "inductor", "triton", "flashinfer", "tvm_ffi", "vllm")
+
+
+class BuildFacts(NamedTuple):
+    """How an entry was built, as far as its cache records that."""
+
+    output: str | None = None
+    python: str | None = None
+    compiler: Sequence[str] = ()
+    compile_flags: Sequence[str] = ()
+    link_flags: Sequence[str] = ()
+    cuda_flags: Sequence[str] | None = None  # None where nvcc had no part in it.
+
+
+class Excuse(NamedTuple):
+    """Why a library that does not load harms no job."""
+
+    status: Status
+    reason: str
+
+
+class CacheEntry(ABC):
+    """What a cache's owner builds and looks up as one. It need not hold a binary."""
+
+    folder: str
+    name: str
+    binaries: tuple[str, ...] = ()
+    foreign: str | None = None  # Whose it is, if this runtime would never pick it.
+    facts = BuildFacts()
+    is_whole_without_binaries = False  # A GPU kernel is, and a build that left no library is not.
+    supplier: str | None = None  # A library that its owner has loaded globally before it.
+
+    @abstractmethod
+    def findings(self, scene: Scene, binary: str | None = None) -> Iterator[Finding]:
+        """Report the faults that no loader shows: of the entry, and of one of its binaries."""
+
+    def foreign_note(self, scene: Scene) -> Finding:
+        """Say why the binaries of a foreign entry are not judged."""
+        fix = Fix("to judge it, pass the interpreter that built it as --python")
+        return Finding(
+            "jit-cache/foreign", f"this entry belongs to {self.foreign}", "note", fix=fix
+        )
+
+    def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
+        """Tell why these errors of one of its binaries would stop no job, if they would not."""
+        return None
+
+    def errors_of(self, path: str, scene: Scene, holds_lock: bool) -> list[Finding]:
+        """Return what stops a job that is about to use this file, if the file is this entry's."""
+        return []
+
+    @abstractmethod
+    def rebuild_fix(self, runtime: Runtime, summary: str) -> Fix:
+        """Return the fix to offer when one of its binaries has to be built again."""
+
+    @abstractmethod
+    def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
+        """Tell whether `repair` has work to do, given a scan that covers this entry."""
+
+    @abstractmethod
+    def repair(self, runtime: Runtime, options: Options) -> Outcome:
+        """Repair it with a subclass of `FolderRepair`, which locks it and keeps the journal."""
+
+
+class CacheKind(ABC):
+    title: str
+    # Most owners also keep files that they never load here, such as libraries built for export.
+    judges_every_binary = False
+
+    @abstractmethod
+    def roots(self, runtime: Runtime) -> list[str]:
+        """Return where this runtime keeps the cache, whether or not that exists."""
+
+    @abstractmethod
+    def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
+        """Yield its entries under `roots`, which are all the folders that are being scanned.
+
+        A root may be an entry itself, another kind's cache or site-packages. `found` lists the
+        binaries and the folders there.
+        """
+
+    def findings(self, entries: Sequence[CacheEntry], scene: Scene) -> Iterator[Finding]:
+        """Report on the cache as a whole, given those of its entries that this runtime may pick."""
+        return iter(())
+
+    def is_tuned_to_a_cpu(self, binary: str) -> bool:
+        """Tell whether one of its libraries was built with -march=native."""
+        return False
+
+    def owns(self, folder: str, record: Record | None, scene: Scene) -> bool:
+        """Tell whether `repair --undo` with no path should undo the repair of this folder.
+
+        Every kind is asked about every repaired folder. A damaged record is None.
+        """
+        is_ours = record is None or record.is_for_torch_of(scene.runtime)
+        roots = map(scene.files.real_path, self.roots(scene.runtime))
+        return is_ours and any(is_within(folder, root) for root in roots)
+
+    def becomes_idle(self, folder: str, runtime: Runtime) -> bool:
+        """Wait briefly for any build in the folder to end, and tell whether it did."""
+        return True
+
+
+def kind(name: str) -> CacheKind:
+    found: CacheKind = import_module(f"abicheck.kinds.caches.{name}.kind").KIND
+    return found
+
+
+def kinds() -> list[CacheKind]:
+    return list(map(kind, _FOLDERS))
+
+
+def roots(runtime: Runtime) -> list[str]:
+    return [root for kind in kinds() for root in kind.roots(runtime)]
+
+
+def roots_in_use(runtime: Runtime) -> dict[str, list[str]]:
+    """Return the roots that exist, by the name of their kind. A kind with none is left out."""
+    found = {name: list(filter(os.path.isdir, kind(name).roots(runtime))) for name in _FOLDERS}
+    return {name: folders for name, folders in found.items() if folders}

@@ -1,0 +1,142 @@
+"""torch-abi and cxx11-abi: built against another torch release, variant or string ABI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from abicheck.binary.demangle import demangle
+from abicheck.binary.model import Binary, Import
+from abicheck.diagnose import cxx11_abi, remedies, signatures
+from abicheck.diagnose.case import EXAMPLES, Case, names_of
+from abicheck.diagnose.torch import torch_fixes, torch_release
+from abicheck.findings import Evidence, Finding, Fix
+from abicheck.knowledge.symbols import (
+    ACCELERATORS,
+    accelerator_in,
+    is_dll,
+    is_torch_library,
+    origin_of,
+)
+from abicheck.loader.process import MissingLibrary, MissingSymbol
+from abicheck.machine.runtime import Torch
+from abicheck.system.paths import is_within
+from abicheck.system.text import count, listed, minor_release
+
+_MOST_COMPARED = 60  # each costs a search of torch's names, and only two are shown
+
+
+def diagnose(case: Case) -> Iterator[Finding]:
+    torch = case.runtime.torch
+    offered = [x.binary for x in case.scene.process.libraries if is_torch_library(x.path)]
+    lacking = case.claim(MissingLibrary, lambda p: is_torch_library(p.name))
+    problems = case.claim(MissingSymbol, lambda p: _is_lacking(p.symbol, offered))
+    libraries = list(dict.fromkeys(problem.name for problem in lacking))
+    if torch is None:
+        if libraries or problems:
+            yield _no_torch(case, libraries)
+        return
+    absent = {accelerator_in(name) for name in libraries}
+    # What a missing library would have defined proves nothing about the release.
+    symbols = tuple(name for name in names_of(problems) if accelerator_in(name) not in absent)
+    everything: list[MissingLibrary | MissingSymbol] = [*lacking, *problems]
+    if not everything:
+        return
+    if any(is_within(problem.user.path, torch.root) for problem in everything):
+        yield _fault_inside_torch(case, torch, everything, symbols)
+        return
+    instead = {name: signatures.offered_instead(name, offered) for name in symbols[:_MOST_COMPARED]}
+    other_strings = tuple(name for name in instead if cxx11_abi.explains(name, instead[name]))
+    user = (problems or lacking)[0].user.binary
+    asked = torch_release.torch_imports(user, [x.binary for x in case.resolution.closure])
+    fix = torch_fixes.for_mismatch(case, user)
+    if len(other_strings) < len(instead):
+        changed = tuple(name for name in symbols if name not in other_strings)
+        message = headline(torch.version, torch_release.by_contents(user, asked))
+        yield _other_release(message, changed, instead, fix)
+    if other_strings:
+        yield cxx11_abi.finding(other_strings, instead[other_strings[0]][0], "this torch", fix)
+    if libraries:
+        yield _other_variant(torch, libraries, fix)
+
+
+def _is_lacking(symbol: Import, libraries: list[Binary]) -> bool:
+    name, _, library = symbol
+    if library and is_dll(library):  # Windows asks that one DLL, and no other
+        return is_torch_library(library)
+    return origin_of(name) == "torch" and not any(b.symbols.defines(name) for b in libraries)
+
+
+def headline(ours: str | None, releases: Sequence[str] | None) -> str:
+    """Say what a binary was built for, given the minor releases that can have built it."""
+    have = f"; you have {minor_release(ours)}" if ours else ""
+    if releases is None:
+        return f"built for another torch{have}"
+    if not releases:
+        return f"built for a torch that is not any release I know{have}"
+    if ours and minor_release(ours) in releases:
+        return (
+            f"built for another build or patch release of torch {minor_release(ours)} than {ours}"
+        )
+    return f"built for torch {torch_release.named(releases)}{have}"
+
+
+def _other_release(
+    message: str, symbols: tuple[str, ...], instead: dict[str, list[str]], fix: Fix
+) -> Finding:
+    evidence = []
+    for name in sorted(symbols, key=lambda name: (not instead.get(name), len(name)))[:EXAMPLES]:
+        evidence.append(Evidence("needs", demangle(name)))
+        evidence += [Evidence("torch has", offered) for offered in instead.get(name, [])[:1]]
+    if len(symbols) > EXAMPLES:
+        evidence.append(Evidence("", f"and {count(len(symbols) - EXAMPLES, 'more symbol')}"))
+    return Finding(
+        "torch-abi/missing-symbol", message, evidence=tuple(evidence), symbols=symbols, fix=fix
+    )
+
+
+def _other_variant(torch: Torch, libraries: list[str], fix: Fix) -> Finding:
+    wanted = ACCELERATORS.get(next(filter(None, map(accelerator_in, libraries)), ""))
+    ours = "ROCm" if torch.hip else "CUDA" if torch.cuda else "CPU-only"
+    message = f"built against a torch that has {listed(libraries)}, which {torch.version} lacks"
+    if wanted and wanted != ours:
+        message = f"built for a {wanted} torch, but {torch.version} is a {ours} build"
+    return Finding(
+        "torch-abi/other-variant",
+        message,
+        evidence=(Evidence("needs", listed(libraries)),),
+        library=libraries[0],
+        fix=fix,
+    )
+
+
+def _fault_inside_torch(
+    case: Case,
+    torch: Torch,
+    problems: list[MissingLibrary | MissingSymbol],
+    symbols: tuple[str, ...],
+) -> Finding:
+    """One of torch's libraries fails on another, which is from elsewhere or from another build."""
+    libraries = (x for x in case.resolution.closure if is_torch_library(x.path))
+    outsiders = [x for x in libraries if not is_within(x.path, torch.root)]
+    owner = case.scene.installed.distribution("torch")
+    again = remedies.reinstall(case.scene, owner) if owner else Fix("reinstall torch")
+    evidence = [Evidence("needs", p.name) for p in problems if isinstance(p, MissingLibrary)]
+    evidence += [Evidence("needs", demangle(name)) for name in symbols[:EXAMPLES]]
+    evidence += [Evidence("loads", f"{x.path}, through {x.route}") for x in outsiders[:EXAMPLES]]
+    fix = remedies.without_folder(case, problems, *outsiders) or again
+    return replace(mixed_installation(symbols, fix), evidence=tuple(dict.fromkeys(evidence)))
+
+
+def mixed_installation(symbols: tuple[str, ...], fix: Fix) -> Finding:
+    message = "torch's own libraries are incomplete, or come from different builds"
+    return Finding("torch-abi/mixed-installation", message, symbols=symbols, fix=fix)
+
+
+def _no_torch(case: Case, libraries: list[str]) -> Finding:
+    return Finding(
+        "torch-abi/no-torch",
+        f"needs torch, which {case.runtime.python.executable} does not have",
+        library=next(iter(libraries), None),
+        fix=Fix("pass the interpreter that has torch as --python, or a torch wheel as --with"),
+    )

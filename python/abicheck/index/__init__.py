@@ -1,0 +1,1 @@
+"""The user's package index: its settings, its releases, and ranged reads of its wheels."""

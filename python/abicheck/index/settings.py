@@ -1,0 +1,282 @@
+"""The user's index settings, read from where the environment's installer reads them."""
+
+from __future__ import annotations
+
+import configparser
+import contextlib
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from abicheck.machine.runtime import Runtime
+from abicheck.packages.manifests import table
+from abicheck.repair.packages.installer import tool
+from abicheck.system.errors import AbicheckError
+from abicheck.system.files import read_text
+from abicheck.system.paths import ancestors
+
+PYPI = "https://pypi.org/simple"
+_TRUE = ("1", "true", "yes", "on", "y", "t")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Any URL here may hold a password, so those fields are left out of the `repr`."""
+
+    installer: Literal["pip", "uv"] = "pip"
+    indexes: tuple[str, ...] = field(default=(PYPI,), repr=False)  # Empty with no-index.
+    first_index_only: bool = False  # uv stops at the first index that has a package.
+    find_links: tuple[str, ...] = field(default=(), repr=False)
+    # These are the packages that a uv project takes from one index only.
+    pinned: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # For an index of uv's, the HTTP statuses that only mean that it lacks a package.
+    lacking_if: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
+    is_offline: bool = False
+    trusted_hosts: tuple[str, ...] = ()
+    certificates: str | None = None  # The file or folder of the authorities to trust.
+    client_certificate: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+    timeout: float = 15
+    constraint_files: tuple[str, ...] = field(default=(), repr=False)
+    constraints: tuple[str, ...] = field(default=(), repr=False)  # Those written in uv's settings.
+    only_binary: tuple[str, ...] = ()  # Names, or ":all:".
+    no_binary: tuple[str, ...] = ()
+
+
+def settings_of(runtime: Runtime, installer: Literal["pip", "uv"] | None = None) -> Settings:
+    """Return the settings of `installer`, by default the one that will change the environment."""
+    if installer is None:
+        # With no installer at all, a plan is still useful.
+        with contextlib.suppress(AbicheckError):
+            installer = tool(runtime)
+    return _uv_settings() if installer == "uv" else _pip_settings(runtime.python.prefix)
+
+
+def _pip_settings(prefix: str) -> Settings:
+    options = _pip_options(prefix)
+
+    def words(name: str) -> tuple[str, ...]:
+        return tuple(options.get(name, "").split())
+
+    def names(name: str) -> tuple[str, ...]:
+        return tuple(options.get(name, "").replace(",", " ").split())
+
+    indexes = (options.get("index-url", PYPI), *words("extra-index-url"))
+    bundle = _variable("REQUESTS_CA_BUNDLE") or _variable("CURL_CA_BUNDLE")
+    return Settings(
+        indexes=() if options.get("no-index", "").lower() in _TRUE else indexes,
+        find_links=words("find-links"),
+        trusted_hosts=words("trusted-host"),
+        certificates=options.get("cert") or bundle,
+        client_certificate=options.get("client-cert"),
+        proxy=options.get("proxy"),
+        timeout=_seconds(options.get("timeout", "15"), "pip's timeout"),
+        constraint_files=words("constraint"),
+        only_binary=names("only-binary"),
+        no_binary=names("no-binary"),
+    )
+
+
+def _pip_options(prefix: str) -> dict[str, str]:
+    """A variable beats any file's [install] section, which beats any file's [global] section."""
+    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    for path in _pip_files(prefix):
+        parser = configparser.RawConfigParser()
+        try:
+            parser.read_file((read_text(path) or "").splitlines())
+        except configparser.Error:  # Its message quotes the line, which may hold a password.
+            raise AbicheckError(f"{path} is not a valid configuration file for pip") from None
+        for name in filter(parser.has_section, sections):
+            sections[name] |= {_pip_name(key): value for key, value in parser.items(name)}
+    variables = {_pip_name(k[4:]): v for k, v in os.environ.items() if k[:4] == "PIP_" and v}
+    layers = (*sections.values(), variables)
+    return {name: value.strip() for layer in layers for name, value in layer.items() if value}
+
+
+def _pip_name(key: str) -> str:
+    name = key.lower().replace("_", "-").removeprefix("--")
+    return {"default-timeout": "timeout", "pypi-url": "index-url"}.get(name, name)
+
+
+def _pip_files(prefix: str) -> list[str]:
+    """Return pip's configuration files. A later one overrides an earlier one."""
+    named = _variable("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return []
+    name, legacy = ("pip.ini", "pip") if sys.platform == "win32" else ("pip.conf", ".pip")
+    files = [os.path.join(folder, "pip", name) for folder in _system_folders()]
+    files += [] if sys.platform == "win32" else ["/etc/pip.conf"]
+    if not (named and os.path.exists(named)):
+        files += [os.path.join(os.path.expanduser("~"), legacy, name)]
+        files += [os.path.join(_user_folder(), "pip", name)]
+    return [*files, os.path.join(prefix, name), *([named] if named else [])]
+
+
+def _uv_settings() -> Settings:
+    tables = [found for path in _uv_files() for found in _uv_tables(path)]
+
+    def first(key: str, variable: str = "") -> Any:
+        return _variable(variable) or next((t[key] for t in tables if key in t), None)
+
+    def every(key: str, variable: str = "", separator: str | None = None) -> tuple[str, ...]:
+        given = (_variable(variable) or "").split(separator)
+        return tuple(filter(None, [*given, *(v for t in tables for v in _items(t, key, str))]))
+
+    declared = [index for t in tables for index in _items(t, "index", dict) if "url" in index]
+    added = [_uv_index(text) for text in (_variable("UV_INDEX") or "").split()]
+    added += [{"url": url} for url in (_variable("UV_EXTRA_INDEX_URL") or "").split()]
+    added += [index for index in declared if not (index.get("default") or index.get("explicit"))]
+    added += [{"url": url} for url in every("extra-index-url")]
+    named = _variable("UV_DEFAULT_INDEX") or _variable("UV_INDEX_URL")
+    defaults = [_uv_index(named)] if named else [i for i in declared if i.get("default")]
+    default = defaults[0] if defaults else {"url": first("index-url") or PYPI}
+    searched = [] if first("no-index") else [*added, default]
+    flat = [_with_login(index) for index in searched if index.get("format") == "flat"]
+    return Settings(
+        installer="uv",
+        indexes=tuple(url for url in map(_with_login, searched) if url not in flat),
+        first_index_only=first("index-strategy", "UV_INDEX_STRATEGY") in (None, "first-index"),
+        find_links=(*every("find-links", "UV_FIND_LINKS", ","), *flat),
+        lacking_if={_with_login(i): tuple(_items(i, "ignore-error-codes", int)) for i in declared},
+        is_offline=str(first("offline", "UV_OFFLINE")).lower() in _TRUE,
+        pinned=dict(_uv_pins(first("sources"), declared)),
+        trusted_hosts=tuple(
+            host.rpartition("://")[2].rstrip("/")
+            for host in every("allow-insecure-host", "UV_INSECURE_HOST")
+        ),
+        certificates=_variable("SSL_CERT_FILE"),
+        client_certificate=_variable("SSL_CLIENT_CERT"),
+        timeout=_seconds(_variable("UV_HTTP_TIMEOUT") or "30", "UV_HTTP_TIMEOUT"),
+        constraint_files=tuple((_variable("UV_CONSTRAINT") or "").split()),
+        constraints=every("constraint-dependencies"),
+        only_binary=(":all:",) if first("no-build") else every("only-binary"),
+        no_binary=(":all:",) if first("no-binary") is True else every("no-binary"),
+    )
+
+
+def _uv_files() -> list[str]:
+    """Return uv's configuration files. An earlier one overrides a later one."""
+    if named := _variable("UV_CONFIG_FILE"):
+        return [named]
+    if (_variable("UV_NO_CONFIG") or "").lower() in _TRUE:
+        return []
+    here = _workspace_around(os.getcwd())
+    near = (
+        os.path.join(folder, name)
+        for folder in (here, *ancestors(here))
+        for name in ("uv.toml", "pyproject.toml")
+    )
+    system = (os.path.join(folder, "uv", "uv.toml") for folder in (*_system_folders(), "/etc"))
+    files = (
+        next(filter(_uv_tables, near), None),
+        os.path.join(_user_folder(), "uv", "uv.toml"),
+        next(filter(os.path.isfile, system), None),
+    )
+    return [path for path in files if path]
+
+
+def _workspace_around(here: str) -> str:
+    """Return the root of the workspace that this folder's project is a member of, or the folder.
+
+    uv starts its search for settings there, and passes over those of the members.
+    """
+    folders = (here, *ancestors(here))
+    projects = [at for at in folders if os.path.isfile(os.path.join(at, "pyproject.toml"))]
+    for root in projects[:2]:  # uv looks no further than the next project above.
+        workspace = table(_toml(os.path.join(root, "pyproject.toml")), "tool", "uv", "workspace")
+        members, excluded = (
+            {
+                os.path.normpath(path)
+                for pattern in _items(workspace, key, str)
+                for path in glob.glob(os.path.join(glob.escape(root), pattern), recursive=True)
+            }
+            for key in ("members", "exclude")
+        )
+        if workspace and (root == projects[0] or projects[0] in members - excluded):
+            return root
+    return here
+
+
+def _toml(path: str) -> dict[str, Any] | None:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return None if (text := read_text(path)) is None else tomllib.loads(text)
+    except (RecursionError, ValueError):
+        raise AbicheckError(f"{path} is not valid TOML, so uv's indexes are not known") from None
+
+
+def _uv_tables(path: str) -> list[dict[str, Any]]:
+    """Return a file's table for `uv pip` and then its general one, or none if it has neither."""
+    own = _toml(path)
+    if os.path.basename(path) == "pyproject.toml":
+        own = table(own, "tool").get("uv")
+    if not isinstance(own, dict):
+        return []
+    tables = [found for found in (own.get("pip"), own) if isinstance(found, dict)]
+    for found in tables:  # A relative path starts from the file that holds it.
+        found["find-links"] = [_beside(path, link) for link in _items(found, "find-links", str)]
+        for index in _items(found, "index", dict):
+            index.update({"url": _beside(path, str(index["url"]))} if "url" in index else {})
+    return tables
+
+
+def _beside(file: str, location: str) -> str:
+    return location if "://" in location else os.path.join(os.path.dirname(file), location)
+
+
+def _items(settings: Mapping[str, Any], key: str, kind: type) -> list[Any]:
+    value = settings.get(key)
+    return [item for item in (value if isinstance(value, list) else [value]) if type(item) is kind]
+
+
+def _uv_index(text: str) -> dict[str, str]:
+    named = re.fullmatch(r"([\w.-]+)=(.+)", text)
+    return {"name": named[1], "url": named[2]} if named else {"url": text}
+
+
+def _uv_pins(sources: object, declared: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+    """Sources that depend on a marker or an extra are left to uv itself."""
+    for name, source in sources.items() if isinstance(sources, dict) else ():
+        if isinstance(source, dict) and source.keys() == {"index"}:
+            yield from (
+                (name, _with_login(i)) for i in declared if i.get("name") == source["index"]
+            )
+
+
+def _with_login(index: Mapping[str, Any]) -> str:
+    """uv takes the login of a named index from two variables."""
+    from urllib.parse import quote
+
+    url, name = str(index["url"]), re.sub(r"\W", "_", str(index.get("name", ""))).upper()
+    login = [_variable(f"UV_INDEX_{name}_{part}") or "" for part in ("USERNAME", "PASSWORD")]
+    if not any(login):
+        return url
+    return re.sub("://([^/]*@)?", f"://{':'.join(quote(p, safe='') for p in login)}@", url, count=1)
+
+
+def _system_folders() -> list[str]:
+    if sys.platform == "win32":
+        return [_variable("PROGRAMDATA") or r"C:\ProgramData"]
+    return (_variable("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+
+
+def _user_folder() -> str:
+    name = "APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME"
+    return _variable(name) or os.path.expanduser("~/.config")
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name) or None
+
+
+def _seconds(text: str, setting: str) -> float:
+    if not re.fullmatch(r"\d{1,6}(\.\d*)?", text) or not float(text):
+        raise AbicheckError(f"{setting} must be a number of seconds, not {text!r}")
+    return float(text)

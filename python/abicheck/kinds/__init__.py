@@ -1,0 +1,1 @@
+"""The platforms, caches and packages that have rules of their own."""

@@ -1,0 +1,140 @@
+"""The base of an entry whose owner builds again whatever it finds missing."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from abicheck.diagnose.caches import CacheEntry, Excuse
+from abicheck.findings import Evidence, Finding, Fix, Owner, Report
+from abicheck.findings.actions import Rebuild
+from abicheck.system.holders import is_flocked
+
+if TYPE_CHECKING:
+    from abicheck.diagnose.scene import Scene
+    from abicheck.machine.runtime import Runtime
+    from abicheck.repair.caches.options import Options, Outcome
+
+_DRIVERS = ("libcuda.so.1", "nvcuda.dll")
+
+
+class Damage(NamedTuple):
+    """A file that is no library, and that stops the job which reads it."""
+
+    path: str
+    what: str  # This completes "the file ...".
+
+
+class Mending(NamedTuple):
+    """How an entry is to be repaired."""
+
+    action: str
+    set_aside: Sequence[str] = ()  # These are names in the entry's folder.
+    library: str | None = None  # This one is made again, by the entry's `build`.
+
+
+class OwnedEntry(CacheEntry):
+    owner: str
+    variable: str  # It moves the cache.
+    lock: str | None = None  # The owner holds this advisory lock while it builds the entry.
+    damage: Sequence[Damage] = ()
+
+    @property
+    def root(self) -> str:
+        """The folder that the advice names, so that one command repairs all of its entries."""
+        return os.path.dirname(self.folder)
+
+    @abstractmethod
+    def read_folder(self, scene: Scene) -> Iterable[OwnedEntry]:
+        """Read this entry afresh, with any others that share its folder."""
+
+    @abstractmethod
+    def mending(self, causes: Sequence[Finding], scene: Scene, options: Options) -> Mending:
+        """Choose the least that lasts."""
+
+    def build(self, work: str, scene: Scene, options: Options) -> tuple[str, ...] | None:
+        """Make the library in the folder `work`, and return the commands that did.
+
+        None means that it cannot be told how the library was built.
+        """
+        return None
+
+    def is_being_built(self) -> bool:
+        return self.lock is not None and is_flocked(self.lock, if_unknown=False)
+
+    def findings(self, scene: Scene, binary: str | None = None) -> Iterator[Finding]:
+        if self.damage and not self.is_being_built():
+            yield self.damage_finding(self.damage[0], scene, is_listed=binary is not None)
+
+    def damage_finding(self, damage: Damage, scene: Scene, *, is_listed: bool) -> Finding:
+        return Finding(
+            "jit-cache/damaged",
+            f"a file in {self.owner}'s cache is damaged, and the job that uses it fails",
+            evidence=(Evidence("file", f"{damage.path} {damage.what}"),),
+            fix=self.rebuild_fix(scene.runtime, f"set it aside, and {self.owner} makes it again"),
+            path=self.folder,
+            owners=() if is_listed else (Owner("cache-entry", self.name),),
+        )
+
+    def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
+        if all(error.library in _DRIVERS for error in errors) and not scene.has_driver:
+            return Excuse("unused", "it needs NVIDIA's driver, and this machine has none")
+        if self.is_being_built():
+            return Excuse("unused", f"{self.owner} is building it now")
+        return None
+
+    def rebuild_fix(self, runtime: Runtime, summary: str) -> Fix:
+        from abicheck.diagnose import remedies
+        from abicheck.kinds.caches.shared.faults import own_cache
+
+        if not (runtime.from_snapshot or os.access(self.folder, os.W_OK | os.X_OK)):
+            return own_cache(self.variable)
+        return remedies.repair(runtime, Rebuild(self.root), summary)
+
+    def holds(self, name: str) -> bool:
+        """Tell whether a file in its folder is this entry's."""
+        return True
+
+    def faults(self, scene: Scene, holds_lock: bool = False) -> list[Finding]:
+        from abicheck.diagnose.target import Target
+        from abicheck.diagnose.verdict import Judge
+
+        if holds_lock:
+            self.lock = None  # The build that it would suggest is the job that is waiting for us.
+        verdicts = (Judge(scene).verdict(Target(path, entry=self)) for path in self.binaries)
+        found = [f for verdict in verdicts for f in verdict.findings] or self.findings(scene)
+        return [finding for finding in found if finding.severity != "note"]
+
+    def errors_of(self, path: str, scene: Scene, holds_lock: bool) -> list[Finding]:
+        folder, name = os.path.split(path)
+        if self.foreign or folder != self.folder or not self.holds(name):
+            return []
+        return [f for f in self.faults(scene, holds_lock) if f.severity == "error"]
+
+    def causes(self, scene: Scene, holds_lock: bool = False) -> list[Finding]:
+        """Return the findings that a repair would cure."""
+        from abicheck.diagnose import remedies
+
+        return [f for f in self.faults(scene, holds_lock) if f.fix and remedies.is_rebuild(f.fix)]
+
+    def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
+        return bool(self.causes(scene))
+
+    def repair(self, runtime: Runtime, options: Options) -> Outcome:
+        from abicheck.kinds.caches.shared.entry_repair import OwnedRepair
+
+        return OwnedRepair(self, runtime, options).run()
+
+
+def is_damaged(causes: Iterable[Finding]) -> bool:
+    """Tell whether the fault is in the bytes on the disk, rather than in how they were built."""
+    return all(f.family == "wrong-platform" or f.code == "jit-cache/damaged" for f in causes)
+
+
+def package_folder(name: str, scene: Scene) -> str | None:
+    """Return the folder that `import name` would find."""
+    folders = (os.path.join(entry, name) for entry in scene.runtime.python.path)
+    found = next((f for f in folders if scene.files.is_file(os.path.join(f, "__init__.py"))), None)
+    return found or next((f for f in scene.installed.roots() if os.path.basename(f) == name), None)

@@ -1,0 +1,38 @@
+"""What can be wrong with a cache as a whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+from abicheck.diagnose.scene import Scene
+from abicheck.findings import Finding, Fix, Severity
+from abicheck.findings.actions import set_variable
+
+
+def unwritable(
+    folders: Iterable[str], why: str, variable: str, scene: Scene, severity: Severity = "error"
+) -> Iterator[Finding]:
+    """Report the first of these folders that exists and cannot be written."""
+    if scene.runtime.from_snapshot:  # The job's user and mounts are not the ones here.
+        return
+    closed = (f for f in folders if not os.access(f, os.W_OK | os.X_OK) and os.path.isdir(f))
+    if folder := next(closed, None):
+        message = f"you cannot write to this cache, and {why}"
+        yield Finding(
+            "jit-cache/unwritable", message, severity, fix=own_cache(variable), path=folder
+        )
+
+
+def own_cache(variable: str) -> Fix:
+    """A container's home folder is often the very thing that is read-only."""
+    import tempfile
+
+    home = os.path.expanduser("~")
+    is_usable = os.access(home, os.W_OK | os.X_OK)
+    user = f"-{os.getuid()}" if hasattr(os, "getuid") else ""
+    name = f"{variable.partition('_')[0].lower()}-cache"
+    folder = (
+        os.path.join(home, name) if is_usable else os.path.join(tempfile.gettempdir(), name + user)
+    )
+    return Fix("use a cache of your own", (set_variable(variable, folder),))

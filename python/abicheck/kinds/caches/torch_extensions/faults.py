@@ -1,0 +1,122 @@
+"""jit-cache: an entry that is stale, half-built, locked, unwritable or another's."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from abicheck.binary.model import BadBinary, Binary
+from abicheck.diagnose import commands, remedies
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch.torch_release import by_contents, torch_imports
+from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings.actions import Unlock, set_variable
+from abicheck.kinds.caches.torch_extensions import own_flags
+from abicheck.machine.runtime import Runtime
+from abicheck.system.text import duration, minor_release
+
+if TYPE_CHECKING:
+    from abicheck.kinds.caches.torch_extensions.entries import Entry, Lock
+
+# Each is the message and the advice for a lock that only the user can know to be dead.
+_MAYBE_HELD = (
+    "this torch waits while the lock exists; whether its owner lives cannot be told here",
+    "if no job is building it, free it",
+)
+_MAYBE_NOT_TORCHS = (
+    "if torch builds in this folder it waits on this lock, but no build.ninja says it does",
+    "if it is torch's and no job is building, free it",
+)
+
+
+def diagnose_entry(entry: Entry, runtime: Runtime) -> Iterator[Finding]:
+    if entry.lock:
+        yield from _locked(entry, entry.lock, runtime)
+    if not entry.writable:
+        yield Finding(
+            "jit-cache/unwritable",
+            "you cannot write to this folder, and torch takes a lock in it even to load",
+            path=entry.folder,
+            fix=own_cache(),
+        )
+    building = entry.lock is not None and entry.lock.holder == "someone"
+    if entry.half_built and entry.build and not building:
+        yield Finding(
+            "jit-cache/half-built",
+            "its last build failed or was interrupted, and left no library",
+            severity="warning",
+            path=entry.folder,
+            fix=entry.rebuild_fix(runtime, "finish the build, or see why it fails"),
+        )
+
+
+def own_cache() -> Fix:
+    elsewhere = os.path.expanduser("~/torch_extensions")
+    return Fix("use a cache of your own", (set_variable("TORCH_EXTENSIONS_DIR", elsewhere),))
+
+
+def _locked(entry: Entry, lock: Lock, runtime: Runtime) -> Iterator[Finding]:
+    age = Evidence("lock", f"{lock.path}, {duration(lock.age)} old")
+    if lock.holder == "someone":
+        message = "a running process holds its lock, and is probably building it"
+        yield Finding("jit-cache/building", message, "note", (age,), path=entry.folder)
+    elif lock.blocks and lock.is_torchs and lock.holder == "nobody":
+        message = "no process holds its lock, and this torch would wait on it for ever"
+        fix = remedies.repair(runtime, Unlock(entry.folder), "free the lock")
+        yield Finding("jit-cache/dead-lock", message, "error", (age,), fix, path=entry.folder)
+    elif lock.blocks:
+        message, advice = _MAYBE_HELD if lock.is_torchs else _MAYBE_NOT_TORCHS
+        fix = remedies.repair(runtime, Unlock(entry.folder), advice, "--break-locks")
+        yield Finding("jit-cache/locked", message, "warning", (age,), fix, path=entry.folder)
+
+
+def stale(path: str, entry: Entry, scene: Scene) -> Iterator[Finding]:
+    """Report a library that an earlier torch built, and say whether this one builds it again."""
+    runtime, torch = scene.runtime, scene.runtime.torch
+    if torch is None or entry.foreign or not (entry.build and entry.build.torch_root):
+        return
+    built, ours = scene.files.modified(path), minor_release(torch.version)
+    is_older = bool(built and torch.installed_at and built < torch.installed_at)
+    releases = _built_for(path, scene)
+    # conda keeps the dates of a package's files, so only the library may show the upgrade.
+    is_for_another = bool(releases and ours not in releases)
+    if (is_older or is_for_another) and own_flags.have_changed(entry.build, scene):
+        message = f"an earlier torch built it with other flags, so torch {ours} will rebuild it"
+        yield Finding("jit-cache/compiled-again", message, "note")
+    elif is_older and releases != (ours,):
+        yield Finding(
+            "jit-cache/stale",
+            f"built before torch {torch.version} was installed, which rebuilds it only if its "
+            "sources or flags change",
+            "warning",
+            (Evidence("built", _date(built)), Evidence("torch", _date(torch.installed_at))),
+            fix=entry.rebuild_fix(runtime, "rebuild it for this runtime"),
+            confidence="likely",  # the same release may have been installed again
+        )
+
+
+def _built_for(path: str, scene: Scene) -> tuple[str, ...] | None:
+    binary = scene.files.read(path)
+    try:
+        return by_contents(binary, torch_imports(binary)) if isinstance(binary, Binary) else None
+    except BadBinary:  # The verdict tells of the damage.
+        return None
+
+
+def scan_with_its_owner(entry: Entry, scene: Scene) -> Fix | None:
+    """Return how to scan a foreign entry with its own interpreter, if that can be found."""
+    runtime, root = scene.runtime, entry.build.torch_root if entry.build else None
+    prefix = re.sub(r"(?i)[/\\]lib(64)?(/python[^/]+)?.\w+-packages.torch$", "", root or "")
+    names = ("bin/python", "bin/python3", "Scripts\\python.exe", "python.exe") if root else ()
+    python = next(filter(scene.files.is_file, (os.path.join(prefix, n) for n in names)), None)
+    if python is None or python == runtime.python.executable:
+        return None
+    command = commands.abicheck(runtime, "scan", entry.folder, python=python)
+    return Fix("judge it against the interpreter that built it", (command,))
+
+
+def _date(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

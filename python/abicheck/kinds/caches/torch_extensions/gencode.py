@@ -1,0 +1,59 @@
+"""nvcc's architecture flags, extended to the GPUs that an entry must run on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from abicheck.binary.fatbin import Code
+from abicheck.diagnose.building import tools
+from abicheck.diagnose.gpu_arch import lacks_code
+from abicheck.findings import Finding
+from abicheck.kinds.caches.shared.build_file import BuildFile
+from abicheck.knowledge import gpus
+from abicheck.machine.runtime import Runtime
+from abicheck.repair.caches import obstacles
+from abicheck.system import process
+
+_FLAG = r"(?<!\S)'?(?:-gencode|--generate-code|-arch|--gpu-architecture|-code|--gpu-code)[= ]+\S+"
+# The last is there only for a device link, which must agree with the objects.
+_VARIABLES = r"(?m)^(?:cuda_cflags *=.*|cuda_dlink_post_cflags *= *\S.*)$"
+
+
+def adapted(text: str, build: BuildFile, runtime: Runtime, causes: Sequence[Finding]) -> str:
+    """The old architectures stay, since other nodes may share the entry."""
+    wanted = sorted({gpus.number_of(gpu.architecture) for gpu in runtime.gpus})
+    if not any(map(lacks_code, causes)):
+        built = _named_in(text)
+        wanted = [gpu for gpu in wanted if built and not any(gpus.runs_on(c, gpu) for c in built)]
+    elif not wanted:
+        raise obstacles.failed("it needs machine code; say for which GPU, with --gpu")
+    nvcc = build.words("nvcc")
+    path = process.which(nvcc[0], tools.build_path(runtime)) if nvcc and wanted else None
+    if path is None:
+        return text
+    known = [int(number) for number in tools.Nvcc(path, "", "", None).architectures()]
+
+    def if_usable(flag: re.Match[str]) -> str:
+        named = map(int, re.findall(r"(?:sm|compute)_(\d{1,9})", flag[0]))
+        usable = "native" not in flag[0] and all(number in known for number in named)
+        return flag[0] if usable else ""
+
+    added = "".join(dict.fromkeys(_flag(gpu, known, path) for gpu in wanted))
+    text = re.sub(r"(?m)^cuda_\w*cflags *=.*$", lambda v: re.sub(_FLAG, if_usable, v[0]), text)
+    return re.sub(_VARIABLES, lambda line: line[0] + added, text)
+
+
+def _named_in(text: str) -> list[Code]:
+    flags = " ".join(re.findall(_FLAG, text))
+    results = re.sub(r"arch=compute_\w+,", "", flags)
+    found = re.findall(r"(sm|compute)_(\d{1,9})([af]?)", results)
+    return [Code(kind, int(number), suffix) for kind, number, suffix in found]
+
+
+def _flag(gpu: int, known: Sequence[int], nvcc: str) -> str:
+    """Machine code where this nvcc can make it; for a GPU newer than it, PTX."""
+    for kind in ("sm", "compute"):
+        if best := max((n for n in known if gpus.runs_on(Code(kind, n), gpu)), default=None):
+            return f" -gencode=arch=compute_{best},code={kind}_{best}"
+    raise obstacles.failed(f"{nvcc} cannot compile for sm_{gpu}; that takes an older CUDA")

@@ -1,0 +1,109 @@
+"""Passes what a log shows to the diagnoses that a scan uses. What it does not show is unknown."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from abicheck.binary.model import Import
+from abicheck.diagnose import (
+    cuda_libraries,
+    missing_library,
+    missing_symbol,
+    python_abi,
+    remedies,
+)
+from abicheck.diagnose.commands import Elsewhere
+from abicheck.findings import Finding, Fix
+from abicheck.findings.actions import Rebuild
+from abicheck.kinds.caches.torch_extensions.kind import CACHE_NAME
+from abicheck.kinds.platforms.glibc import c_library, cxx_runtime
+from abicheck.kinds.platforms.glibc.platform import PLATFORM
+from abicheck.knowledge import gcc
+from abicheck.knowledge.cuda_libraries import cuda_library, is_driver_library
+from abicheck.knowledge.packages import DROPPED_BY_MKL
+from abicheck.knowledge.symbols import is_bundled_name, library_stem, origin_of
+from abicheck.logs.facts import Facts
+
+_CONDA_PREFIX = r"^(/.*(?:conda|forge|mamba)\w*(?:/envs/[^/]+)?)/(?:bin|lib)/"
+# A scan's commands for these depend on what is installed, which a log does not tell.
+_CUDA_MISSING = Fix("install a build of its package for torch's CUDA, or that library")
+_CUDA_MIXED = Fix(
+    "take other CUDA installations out of LD_LIBRARY_PATH, and "
+    "install the NVIDIA wheels that torch pins"
+)
+
+
+class LoggedFile:
+    """A file that failed to load. `provider` is the library at fault, if the log shows it."""
+
+    def __init__(self, path: str, facts: Facts, provider: str = "") -> None:
+        conda = re.match(_CONDA_PREFIX, provider) or re.match(_CONDA_PREFIX, path)
+        prefix = conda[1] if conda else facts.prefix if facts.is_conda else None
+        self._path, self._provider, self._facts = path, provider, facts
+        self._where = Elsewhere(prefix)
+        self._python = facts.python
+
+    def rebuild(self, summary: str = "rebuild it for this runtime") -> Fix:
+        if CACHE_NAME in self._path:
+            return remedies.repair(self._where, Rebuild(os.path.dirname(self._path)), summary)
+        return Fix("reinstall its package, or compile it again, with the Python that runs it")
+
+    def build_for_its_torch(self) -> Fix:
+        if CACHE_NAME in self._path:
+            return self.rebuild("rebuild it for this torch")
+        return Fix(
+            "install a build of its package for your torch, or rebuild it with --no-build-isolation"
+        )
+
+    def lacks_library(self, name: str) -> Finding:
+        if python_abi.python_of_library(name) not in (None, self._python):
+            return python_abi.other_python((), name, self._python, self.rebuild())
+        if is_bundled_name(name):
+            return missing_library.not_found([name], self.rebuild())
+        if cuda_library(name):
+            return cuda_libraries.not_found([name], None, _CUDA_MISSING)
+        if is_driver_library(name):
+            return cuda_libraries.no_driver(name, PLATFORM)
+        return missing_library.not_found([name], PLATFORM.library_install_fix(self._where, [name]))
+
+    def lacks_version(self, library: str, version: str) -> Finding:
+        if version.startswith(c_library.PREFIX):
+            return c_library.too_old([version], (), self._facts.libc, self.rebuild())
+        if library_stem(library) in gcc.RUNTIME_LIBRARIES:
+            return self._cxx_runtime_too_old(library, [version], ())
+        if cuda_library(library):
+            return cuda_libraries.other_version(library, (), _CUDA_MIXED)
+        return missing_symbol.lacks_version(library, version, self.rebuild())
+
+    def lacks_symbol(self, symbol: Import) -> Finding:
+        name, _, library = symbol
+        origin, symbols = origin_of(name), (name,)
+        if origin == "python":
+            return python_abi.other_python(symbols, None, self._python, self.rebuild())
+        if c_library.is_glibcs(symbol):
+            return c_library.too_old([], symbols, self._facts.libc, self.rebuild())
+        expected = library or _usual_library_of(name)
+        if library_stem(expected) in gcc.RUNTIME_LIBRARIES:
+            return self._cxx_runtime_too_old(expected, [], symbols)
+        if nvidias := cuda_library(expected):
+            return cuda_libraries.other_version(
+                library or f"lib{nvidias.stem}.so", symbols, _CUDA_MIXED
+            )
+        if name in DROPPED_BY_MKL:
+            return missing_symbol.mkl_too_new(symbols, self._where)
+        return missing_symbol.undefined(symbols, library, self.rebuild())
+
+    def _cxx_runtime_too_old(
+        self, library: str, versions: list[str], symbols: tuple[str, ...]
+    ) -> Finding:
+        needed, stem = (*versions, *symbols), library_stem(library)
+        update = cxx_runtime.conda_update(self._where, self._provider, stem, needed, ())
+        rebuild = self.rebuild(cxx_runtime.RELINK)
+        fixes = (rebuild, update) if CACHE_NAME in self._path else (update, rebuild)
+        return cxx_runtime.too_old(library, versions, symbols, (), remedies.first_of(*fixes))
+
+
+def _usual_library_of(symbol: str) -> str:
+    cuda = "libcudart" if "cuda" in symbol[:6] else "lib" + symbol.lstrip("_")
+    return {"cuda": cuda, "cxx-runtime": gcc.LIBSTDCXX}.get(origin_of(symbol) or "", "")

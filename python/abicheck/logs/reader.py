@@ -1,0 +1,321 @@
+"""Collects a log's evidence, passage by passage, and decides which of it is the root cause."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+from abicheck.findings import Evidence, Finding, Fix
+from abicheck.logs import facts, load_errors, quoting, tidy
+from abicheck.logs.facts import Facts
+from abicheck.logs.incident import Incident
+from abicheck.logs.load_errors import LoadError
+from abicheck.logs.passage import Passage, Span
+from abicheck.logs.rules import RULES, noise
+from abicheck.logs.rules.caches import STOPS_AT_LOCK
+from abicheck.logs.rules.model import Rule, Weight
+from abicheck.logs.rules.not_abi import CUT_OFF
+from abicheck.logs.source import readable
+from abicheck.logs.tidy import Lines
+
+_Key = TypeVar("_Key")
+_LONGEST_WARNING = 260
+_LONGEST_TRACEBACK = 20_000
+_MOST_LOAD_ERRORS = 50
+_MOST_FINDINGS = 4
+# Facts are sought in this many bytes of the lines that were read, at each end of the log.
+_KEPT_FOR_FACTS = 192 << 10
+_MOST_LINES_OF_A_KIND = 8
+# A cure sees this many characters before an error, and after it.
+_BEFORE, _AFTER = 4000, 1200
+# A pasted report often opens with a title that repeats the error.
+_TITLE_LINES = 3
+_FFMPEG = r"(?:@rpath/)?lib(?:av|sw)[a-z]+\."
+_FRAME = rb"\.py(?:,line|:)\d"
+_EXCEPTION = rb"(?:error|exception):|assertionerror"
+# Launchers and importers raise these to pass on what happened elsewhere.
+_WRAPPER_EXCEPTIONS = (
+    "ChildFailed",
+    "CalledProcess",
+    "ProcessRaised",
+    "ProcessExited",
+    "Signal",
+    "DistBackend",
+)
+
+# The sieve passes on only the lines that may hold one of these phrases.
+PHRASES = (
+    *(phrase for rule in (*RULES, STOPS_AT_LOCK) for phrase in rule.phrases),
+    *load_errors.PHRASES,
+    *facts.PHRASES,
+    "Error:",
+    "Exception:",
+)
+# These only tell a rule's cases apart, so they are sought in the lines that are read anyway.
+_SIGNS = tuple({sign for rule in RULES for sign in rule.signs})
+
+
+@dataclass
+class Sighting:
+    """The place where a log first shows a message, and the ranks that printed it."""
+
+    line: int
+    span: Span
+    # This is the only text of the log that a report may repeat. quoting.py says why.
+    quotation: str
+    context: str
+    in_a_warning: bool
+    may_be_a_title: bool
+    before: str
+    after: str
+    file: str = ""  # The binary that a loader's error names.
+    ranks: set[int] = field(default_factory=set)
+
+
+_Weighed = tuple[Weight, Finding, Sighting]
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._first_lines: list[bytes] = []
+        self._last_lines: deque[bytes] = deque()
+        self._room_at_start = self._room_at_end = _KEPT_FOR_FACTS
+        self.load_errors: dict[LoadError, Sighting] = {}
+        self._rules: dict[Rule, Sighting] = {}
+        self._signs: set[str] = set()
+        self._exceptions: dict[str, Sighting] = {}
+        self._stops_at_lock: dict[Rule, Sighting] = {}
+        self._cut_off: dict[Rule, Sighting] = {}
+
+    def read(self, lines: Lines) -> None:
+        pieces = tidy.pieces(lines)
+        if not pieces:
+            return
+        passage = Passage(pieces)
+        harmless = [
+            Span(s.start, s.end + more)
+            for phrase, more in noise.NOISE.items()
+            for s in passage.find(phrase)
+        ]
+        masked = {at for span in harmless[:1000] for at in range(*span)}
+        self._keep_for_facts(pieces)
+        self._signs |= {sign for sign in passage.may_hold(_SIGNS) if any(passage.find(sign))}
+        likely = passage.may_hold(PHRASES)
+        for rule in (rule for rule in RULES if not likely.isdisjoint(rule.phrases)):
+            for phrase, span in ((p, span) for p in rule.phrases for span in passage.find(p)):
+                if (
+                    span.start not in masked
+                    and span.end - 1 not in masked
+                    and not _is_about_something_else(rule, passage, span)
+                ):
+                    _record(self._rules, rule, passage, span, phrase)
+        for error, span, quotation in load_errors.find(passage):
+            if span.start not in masked and (
+                error in self.load_errors or len(self.load_errors) < _MOST_LOAD_ERRORS
+            ):
+                _record(self.load_errors, error, passage, span, quotation=quotation)
+                self.load_errors[error].file = error.user
+        for span in list(passage.pattern(_EXCEPTION))[-200:]:
+            name = re.search(
+                r"[A-Z]\w*(Error|Exception):$|\bException:$|AssertionError$",
+                passage.words(span.start - 60, span.end),
+            )
+            if name and span.start not in masked and not name[0].startswith(_WRAPPER_EXCEPTIONS):
+                key = quoting.of_exception(name[0].rstrip(":"), name.string[: name.start()])
+                self._exceptions = {k: s for k, s in self._exceptions.items() if k == key}
+                _record(self._exceptions, key, passage, span, quotation=key)
+        self._read_ending(passage)
+
+    def _keep_for_facts(self, pieces: list[tidy.Piece]) -> None:
+        # The steps of a run differ only in digits, and would make every search for a fact slow.
+        kinds = Counter[bytes]()
+        for piece in pieces:
+            kinds[kind := piece.text.translate(None, b"0123456789")] += 1
+            if kinds[kind] > _MOST_LINES_OF_A_KIND:
+                continue
+            if self._room_at_start > 0:
+                self._first_lines.append(piece.text)
+                self._room_at_start -= len(piece.text)
+                continue
+            self._last_lines.append(piece.text)
+            self._room_at_end -= len(piece.text)
+            while self._room_at_end < 0:
+                self._room_at_end += len(self._last_lines.popleft())
+
+    @cached_property
+    def facts(self) -> Facts:
+        """What the log tells of its machine. Ask only once all of it has been read."""
+        return Facts("\n".join(map(readable, (*self._first_lines, *self._last_lines))))
+
+    def _read_ending(self, passage: Passage) -> None:
+        """Look for failures that show only in how a log ends. Any passage may be the last."""
+        self._stops_at_lock, self._cut_off = {}, {}
+        for span in list(passage.find(CUT_OFF.phrases[0]))[-1:]:
+            frames = passage.after(span.end, _LONGEST_TRACEBACK)
+            if b"line" in frames and not any(
+                words in frames for words in noise.ON_THE_WAY_TO_A_BINARY
+            ):
+                _record(self._cut_off, CUT_OFF, passage, span, CUT_OFF.phrases[0])
+        (last_words,) = STOPS_AT_LOCK.phrases
+        for span in passage.find(last_words):
+            if len(passage.after(span.end, 8).strip(b".")) == 0:
+                _record(self._stops_at_lock, STOPS_AT_LOCK, passage, span, last_words)
+
+    def incidents(self) -> list[Incident]:
+        """Return the root cause, then other causes as notes. Its after-effects are left out."""
+        weighed = _in_order(self._weighed())
+        found: dict[str, Finding] = {}
+        sightings: dict[str, Sighting] = {}
+        binaries_are_clear = all(finding.family == "not-abi" for _, finding, _ in weighed)
+        for weight, finding, sighting in weighed:
+            only_warned = sighting.in_a_warning and weight < Weight.AFTERMATH
+            first = found.get(finding.family)
+            if first and first.code == finding.code:
+                found[finding.family] = replace(
+                    first, ranks=tuple(sorted({*first.ranks, *sighting.ranks}))
+                )
+            elif not first and all(sighting.line != other.line for other in found.values()):
+                is_worth_a_note = weight >= Weight.CAUSE or weight == Weight.REMARK
+                if is_worth_a_note or not found:
+                    shown = replace(finding, confidence="possible") if only_warned else finding
+                    shown = _with_binaries_cleared(shown) if binaries_are_clear else shown
+                    found[finding.family] = _for_the_report(shown, sighting, is_root=not found)
+                    sightings[finding.family] = sighting
+        return [
+            Incident(finding, self.facts, seen.before, seen.context, seen.after, seen.file)
+            for finding, seen in zip(found.values(), sightings.values(), strict=True)
+        ][:_MOST_FINDINGS]
+
+    def _weighed(self) -> list[_Weighed]:
+        about_binaries = any(_is_about_binaries(s.context) for s in self._exceptions.values())
+        # A remark probably explains a later failure only if that failure concerns binaries too.
+        remark = Weight.REMARK_WITH_BINARY_ERROR if about_binaries else Weight.REMARK
+        if any(
+            r.weight == Weight.AFTERMATH and r.finding.family == "toolchain" for r in self._rules
+        ):
+            remark = Weight.REMARK_WITH_FAILED_BUILD
+        weighed = self._unknown_exception()
+        for rule, sighting in (*self._rules.items(), *self._stops_at_lock.items()):
+            is_remark = rule.weight == Weight.REMARK or (
+                sighting.in_a_warning and not rule.is_warning
+            )
+            if meant := rule.finding_given(self._signs):
+                weighed.append((remark if is_remark else rule.weight, meant, sighting))
+        if self.load_errors:
+            from abicheck.logs.load_findings import meaning
+
+            # torchcodec tries each release of FFmpeg, and all but one are expected to be absent.
+            others = [e for e in self.load_errors if not re.match(_FFMPEG, e.name)]
+            is_real = any(not self.load_errors[error].in_a_warning for error in others)
+            for error in others if is_real else self.load_errors:
+                sighting = self.load_errors[error]
+                if diagnosis := meaning(error, self.facts):
+                    weight, finding = diagnosis
+                    weighed.append((remark if sighting.in_a_warning else weight, finding, sighting))
+        if any(weight == Weight.REMARK for weight, _, _ in weighed):
+            weighed += ((r.weight, r.finding, sighting) for r, sighting in self._cut_off.items())
+        # If a warning predicted a failure and one of the same family then happened, the warning
+        # names its cause.
+        failing_families = {
+            f.family for weight, f, _ in weighed if Weight.AFTERMATH <= weight <= Weight.SYMPTOM
+        }
+        for at, (_, finding, sighting) in enumerate(weighed):
+            is_certain_warning = sighting.in_a_warning and finding.confidence == "certain"
+            if is_certain_warning and finding.family in failing_families:
+                weighed[at] = (Weight.CAUSE, finding, sighting)
+        return weighed
+
+    def _unknown_exception(self) -> list[_Weighed]:
+        for name, sighting in self._exceptions.items():
+            if not _is_about_binaries(sighting.context, strictly=True):
+                message = f"an ordinary {name}, with nothing to suggest that a binary is at fault"
+                fix = Fix("read its traceback from the last frame of your own code")
+                finding = Finding("not-abi/python-exception", message, fix=fix, confidence="likely")
+                return [(Weight.UNKNOWN_EXCEPTION, finding, sighting)]
+        return []
+
+
+def _in_order(weighed: list[_Weighed]) -> list[_Weighed]:
+    """Sort by weight, then by position. If two rules match the same text, the first rule wins."""
+
+    def place(item: _Weighed) -> tuple[int, int, int]:
+        weight, _, sighting = item
+        line, span = sighting.line, sighting.span
+        alike = (other.span for w, _, other in weighed if (w, other.line) == (weight, line))
+        start = min(s.start for s in alike if s.start < span.end and span.start < s.end)
+        return -weight, line, start
+
+    return sorted(weighed, key=place)
+
+
+def _is_about_binaries(text: str, strictly: bool = False) -> bool:
+    words = noise.ABOUT_BINARIES + (() if strictly else noise.MAYBE_ABOUT_BINARIES)
+    message = re.split(r"Error:|Exception:", text)[-1].lower()
+    if strictly and message.lstrip().startswith("module '"):
+        # A Python module lacks an attribute. That is ordinary, whatever the attribute is called.
+        return False
+    return any(re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", message) for word in words)
+
+
+def _is_about_something_else(rule: Rule, passage: Passage, span: Span) -> bool:
+    around = passage.before(span.start, 12) + passage.after(span.start, span.end - span.start + 24)
+    return any(words in around for words in noise.NOT_ABOUT.get(rule.finding.code, ()))
+
+
+def _record(
+    sightings: dict[_Key, Sighting],
+    key: _Key,
+    passage: Passage,
+    span: Span,
+    phrase: str = "",
+    *,
+    quotation: str = "",
+) -> None:
+    """Record a sighting, unless an earlier one is known. One outside a warning is preferred.
+
+    The report will quote `quotation` if it is given, and otherwise the text that `phrase` matched.
+    """
+    piece = passage.piece_at(span.start)
+    lead = passage.before(span.start, _LONGEST_WARNING).replace(b"errorcaughtwas:", b"warn")
+    since = lead[lead.rfind(b"warn") :] if b"warn" in lead else None
+    in_a_warning = since is not None and not any(words in since for words in noise.NOT_A_WARNING)
+    first = sightings.get(key)
+    is_open = first is None or first.may_be_a_title
+    has_frames = is_open and re.search(_FRAME, passage.before(span.start, _BEFORE)) is not None
+    may_be_a_title = piece.line <= _TITLE_LINES and not has_frames
+    is_better = first is None or (in_a_warning, piece.line) < (first.in_a_warning, first.line)
+    if is_better or (first and first.may_be_a_title and has_frames and not in_a_warning):
+        ranks = first.ranks if first else set()
+        shown = quotation or quoting.of_phrase(passage, phrase, span)
+        sightings[key] = Sighting(
+            piece.line,
+            span,
+            shown,
+            passage.context(span),
+            in_a_warning,
+            may_be_a_title,
+            before=passage.words(span.start - _BEFORE, span.start),
+            after=passage.words(span.end, span.end + _AFTER),
+            ranks=ranks,
+        )
+    if piece.rank is not None:
+        sightings[key].ranks.add(piece.rank)
+
+
+def _with_binaries_cleared(finding: Finding) -> Finding:
+    if finding.code == "not-abi/python-exception":
+        return finding
+    return replace(finding, message=f"binaries are not the problem: {finding.message}")
+
+
+def _for_the_report(finding: Finding, sighting: Sighting, is_root: bool) -> Finding:
+    return replace(
+        finding,
+        severity="error" if is_root else "note",
+        evidence=(Evidence(f"line {sighting.line}", sighting.quotation), *finding.evidence),
+        line=sighting.line,
+        ranks=tuple(sorted(sighting.ranks)),
+    )

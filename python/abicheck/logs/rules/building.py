@@ -1,0 +1,349 @@
+"""Failed builds. Sources: torch's cpp_extension, DeepSpeed's op builder, Triton, nvcc, GCC, ld."""
+
+from abicheck.logs.rules.common import (
+    APT,
+    BUILD_TOOLS,
+    CONDA,
+    FLASHINFERS_KERNELS,
+    IN_COMFYUI,
+    IN_INDUCTOR,
+    MATCHING_TOOLKIT,
+    ON_MACOS,
+    ON_ROCM,
+    ON_WINDOWS,
+    PIP,
+    TORCH_INDEX,
+    TRITONS_PORT,
+    WITHOUT_COMPILE,
+)
+from abicheck.logs.rules.model import PROBE, Case, Weight, fix, rule, when
+
+_TRITONS_HELPER = "triton/runtime/build.py\n triton/common/build.py\n triton/backends/nvidia/lib"
+_A_COMPILER = fix(
+    "install a C and C++ compiler",
+    f"{APT} build-essential",
+    otherwise=[fix("without root, take conda's", f"{CONDA} c-compiler cxx-compiler")],
+)
+_COMPILER_CASES = (
+    when(ON_WINDOWS, BUILD_TOOLS),
+    when(ON_MACOS, "install Apple's compilers", "xcode-select --install"),
+)
+_WINDOWS_TOOLKIT = (
+    "install NVIDIA's CUDA toolkit of torch's CUDA version (torch.version.cuda) and Visual "
+    "Studio's C++ Build Tools, set CUDA_HOME and CUDA_PATH to the toolkit's folder, and run from "
+    "the x64 Native Tools Command Prompt"
+)
+_REFUSED = ("architecture 'compute_", "architecture 'sm_", "Value 'sm_")
+_THIS_GPU_ONLY = 'export TORCH_CUDA_ARCH_LIST="${CAPABILITY}"'
+
+
+def _with_gcc(major: int, signs: str) -> Case:
+    step = f"build with GCC {major}, which this toolkit accepts"
+    return when(
+        signs,
+        step,
+        f"{APT} gcc-{major} g++-{major}",
+        f"export CC=gcc-{major} CXX=g++-{major} CUDAHOSTCXX=g++-{major}",
+        f'export NVCC_PREPEND_FLAGS="-ccbin g++-{major}"',
+        otherwise=[fix("take it from conda", f"{CONDA} gcc={major} gxx={major}")],
+    )
+
+
+def _newer_toolkit(architectures: str, cuda: str, fallback: str) -> Case:
+    return when(
+        "\n".join(form + number for number in architectures.split() for form in _REFUSED),
+        f"this nvcc is older than the GPU. Install CUDA {cuda} or later, of torch's CUDA major, "
+        "and put it first in CUDA_HOME and PATH",
+        *MATCHING_TOOLKIT.commands,
+        otherwise=[
+            *MATCHING_TOOLKIT.alternatives,
+            fix(
+                "keep this nvcc, and build code that the driver can translate",
+                f'export TORCH_CUDA_ARCH_LIST="{fallback}+PTX"',
+            ),
+        ],
+    )
+
+
+# fmt: off
+RULES = (
+    rule("toolchain/no-compiler", Weight.ROOT, "MSVC is not installed, or is not on PATH", """
+         ['where', 'cl']' returned non-zero
+         Compiler: cl is not found
+         Microsoft Visual C++ 14.0 {any} is required
+         Cannot find compiler 'cl.exe' in PATH
+         Could not find MSVC/GCC/CLANG installation
+         Could not locate a supported Microsoft Visual C++ installation
+         Unable to find vcvarsall.bat
+         Failed to find MSVC
+         'cl' is not recognized as an internal
+         command 'cl.exe' failed: None
+         'nmake' '-?' failed with
+         """, BUILD_TOOLS, cases=[when(IN_INDUCTOR, BUILD_TOOLS, otherwise=[WITHOUT_COMPILE])]),
+    rule("toolchain/no-compiler", Weight.ROOT, "there is no working C or C++ compiler", """
+         ['which', 'c++']' returned non-zero
+         ['which', 'g++']' returned non-zero
+         Failed to find C compiler
+         No working C++ compiler found
+         No such file or directory: 'g++'
+         No such file or directory: 'c++'
+         No such file or directory: 'gcc'
+         command 'gcc' failed: No such file
+         command 'g++' failed: No such file
+         -linux-gnu-gcc' failed: No such file
+         c++: not found
+         c++: command not found
+         g++: command not found
+         No CMAKE_CXX_COMPILER could be found
+         No CMAKE_C_COMPILER could be found
+         CMAKE_C_COMPILER not set
+         CMAKE_CXX_COMPILER not set
+         unable to execute '{any}gcc
+         InvalidCxxCompiler
+         xcrun: error: invalid active developer path
+         """, _A_COMPILER,
+         cases=[when(f"{IN_COMFYUI}{{any}}python_embeded", "use Triton's Windows port, which "
+                     "brings its own C compiler from 3.2 on; take the release for your torch",
+                     TRITONS_PORT, otherwise=[BUILD_TOOLS]),
+                *_COMPILER_CASES, when("xcrun:", _COMPILER_CASES[1].fix)]),
+    rule("toolchain/no-compiler", Weight.ROOT, "the gcc in use has no g++ of its own version", """
+         cannot execute 'cc1plus'
+         error trying to exec 'cc1plus'
+         """, "install it", f'{APT} "g++-$(gcc -dumpversion | cut -d. -f1)"',
+         otherwise=_A_COMPILER.alternatives),
+    rule("toolchain/no-compiler", Weight.REMARK, "torch found no compiler", """
+         Error checking compiler version for
+         """, _A_COMPILER, confidence="likely",
+         cases=[when("compiler version for cl:", BUILD_TOOLS), *_COMPILER_CASES]),
+    rule("toolchain/probe-failed", Weight.REMARK,
+         "the compiler is not the kind that built torch", """
+         is not compatible with the compiler Pytorch was built with
+         may be ABI-incompatible with PyTorch
+         """, "build with g++", "export CXX=g++"),
+    rule("toolchain/compiler-too-old", Weight.ROOT, "the compiler is too old for torch", """
+         too old version of GCC
+         too old version of Clang
+         or later compatible compiler is required to use
+         unrecognized command line option '-std=c++
+         unrecognized command-line option '-std=c++
+         is less than the minimum required version by CUDA
+         fatal error: filesystem: No such file
+         fatal error: stdatomic.h: No such file
+         """, "install a newer GCC, and build again. Every CUDA from 11.6 works with GCC 11",
+         f"{CONDA} gcc=11 gxx=11", "export CC=gcc CXX=g++",
+         otherwise=[fix("load the system's (module load gcc, or a gcc-toolset), and name it in "
+                        "CC and CXX")]),
+    rule("toolchain/host-compiler-too-new", Weight.ROOT,
+         "nvcc and this Visual Studio do not accept each other", """
+         unsupported Microsoft Visual Studio version
+         Unexpected compiler version, expected CUDA
+         """, "use CUDA 12.4 or later with Visual Studio 2022. For an older toolkit, add the MSVC "
+         "v142 (14.29) build tools in the Visual Studio Installer, and select them",
+         "vcvarsall.bat x64 -vcvars_ver=14.29",
+         otherwise=[fix("skip nvcc's check, which often works but is not supported",
+                        'export NVCC_APPEND_FLAGS="-allow-unsupported-compiler '
+                        '-D_ALLOW_COMPILER_AND_STL_VERSION_MISMATCH"')]),
+    rule("toolchain/host-compiler-too-new", Weight.ROOT,
+         "CUDA 11.5 and older cannot compile the headers of GCC 11", """
+         parameter packs not expanded with '...'
+         """, _with_gcc(10, "").fix, otherwise=[MATCHING_TOOLKIT], only_with="std_function.h"),
+    rule("toolchain/host-compiler-too-new", Weight.ROOT,
+         "this toolkit's math headers clash with glibc 2.41 and later", """
+         exception specification is incompatible with that of previous function
+         """, "use a newer toolkit, or build in a container with an older glibc, such as NVIDIA's "
+         "-devel image for Ubuntu 24.04",
+         otherwise=[fix("add noexcept(true) to the declarations that the errors name (sinpi, "
+                        "cospi, rsqrt) in the toolkit's crt/math_functions.h")]),
+    rule("toolchain/host-compiler-too-new", Weight.ROOT, "nvcc refuses this host compiler", """
+         unsupported GNU version
+         unsupported clang version
+         is greater than the maximum required version by CUDA
+         identifier "_Float32" is undefined
+         """, _with_gcc(11, "").fix,
+         cases=[_with_gcc(major, f"gcc versions later than {major}\n , <{major + 1}.0)")
+                for major in range(8, 15)]),
+    rule("toolchain/no-ninja", Weight.ROOT, "torch needs ninja to build an extension", """
+         Ninja is required to load C++ extension
+         due to ninja not being installed
+         No such file or directory: 'ninja'
+         """, "install it, and activate the environment, so that its bin folder is on PATH",
+         f"{PIP} ninja"),
+    rule("toolchain/no-nvcc", Weight.ROOT,
+         "FlashInfer compiles its kernels when they are first used, and finds no nvcc", """
+         Could not find nvcc and default cuda_home
+         """, "install its prebuilt kernels: flashinfer-cubin and flashinfer-jit-cache, at the "
+         "version of flashinfer-python", *FLASHINFERS_KERNELS, otherwise=[MATCHING_TOOLKIT]),
+    rule("toolchain/no-nvcc", Weight.ROOT, "the CUDA toolkit, or its nvcc, is not found", """
+         CUDA_HOME environment variable is not set
+         CUDA_HOME does not exist, unable to compile CUDA op
+         nvcc was not found
+         nvcc: not found
+         nvcc: command not found
+         nvcc: No such file or directory
+         No such file or directory: '{any}bin/nvcc'
+         No such file or directory: 'nvcc'
+         Permission denied: 'nvcc'
+         Cannot find CUDA_HOME
+         Could not find nvcc
+         No CMAKE_CUDA_COMPILER could be found
+         CUDA Toolkit not found
+         No CUDA toolkit found
+         Failed to find nvcc
+         Failed to detect a default CUDA architecture
+         name 'bare_metal_version' is not defined
+         """, MATCHING_TOOLKIT, is_warning=True,
+         otherwise=[fix("a CPU-only torch ignores every toolkit, so torch.version.cuda must not be "
+                        "None. On Windows, install NVIDIA's toolkit and run from Visual Studio's "
+                        "x64 Native Tools Command Prompt")],
+         cases=[when(ON_WINDOWS, _WINDOWS_TOOLKIT),
+                when(ON_MACOS, "there is no CUDA on macOS, so leave this package out"),
+                when(ON_ROCM, "this torch is for AMD GPUs: use the package's ROCm build")]),
+    rule("toolchain/no-nvcc", Weight.ROOT, "Visual Studio lacks CUDA's build integration", """
+         No CUDA toolset found
+         """, r"copy the files in the toolkit's extras\visual_studio_integration\MSBuildExtensions "
+         r"to Visual Studio's MSBuild\Microsoft\VC\v170\BuildCustomizations"),
+    rule("toolchain/nvcc-mismatch", Weight.ROOT, "nvcc is of another CUDA than torch", """
+         mismatches the version that was used to compile PyTorch
+         Cuda extensions are being compiled with a version of Cuda that does not match
+         CUDA compiler and CUDA toolkit headers are incompatible
+         """, MATCHING_TOOLKIT,
+         otherwise=[fix("install the torch that was built for the CUDA of `nvcc --version`")],
+         cases=[when(ON_WINDOWS, _WINDOWS_TOOLKIT)]),
+    rule("toolchain/nvcc-mismatch", Weight.ROOT, "DeepSpeed finds an nvcc of another CUDA than "
+         "torch", """
+         Installed CUDA version {any} unable to compile cuda/cpp extensions
+         CUDAMismatchException
+         """, MATCHING_TOOLKIT,
+         otherwise=[fix("if only the minor versions differ, skip DeepSpeed's check",
+                        "export DS_SKIP_CUDA_CHECK=1")]),
+    rule("toolchain/unsupported-architecture", Weight.ROOT,
+         "torch sees no GPU while it builds, so it has no architecture to build for", """
+         arch_list[-1] += '+PTX' {any} IndexError
+         in _get_cuda_arch_flags {any} IndexError
+         """, "name the GPUs that it will run on (in a Dockerfile, with ENV), and build again",
+         'export TORCH_CUDA_ARCH_LIST="7.5;8.0;8.6+PTX"'),
+    rule("toolchain/unsupported-architecture", Weight.ROOT,
+         "this torch does not know the GPU architecture that is asked for", """
+         Unknown CUDA arch (
+         invalid value for --gpu-architecture
+         """, "upgrade to a torch that knows the GPU: 2.0 for 8.9 and 9.0, and 2.7 with CUDA 12.8 "
+         "for 10.0 and 12.0",
+         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
+         otherwise=[fix("build an extension for an older architecture, which the driver can "
+                        "translate", 'export TORCH_CUDA_ARCH_LIST="8.0+PTX"'),
+                    fix("if it names no GPU of yours, correct TORCH_CUDA_ARCH_LIST",
+                        _THIS_GPU_ONLY)], confidence="likely"),
+    rule("toolchain/unsupported-architecture", Weight.ROOT,
+         "the CUDA compiler does not know a GPU architecture that is asked for", """
+         Unsupported gpu architecture
+         is not defined for option 'gpu-name'
+         is not defined for option 'gpu-architecture'
+         Unsupported .version {any} current version is
+         is not a recognized processor for this target
+         """, "build only for this machine's GPU, and take any other -gencode or -arch flag out "
+         "of the build's own files. CUDA 12 dropped sm_35, and 13 all before sm_75",
+         _THIS_GPU_ONLY, otherwise=[MATCHING_TOOLKIT],
+         cases=[_newer_toolkit("110", "13.0", "9.0"), _newer_toolkit("103 121", "12.9", "9.0"),
+                _newer_toolkit("100 120", "12.8", "9.0"),
+                _newer_toolkit("89 90", "11.8", "8.6"), _newer_toolkit("86", "11.1", "7.5")]),
+    rule("toolchain/unsupported-architecture", Weight.ROOT,
+         "tiny-cuda-nn was not built for this GPU, or sees none to build for", """
+         Could not find compatible tinycudann extension for compute capability
+         Unknown compute capability. Specify the target compute capabilities
+         """, "name the GPU's compute capability, without its dot, and install its bindings again",
+         'export TCNN_CUDA_ARCHITECTURES="$(nvidia-smi --query-gpu=compute_cap '
+         '--format=csv,noheader -i 0 | tr -d .)"'),
+    rule("toolchain/missing-dependency", Weight.ROOT, "CMake does not know where torch is", """
+         Could not find a package configuration file provided by "Torch"
+         """, "tell it, and configure again", "export CMAKE_PREFIX_PATH=\"$(python -c "
+         "'import torch; print(torch.utils.cmake_prefix_path)')\""),
+    rule("toolchain/build-failed", Weight.ROOT,
+         "conda's own linker is used with the system's libraries, and cannot read them", """
+         compiler_compat/ld: cannot find /
+         compiler_compat/ld: {any} unknown type [0x13] section
+         compiler_compat/ld: {any} unable to initialize decompress status
+         """, "put that linker aside, so that the system's is used, and build again",
+         'mv "$CONDA_PREFIX/compiler_compat/ld" "$CONDA_PREFIX/compiler_compat/ld.unused"',
+         confidence="likely"),
+    rule("toolchain/build-failed", Weight.ROOT, "Apple's compiler has no -fopenmp", """
+         unsupported option '-fopenmp'
+         """, "build with LLVM's own Clang", "brew install llvm libomp",
+         'export CC="$(brew --prefix llvm)/bin/clang" CXX="$(brew --prefix llvm)/bin/clang++"'),
+    rule("toolchain/build-failed", Weight.ROOT, "torch refuses to build in an activated MSVC", """
+         VC environment is activated but DISTUTILS_USE_SDK is not set
+         """, "say that it is meant, and build again", "export DISTUTILS_USE_SDK=1",
+         is_warning=True),
+    rule("toolchain/build-failed", Weight.SYMPTOM,
+         "an extension did not compile; the compiler's first error says why", """
+         Error building extension
+         Error compiling objects for extension
+         ninja: build stopped: subcommand failed
+         ['ninja', '-v'{any} returned non-zero exit status
+         nvcc fatal
+         ptxas fatal
+         Unable to JIT load the {any} op due to
+         CppCompileError
+         Command '[{any}gcc', {any} returned non-zero exit status
+         error: command '{any}failed with exit
+         Failed building wheel for
+         detected in the compilation of
+         ld: cannot find /
+         linker command failed with exit code
+         in get_cuda_bare_metal_version
+         fatal error: too many errors
+         error: invalid static_cast from type
+         triton/runtime/build.py", line {any} in _build
+         triton\\runtime\\build.py", line {any} in _build
+         triton/common/build.py", line {any} in _build
+         CalledProcessError: Command '[{any}cuda_utils.c
+         CalledProcessError: Command '[{any}main.c
+         CalledProcessError: Command '[{any}nvcc
+         cpp_extension.py", line {any} in _run_ninja_build
+         cpp_extension.py", line {any} in _check_cuda_version
+         cpp_extension.py", line {any} in _write_ninja_file
+         cpp_extension.py", line {any} in check_compiler
+         `ptxas` failed with error code
+         PTXASError
+         nvrtc: error:
+         nvcc error
+         ninja: error:
+         CMake Error
+         CMake configuration failed
+         error LNK20
+         : error C2
+         .cu({any}): error:
+         .cuh({any}): error:
+         : error: no matching function for call
+         : error: {any} was not declared in this scope
+         : error: {any} has no member named
+         : error: {any} is not a member of
+         : error: static assertion failed
+         : error: #error
+         """, "find the compiler's first error, further up or under `pip install -v`, and "
+         "explain that. If the log has none, this tells whether the toolchain can build for this "
+         "torch at all", PROBE,
+         cases=[
+             when(_TRITONS_HELPER, "Triton could not compile its helper, and hides why. Nearly "
+                  "always it lacks Python's headers or a C compiler",
+                  f"{APT} python3-dev build-essential", otherwise=[fix(
+                      "if it has both, it lacks libcuda.so; this tells", PROBE)]),
+             when(r"triton\runtime\build.py" + "\n tcc.exe", "Triton could not compile its "
+                  "helper. An embedded Python needs the include and libs folders of a full Python "
+                  "of the same minor version, copied beside python.exe"),
+             when("Failed building wheel for flash", "install a prebuilt wheel for your torch, "
+                  "CUDA and Python from github.com/Dao-AILab/flash-attention/releases",
+                  otherwise=[fix("build with few jobs, as each takes several gigabytes",
+                                 "export MAX_JOBS=4", f"{PIP} ninja packaging psutil wheel",
+                                 f"{PIP} --no-build-isolation flash-attn")]),
+         ]),
+    rule("toolchain/build-failed", Weight.AFTERMATH,
+         "this follows from an extension's build that failed earlier, perhaps on another rank", """
+         object has no attribute 'ds_opt_adam'
+         object has no attribute 'ds_opt_
+         No module named '{word}_plugin'
+         Setting up PyTorch plugin {any} Failed!
+         """, "the compiler's error is further up the log. This builds again in one process, and "
+         "shows it", "abicheck repair",
+         confidence="likely"),
+)
+# fmt: on

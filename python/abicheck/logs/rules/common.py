@@ -1,0 +1,110 @@
+"""The signs and fixes that several tables of rules share."""
+
+from abicheck.logs.rules.model import PROBE, SCAN, fix
+
+PIP = "python -m pip install"
+UNINSTALL = "python -m pip uninstall -y"
+APT = "sudo apt-get install -y"
+CONDA = "conda install -y -c conda-forge"
+TORCH_INDEX = "https://download.pytorch.org/whl"
+
+# Backslashes are ignored in a match, and only on Windows does site-packages lie directly in Lib.
+ON_WINDOWS = r"""
+    Lib\site-packages
+    python_embeded
+    WinError
+    C:\Users
+    :\Program Files
+    win_amd64
+    win-amd64
+    python.exe
+    cl.exe
+    nvcc.exe
+    DLL load failed
+    OS: Microsoft Windows
+    """
+ON_MACOS = """
+    .dylib
+    /opt/homebrew
+    macosx
+    -darwin
+    OS: macOS
+    /Library/Frameworks
+    /Library/Developer
+    /var/folders/
+    """
+ON_JETSON = "jetson\n tegra'\n JetPack"
+IN_CONDA = "miniconda\n anaconda\n miniforge\n mambaforge\n conda/\n conda3/\n micromamba"
+IN_VLLM = "vllm/\n vllm.\n VllmWorker\n EngineCore"
+IN_SGLANG = "sglang/\n sglang.\n sgl_kernel"
+IN_COMFYUI = "ComfyUI"
+IN_DEEPSPEED = "deepspeed/\n deepspeed.\n cpu_adam\n fused_adam"
+IN_TRITON = r"""
+    triton/
+    triton\runtime
+    triton\backends
+    triton.
+    cuda_utils.c
+    """
+IN_INDUCTOR = "_inductor\n _dynamo\n InductorError\n BackendCompilerFailed"
+IN_A_NOTEBOOK = "ipykernel\n ipython-input\n Cell In[\n google.colab\n /kaggle/\n cell line:"
+ON_ROCM = "+rocm\n HIP error\n hipError\n /opt/rocm"
+
+# logs/variables.py fills these in from the log, or has the command ask the machine.
+TORCHS_CUDA = "${CUDA}"
+SITE_PACKAGES = "${SITE}"
+
+MATCHING_TOOLKIT = fix(
+    "install the whole CUDA toolkit of torch's CUDA version, point CUDA_HOME at it, and build "
+    "again. With conda this needs no root",
+    f'{CONDA} "cuda-toolkit={TORCHS_CUDA}"',
+    'export CUDA_HOME="$CONDA_PREFIX"',
+    otherwise=[
+        fix(
+            "if that toolkit is installed already, name it. In Docker, use a -devel image",
+            f'export CUDA_HOME="/usr/local/cuda-{TORCHS_CUDA}"',
+            'export PATH="$CUDA_HOME/bin:$PATH"',
+        )
+    ],
+)
+BUILD_TOOLS = fix(
+    "install Visual Studio's Build Tools with the C++ workload, and run from its x64 Native Tools "
+    "Command Prompt, which puts cl.exe on PATH",
+    "winget install Microsoft.VisualStudio.2022.BuildTools --override "
+    '"--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended"',
+)
+VC_RUNTIME = fix(
+    "install Microsoft's current Visual C++ Redistributable "
+    "(aka.ms/vs/17/release/vc_redist.x64.exe)",
+    "winget install Microsoft.VCRedist.2015+.x64",
+)
+ALLOW_LONG_PATHS = (
+    r"reg add HKLM\SYSTEM\CurrentControlSet\Control\FileSystem /v LongPathsEnabled /t REG_DWORD "
+    "/d 1 /f"
+)
+TRITONS_PORT = f'{PIP} "triton-windows==${{TRITON}}.*"'
+# `flashinfer download-kernels` does this too, but only from 0.6.17. PyPI's cubins end at 0.6.13.
+FLASHINFERS_KERNELS = (
+    (
+        f'{PIP} "flashinfer-cubin==${{FLASHINFER_PYTHON_RELEASE}}" '
+        "--find-links https://flashinfer.ai/whl/flashinfer-cubin/"
+    ),
+    (
+        f'{PIP} "flashinfer-jit-cache==${{FLASHINFER_PYTHON_RELEASE}}" '
+        '--index-url "https://flashinfer.ai/whl/${BUILD}"'
+    ),
+)
+WITHOUT_COMPILE = fix("run without torch.compile", "export TORCHDYNAMO_DISABLE=1")
+WITHOUT_XFORMERS = fix(
+    "remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"
+)
+MATCH_THE_PACKAGES = fix(
+    "install the build of that package that was made for the installed torch. This finds it and "
+    "installs it; add --dry-run to see the change first",
+    "abicheck repair --packages",
+)
+WHICH_FILE = fix("if it still fails, this names the file at fault", SCAN)
+RULE_OUT_THE_MACHINE = fix(
+    "rule the machine in or out: driver, kernels, copies, attention and NCCL", PROBE
+)
+PROBE_EVERY_RANK = "torchrun --nproc-per-node gpu -m abicheck probe"

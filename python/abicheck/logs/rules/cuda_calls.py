@@ -1,0 +1,212 @@
+"""Failed calls into CUDA and its libraries. Sources: cuda.h, torch, cuDNN, cuBLAS, xFormers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from abicheck.diagnose.cuda_runtime import finding_for
+from abicheck.knowledge.cuda_errors import ERRORS, RARE_DRIVER_NAMES, CudaError, driver_name
+from abicheck.logs.rules.common import (
+    IN_SGLANG,
+    IN_VLLM,
+    PIP,
+    RULE_OUT_THE_MACHINE,
+    TORCH_INDEX,
+    UNINSTALL,
+)
+from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, when
+
+# The texts of these errors are ordinary English, so they count only where the log also names CUDA.
+_ERRORS_WITH_COMMON_TEXTS = (1, 2, 3, 400, 716, 801, 999)
+_AFTER_CUDAS_NAME = (
+    "CUDA error{any}%s",
+    "CUDA driver error: %s",
+    "CUDA failure{any}%s",
+    "CUDA failed with error %s",
+    "[CUDA]: %s",
+    "cuda runtime error{any}%s",
+    "Error %s at line",
+)
+# A faulty machine gives these as often as a faulty kernel does.
+_MAY_BE_THE_MACHINE = (1, 719)
+_HAVE_SEVERAL_CAUSES = (35, 304, 801, 803, 804, 999)
+_HOSTS_DRIVER_FIRST = (
+    'export LD_LIBRARY_PATH="/usr/local/nvidia/lib64:/usr/local/nvidia/lib:'
+    '/usr/lib/x86_64-linux-gnu:/usr/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+)
+_BLOCKING = "export CUDA_LAUNCH_BLOCKING=1"
+WITHOUT_OTHER_CUDAS = fix(
+    "take other CUDA installations off the library path, so that torch loads the libraries that "
+    "came with it. If that hides the driver, as in Colab or Kubernetes, put its folder back",
+    "unset LD_LIBRARY_PATH",
+    otherwise=[fix("if it still fails, this shows which copies load", SCAN)],
+)
+_REBUILD = fix(
+    "install a build for this GPU of the package in the traceback's last frame, or of torch, or "
+    "rebuild it with the GPU in TORCH_CUDA_ARCH_LIST. This says which binary lacks the code, and "
+    "gives the command",
+    SCAN,
+)
+# A log often comes from a container, so these can say more than the probe's advice does.
+_FIXES = {
+    98: _REBUILD,
+    209: _REBUILD,
+    218: _REBUILD,
+    222: fix(
+        "update the NVIDIA driver to one for the CUDA that built the binary, or install the "
+        "package's build for at most the CUDA that this shows",
+        "nvidia-smi",
+        otherwise=[
+            fix(
+                "on a data-centre GPU, install NVIDIA's cuda-compat package for that CUDA instead",
+                'export LD_LIBRARY_PATH="/usr/local/cuda/compat'
+                '${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',
+            )
+        ],
+    ),
+    803: fix(
+        "in a container, put the host's driver before the image's cuda-compat copy",
+        _HOSTS_DRIVER_FIRST,
+        otherwise=[fix("outside a container, reboot: the driver was updated while it ran")],
+    ),
+    804: fix(
+        "reboot if the driver was updated while it ran. In a container, update the host's driver "
+        "to one for the image's CUDA, or use an image for an older CUDA",
+        otherwise=[
+            fix(
+                "within one CUDA major, it is enough to put the host's driver before the image's "
+                "cuda-compat copy",
+                _HOSTS_DRIVER_FIRST,
+            )
+        ],
+    ),
+}
+_CASES = {
+    3: (when(IN_VLLM, "have vLLM spawn its workers", "export VLLM_WORKER_MULTIPROC_METHOD=spawn"),),
+    101: (
+        when(
+            f"{IN_VLLM}\n{IN_SGLANG}",
+            "make the tensor-parallel size no larger than the number of GPUs that this lists, "
+            "less any that CUDA_VISIBLE_DEVICES hides",
+            "nvidia-smi -L",
+        ),
+    ),
+}
+
+
+def _phrases(error: CudaError) -> tuple[str, ...]:
+    forms = _AFTER_CUDAS_NAME if error.number in _ERRORS_WITH_COMMON_TEXTS else ("%s",)
+    texts = tuple(form % error.text for form in forms)
+    if error.number in _ERRORS_WITH_COMMON_TEXTS:
+        texts += (f"Error {error.number}: {error.text}",)
+    return (*texts, *filter(None, (error.name, driver_name(error))))
+
+
+def _cuda_errors() -> Iterator[Rule]:
+    # Where one error's text starts with another's, the longer must be tried first.
+    for error in sorted(ERRORS, key=lambda error: -len(error.text)):
+        finding, weight = replace(finding_for(error), confidence="certain"), Weight.CAUSE
+        own = _FIXES.get(error.number) or fix(error.next_step, *error.commands)
+        if finding.family == "cuda-runtime":
+            # There is no doubt about the error, but many different faults lead to it.
+            finding, weight = replace(finding, confidence="possible"), Weight.SYMPTOM
+            if error.number in _MAY_BE_THE_MACHINE:
+                own = fix(RULE_OUT_THE_MACHINE, otherwise=[own])
+            else:
+                own = fix(own, otherwise=[RULE_OUT_THE_MACHINE])
+        elif error.number in _HAVE_SEVERAL_CAUSES:
+            finding = replace(finding, confidence="likely")
+        cases = _CASES.get(error.number, ())
+        yield Rule(weight, _phrases(error), replace(finding, fix=own), False, cases=cases)
+
+
+_NOT_HOPPER = fix(
+    "remove xFormers, or turn it off (ComfyUI: --disable-xformers), so that torch's own attention "
+    "is used",
+    f"{UNINSTALL} xformers",
+    otherwise=[
+        fix(
+            "upgrade it, together with the torch it needs",
+            f"{PIP} --upgrade xformers --index-url {TORCH_INDEX}/cu128",
+        )
+    ],
+)
+
+# fmt: off
+RULES = (
+    rule("cuda-runtime/launch-limits", Weight.ROOT,
+         "xFormers picked its FlashAttention 3 kernel, which only Hopper GPUs can launch, as it "
+         "does on RTX 50 cards", """
+         third_party/flash-attention/hopper{any}invalid argument
+         """, _NOT_HOPPER, confidence="likely"),
+    rule("gpu-arch/unsupported-feature", Weight.ROOT,
+         "xFormers picked its FlashAttention 3 kernel, which only Hopper GPUs can run", """
+         third_party/flash-attention/hopper{any}no kernel image
+         """, _NOT_HOPPER, confidence="likely"),
+    *_cuda_errors(),
+    rule("cuda-runtime/library-call", Weight.CAUSE,
+         "cuFFT failed inside: GPU memory is low, or it is CUDA 11.7's, which fails on RTX 40 and "
+         "Hopper GPUs", """
+         CUFFT_INTERNAL_ERROR
+         """, "if torch.version.cuda is 11.7 or older, take a torch for a later CUDA",
+         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
+         otherwise=[fix("otherwise, free some GPU memory")], confidence="likely"),
+    rule("cuda-runtime/library-call", Weight.CAUSE,
+         "bitsandbytes' 8-bit multiplication failed, as it does on H100 before release 0.45", """
+         cublasLt ran into an error
+         """, "upgrade it", f"{PIP} --upgrade --no-deps bitsandbytes", confidence="likely",
+         otherwise=[fix("load the model in 4 bits, or in 16")]),
+    rule("cuda-runtime/library-call", Weight.SYMPTOM, "cuDNN does not take this tensor", """
+         CUDNN_STATUS_NOT_SUPPORTED. This error may appear
+         """, "pass it .contiguous(), or in smaller batches. If that does not help, set "
+         "torch.backends.cudnn.enabled = False"),
+    rule("cuda-runtime/attention", Weight.CAUSE, "cuDNN's attention has no plan for this input", """
+         cuDNN Frontend error
+         """, "call torch.backends.cuda.enable_cudnn_sdp(False) first, or upgrade torch (2.5.0 "
+         "chose this back end too eagerly)", confidence="likely"),
+    rule("cuda-runtime/library-call", Weight.SYMPTOM,
+         "cuDNN could not start or found no algorithm: another cuDNN is on the library path, or "
+         "GPU memory is low", """
+         was unable to find an engine to execute this computation
+         CUDNN_STATUS_NOT_INITIALIZED
+         """, "run with a smaller batch, on a GPU that is otherwise free, and with no other CUDA "
+         "on the library path", *WITHOUT_OTHER_CUDAS.commands,
+         confidence="possible"),
+    rule("cuda-runtime/library-call", Weight.SYMPTOM,
+         "cuBLAS refused a call that torch made, as when another cuBLAS than torch's is loaded", """
+         CUBLAS_STATUS_INVALID_VALUE
+         """, WITHOUT_OTHER_CUDAS, confidence="possible",
+         otherwise=[fix("with torch 1.13 beside a system CUDA, remove pip's copy",
+                        f"{UNINSTALL} nvidia-cublas-cu11")]),
+    rule("cuda-runtime/library-call", Weight.SYMPTOM,
+         "a call into cuBLAS, cuDNN or their kin failed. That is often the after-effect of a bad "
+         "index or of low memory, and sometimes of mixed library versions", """
+         CUBLAS_STATUS_
+         CUDNN_STATUS_
+         CUFFT_EXEC_FAILED
+         CUSOLVER_STATUS_
+         CUSPARSE_STATUS_
+         cublas runtime error
+         Unable to find a valid cuDNN algorithm
+         cuBLAS API failed with status
+         """, "run once with a smaller batch, synchronous launches and no other CUDA on the "
+         "library path. If it still fails, the traceback then names the real error",
+         _BLOCKING, "unset LD_LIBRARY_PATH", confidence="possible",
+         otherwise=[fix("this tells if the libraries are mixed, or too old for the GPU", SCAN)],
+         cases=[when("faster_whisper\n ctranslate2\n whisperx", "use float16, as older CTranslate2 "
+                     "has no int8 on RTX 50 cards (compute_type='float16'), or upgrade it",
+                     f"{PIP} --upgrade ctranslate2")]),
+    rule("cuda-runtime/check-failed", Weight.AFTERMATH, "a CUDA call failed", """
+         RuntimeError: CUDA error:
+         AcceleratorError: CUDA error:
+         CUDA driver error:
+         Triton Error [CUDA]
+         Cuda failure
+         cuda runtime error (
+         CUDA error (
+         CUDARuntimeError
+         CUDADriverError
+         Failed: Cuda error
+         """ + "\n".join(RARE_DRIVER_NAMES), RULE_OUT_THE_MACHINE,
+         otherwise=[fix("if it is sound, have the traceback name the failing call", _BLOCKING)]),
+)
+# fmt: on

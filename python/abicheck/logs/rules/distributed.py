@@ -1,0 +1,153 @@
+"""Failures between processes. Sources: torch.distributed, NCCL, Gloo, vLLM, multiprocessing."""
+
+from abicheck.logs.rules.common import IN_A_NOTEBOOK, IN_VLLM, ON_WINDOWS, PROBE_EVERY_RANK
+from abicheck.logs.rules.model import Weight, fix, rule, when
+
+_DEFAULT_INTERFACE = "$(ip -o route show default | awk '{print $5; exit}')"
+_PROBE_THEM = fix("this tries each rank, and NCCL with each feature off", PROBE_EVERY_RANK)
+_WAITED = "ranks waited for each other in vain: one is slow, stuck, dead or out of reach"
+_FIND_THE_RANK = fix(
+    "find the first error on any rank. If there is none, one rank is slow or skips a collective: "
+    "keep them in step, or give init_process_group a longer timeout",
+    otherwise=[
+        fix(
+            "if it hangs at the very first collective, run without peer-to-peer",
+            "export NCCL_P2P_DISABLE=1",
+        ),
+        _PROBE_THEM,
+    ],
+)
+_BETWEEN_RANKS = """
+    torch/distributed
+    torch.distributed
+    c10d
+    gloo/
+    TCPStore
+    NCCL WARN
+    NCCL error
+    ProcessGroupNCCL
+    """
+
+# fmt: off
+RULES = (
+    rule("not-abi/forked-cuda", Weight.ROOT,
+         "a worker was forked after its parent had started CUDA, and cannot use it", """
+         Cannot re-initialize CUDA in forked subprocess
+         CUDA has been initialized before the `notebook_launcher`
+         """, "spawn the workers: call torch.multiprocessing.set_start_method('spawn') under "
+         "`if __name__ == '__main__':`, or do not touch CUDA before the fork",
+         cases=[
+             when(IN_VLLM, "have vLLM spawn its workers, and keep your own code under "
+                  "`if __name__ == '__main__':`", "export VLLM_WORKER_MULTIPROC_METHOD=spawn"),
+             when("DataLoader worker", "keep the dataset on the CPU, and move batches in the "
+                  "training loop; or give the DataLoader num_workers=0 or "
+                  "multiprocessing_context='spawn'"),
+             when("notebook_launcher", "restart the kernel, and move everything that touches CUDA, "
+                  "such as importing bitsandbytes, into the function that is launched"),
+             when("celery/", "run Celery's worker with --pool=solo, or --pool=threads"),
+             when("gunicorn/", "load the model inside each worker, without gunicorn's --preload"),
+         ]),
+    rule("not-abi/forked-cuda", Weight.ROOT,
+         "a spawned worker imports the script again, which then starts workers of its own", """
+         An attempt has been made to start a new process before the
+         """, "move the script's work under `if __name__ == '__main__':`"),
+    rule("not-abi/shared-memory", Weight.ROOT, "/dev/shm is too small", """
+         insufficient shared memory (shm)
+         DataLoader worker (pid {any}) is killed by signal: Bus error
+         unable to write to file </torch_
+         unable to allocate shared memory(shm)
+         Error while creating shared memory segment
+         failed to extend /dev/shm/nccl
+         posix_fallocate failed : No space left on device
+         """, "start the container with --shm-size=8g, or --ipc=host. On Kubernetes, mount an "
+         "emptyDir with medium: Memory at /dev/shm",
+         otherwise=[fix("do without it, more slowly: give DataLoaders num_workers=0, and tell "
+                        "NCCL", "export NCCL_SHM_DISABLE=1")]),
+    rule("wrong-platform/no-build", Weight.CAUSE,
+         "this torch has no NCCL, which exists only for Linux with CUDA", """
+         Distributed package doesn't have NCCL built in
+         """, "pass backend='gloo' to init_process_group, or run on one GPU with no launcher. On "
+         "Linux, install a CUDA build of torch"),
+    rule("wrong-platform/no-build", Weight.CAUSE, "torch for Windows has no libuv store", """
+         use_libuv was requested but PyTorch was buil
+         """, "turn it off. If the program passes init_method, make it 'env://?use_libuv=False'",
+         "export USE_LIBUV=0"),
+    rule("not-abi/device", Weight.CAUSE, "two ranks use the same GPU", """
+         Duplicate GPU detected
+         """, "start no more ranks than there are GPUs, and call torch.cuda.set_device(int("
+         "os.environ['LOCAL_RANK'])) in each before the first collective"),
+    rule("cuda-runtime/peer-copy", Weight.CAUSE, "RTX 40 cards have no peer-to-peer", """
+         Using RTX {any} series doesn't support faster communication
+         """, "tell NCCL so", "export NCCL_P2P_DISABLE=1 NCCL_IB_DISABLE=1"),
+    rule("cuda-runtime/all-reduce", Weight.ROOT, "NCCL cannot set up NVLink SHARP (NVLS)", """
+         Failed to bind NVLink SHARP
+         transport/nvls.cc:{any} NCCL WARN Cuda failure
+         """, "run without it", "export NCCL_NVLS_ENABLE=0", is_warning=True, confidence="likely",
+         otherwise=[fix("have the fabric manager restarted, or the node rebooted")]),
+    rule("not-abi/system-limit", Weight.ROOT, "InfiniBand cannot lock enough memory", """
+         ibv_reg_mr{any} failed with error Cannot allocate memory
+         ibv_create_cq failed with error Cannot allocate memory
+         ibv_create_qp failed with error Cannot allocate memory
+         """, "lift the limit on locked memory (in Docker: --ulimit memlock=-1)",
+         "ulimit -l unlimited", is_warning=True,
+         otherwise=[fix("run without InfiniBand", "export NCCL_IB_DISABLE=1")]),
+    rule("not-abi/network", Weight.SYMPTOM,
+         "the ranks chose a network interface on which they cannot reach each other", """
+         Bootstrap : no socket interface found
+         socketStartConnect: Connect to {any} failed
+         socketPollConnect: Connect to {any} returned
+         Gloo connectFullMesh failed
+         Unable to find address for:
+         """, "name the interface that joins the machines, on each of them. This takes that of "
+         "the default route", f'export NCCL_SOCKET_IFNAME="{_DEFAULT_INTERFACE}"',
+         'export GLOO_SOCKET_IFNAME="$NCCL_SOCKET_IFNAME"', is_warning=True, confidence="likely"),
+    rule("not-abi/network", Weight.CAUSE, "an InfiniBand or RoCE transfer failed", """
+         NET/IB : Got completion
+         Call to ibv_modify_qp failed
+         """, "name the working adapters in NCCL_IB_HCA (on RoCE, also NCCL_IB_GID_INDEX). To see "
+         "whether they are at fault, run without them", "export NCCL_IB_DISABLE=1",
+         is_warning=True, confidence="likely"),
+    rule("cuda-runtime/all-reduce", Weight.AFTERMATH, "a CUDA call inside NCCL failed", """
+         ncclUnhandledCudaError
+         unhandled cuda error
+         ncclInternalError
+         """, "run again without peer-to-peer and NVLS, the usual culprits, and with NCCL's own "
+         "report of the call", "export NCCL_P2P_DISABLE=1 NCCL_NVLS_ENABLE=0 NCCL_DEBUG=WARN",
+         otherwise=[_PROBE_THEM]),
+    rule("not-abi/network", Weight.AFTERMATH,
+         "a system call inside NCCL failed: most often /dev/shm is small, or the interface wrong",
+         "ncclSystemError\n unhandled system error",
+         "in a container, start it with --shm-size=8g or --ipc=host. Across machines, set "
+         "NCCL_SOCKET_IFNAME. This has NCCL name the call", "export NCCL_DEBUG=WARN",
+         otherwise=[_PROBE_THEM]),
+    rule("not-abi/network", Weight.AFTERMATH, _WAITED, """
+         Watchdog caught collective operation timeout
+         ncclRemoteError
+         The client socket has timed out
+         """, _FIND_THE_RANK, confidence="likely"),
+    # Any download can fail in these words.
+    rule("not-abi/network", Weight.AFTERMATH, _WAITED, """
+         Socket Timeout
+         Connection closed by peer
+         Connection reset by peer
+         """, _FIND_THE_RANK, confidence="likely", only_with=_BETWEEN_RANKS),
+    rule("not-abi/network", Weight.CAUSE, "the port to listen on is taken", """
+         Address already in use
+         EADDRINUSE
+         """, "end the earlier job, or choose another port: --master-port 29501 for torchrun, and "
+         "most often --port for a server"),
+    rule("not-abi/killed", Weight.AFTERMATH, "a DataLoader's worker died", """
+         DataLoader worker (pid(s) {any}) exited unexpectedly
+         """, "run with num_workers=0, which avoids it or shows the real error. Workers most often "
+         "die for want of memory or of /dev/shm",
+         cases=[when(f"{ON_WINDOWS}\n{IN_A_NOTEBOOK}", "run with num_workers=0, or define the "
+                     "dataset in a module and keep the work under `if __name__ == '__main__':`")]),
+    rule("not-abi/shared-memory", Weight.AFTERMATH,
+         "a process touched mapped memory that has no room behind it, most often in /dev/shm", """
+         Bus error (core dumped)
+         Fatal Python error: Bus error
+         Signal 7 (SIGBUS)
+         """, "start the container with --shm-size=8g, or --ipc=host. Outside a container, see "
+         "whether /dev/shm or the disk of a mapped file is full", "df -h /dev/shm"),
+)
+# fmt: on

@@ -1,0 +1,280 @@
+"""NVIDIA's driver and libraries. Sources: torch, NVML, the container toolkit, cuDNN, TensorRT."""
+
+from abicheck.findings import Fix
+from abicheck.logs.rules.common import (
+    APT,
+    IN_A_NOTEBOOK,
+    ON_MACOS,
+    ON_WINDOWS,
+    PIP,
+    SITE_PACKAGES,
+    WHICH_FILE,
+)
+from abicheck.logs.rules.cuda_calls import WITHOUT_OTHER_CUDAS
+from abicheck.logs.rules.model import PROBE, SCAN, Weight, fix, rule, when
+
+
+def _on_the_path(*folders: str) -> str:
+    path = ":".join(f"{SITE_PACKAGES}/nvidia/{folder}/lib" for folder in folders)
+    return f'export LD_LIBRARY_PATH="{path}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
+
+
+def _cudnn_apart(major: int) -> tuple[str, str]:
+    """Every cuDNN wheel has the same folder, so one in the environment would replace torch's."""
+    home, wheel = f"${{HOME}}/cudnn{major}", f"nvidia-cudnn-cu12=={major}.*"
+    return (
+        f'{PIP} --no-deps --target "{home}" "{wheel}"',
+        f'export LD_LIBRARY_PATH="{home}/nvidia/cudnn/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"',
+    )
+
+
+def _onnxruntime_for(cuda: int, releases: str) -> Fix:
+    return fix(
+        f"if torch is 2.4 or later and for CUDA {cuda}, install the ONNX Runtime for that CUDA, "
+        "and import torch before making a session, so that it uses torch's libraries",
+        f'{PIP} "onnxruntime-gpu{releases}"',
+    )
+
+
+_ONNXRUNTIME_12 = _onnxruntime_for(12, ">=1.19,<1.27")
+_ONNXRUNTIME_13 = _onnxruntime_for(13, ">=1.27")
+# These extras bring a cuDNN, which would replace torch's.
+_ONNXRUNTIME_ALONE = fix(
+    "without torch, install them with it, and call onnxruntime.preload_dlls() first",
+    f'{PIP} --upgrade "onnxruntime-gpu[cuda,cudnn]"',
+)
+_NO_CUDNN = f'{PIP} "ctranslate2>=4.6.3"'
+_A_GPU_RUNTIME = when(
+    IN_A_NOTEBOOK,
+    "give the notebook a GPU (in Colab: Runtime, Change runtime type), or run on the CPU",
+)
+_DLLS_ON_PATH = (
+    "put the folder that has it on PATH. A CUDA build of torch has it in Lib\\site-packages\\torch"
+    "\\lib, and importing torch first is often enough"
+)
+
+# fmt: off
+RULES = (
+    rule("driver/container", Weight.ROOT, "Docker has no NVIDIA runtime to give a GPU with", """
+         could not select device driver
+         unknown or invalid runtime name: nvidia
+         """, "install NVIDIA's container toolkit on the host, from NVIDIA's repository",
+         f"{APT} nvidia-container-toolkit", "sudo nvidia-ctk runtime configure --runtime=docker",
+         "sudo systemctl restart docker"),
+    rule("driver/container", Weight.ROOT,
+         "the container was not given the driver's video or graphics libraries", """
+         libnvcuvid.so.1: cannot open shared object file
+         Cannot load libnvcuvid.so.1
+         Cannot load libnvidia-encode.so.1
+         """, "start it with -e NVIDIA_DRIVER_CAPABILITIES=all. Outside a container, install the "
+         "driver's libnvidia-decode and libnvidia-encode packages", confidence="likely"),
+    rule("driver/container", Weight.CAUSE,
+         "a running container lost its GPUs, as happens when systemd reloads", """
+         Failed to initialize NVML: Unknown Error
+         """, "restart the container. To prevent it, also pass the /dev/nvidia* devices with "
+         "--device, or set Docker's native.cgroupdriver=cgroupfs; no-cgroups must be false in "
+         "/etc/nvidia-container-runtime/config.toml", confidence="likely"),
+    rule("driver/container", Weight.ROOT,
+         "an old container toolkit under WSL 2 does not pass on a library of driver 555 and later",
+         "Error 500: named symbol not found",
+         "update Docker Desktop (4.31 or later), or NVIDIA's container toolkit",
+         confidence="likely", is_warning=True),
+    rule("driver/container", Weight.ROOT,
+         "the image holds empty placeholders for the driver's libraries", """
+         libcuda.so.1: file too short
+         libnvidia-ml.so.1: file too short
+         """, "start the container with --gpus all. An image that was committed from a GPU "
+         "container keeps such files, so build it from its Dockerfile", confidence="likely"),
+    rule("driver/no-device", Weight.SYMPTOM, "vLLM finds no accelerator that it was built for", """
+         Failed to infer device type
+         """, "see that the process has an NVIDIA GPU (--gpus all; num_gpus in Ray), as PyPI's "
+         "vLLM is only for those. This has it say why it found none",
+         "export VLLM_LOGGING_LEVEL=DEBUG",
+         otherwise=[fix("without one, install vLLM's CPU or ROCm build")]),
+    rule("driver/not-installed", Weight.CAUSE,
+         "there is no NVIDIA driver here, or the container was not given it", """
+         Found no NVIDIA driver on your system
+         NVML Shared Library Not Found
+         NVML{any}Driver Not Loaded
+         The NVIDIA Driver was not detected
+         NVML_ERROR_DRIVER_NOT_LOADED
+         NVMLError_LibraryNotFound
+         NVMLError_DriverNotLoaded
+         nvidia-smi: command not found
+         Could not find module 'nvcuda.dll'
+         """, "install the driver, or start the container with `--gpus all`, until this lists the "
+         "GPU", "nvidia-smi", cases=[_A_GPU_RUNTIME],
+         otherwise=[fix("with no NVIDIA GPU, choose the program's CPU mode, or torch's ROCm build "
+                        "for an AMD GPU")]),
+    rule("driver/not-installed", Weight.CAUSE, "the driver's kernel module is not loaded", """
+         couldn't communicate with the NVIDIA driver
+         """, "build it for the running kernel, as is needed after a kernel update, and reboot. "
+         "Secure Boot refuses a module that is not signed",
+         f'{APT} "linux-headers-$(uname -r)"', "sudo dkms autoinstall", confidence="likely",
+         cases=[_A_GPU_RUNTIME]),
+    rule("driver/too-old-for-runtime", Weight.CAUSE, "the driver is too old for this CUDA", """
+         The NVIDIA driver on your system is too old
+         CUDA driver is too old
+         Insufficient driver version
+         """, "update the driver (525 for CUDA 12, 580 for CUDA 13), or install a torch for the "
+         "CUDA that nvidia-smi shows; this gives the command", SCAN),
+    rule("driver/too-old-for-runtime", Weight.CAUSE, "the host's driver is too old for this image",
+         """
+         unsatisfied condition: cuda>=
+         was built for NVIDIA Driver Release {any} or later
+         """, "update the host's driver, or use an image for at most the CUDA that this shows",
+         "nvidia-smi"),
+    rule("driver/mismatched-parts", Weight.CAUSE,
+         "the driver's libraries and its kernel module are of different versions", """
+         Driver/library version mismatch
+         NVMLError_LibRmVersionMismatch
+         NVRM: API mismatch
+         NVML_ERROR_LIB_RM_VERSION_MISMATCH
+         RM has detected an NVML/RM version mismatch
+         kernel version {any} does not match DSO version
+         """, "reboot, as the driver was probably updated under a running system",
+         otherwise=[fix("if that does not help, two driver versions are installed: keep one")]),
+    rule("driver/unknown-error", Weight.CAUSE,
+         "the driver is in a bad state, as after a suspend, or its nvidia_uvm is not loaded", """
+         CUDA unknown error - this may be due to an incorrectly set up environment
+         """, "reload nvidia_uvm, or reboot", "sudo rmmod nvidia_uvm; sudo modprobe nvidia_uvm",
+         confidence="likely", is_warning=True),
+    rule("driver/no-device", Weight.SYMPTOM, "CUDA sees no usable GPU", """
+         No CUDA GPUs are available
+         CUDA driver initialization failed
+         Failed to initialize NVML
+         Unexpected error from cudaGetDeviceCount
+         ProcessGroupNCCL is only supported with GPUs, no GPUs found
+         0 active drivers ([]). There should only be one
+         nvmlInit_v2{any} INTERNAL ASSERT FAILED
+         failed call to cuInit
+         No devices were found
+         Torch is not able to use GPU
+         """, "see that the job was given a GPU (--gpus all, --gres=gpu:1), and that "
+         "CUDA_VISIBLE_DEVICES, here or in the program, names only GPUs that this lists",
+         "nvidia-smi -L", otherwise=[fix("if so, this tells what is wrong with the driver", PROBE)],
+         cases=[when(ON_MACOS, "a Mac has no CUDA: use the device 'mps' or 'cpu'"),
+                _A_GPU_RUNTIME]),
+    rule("cuda-libraries/off-the-path", Weight.ROOT,
+         "cuDNN 9's parts are not on the loader's path, though pip installs them with torch", """
+         Unable to load any of {libcudnn
+         """, "put pip's cuDNN and cuBLAS on the path, before Python starts",
+         _on_the_path("cudnn", "cublas"), confidence="likely",
+         otherwise=[fix("for Whisper, upgrade to a CTranslate2 that needs no cuDNN", _NO_CUDNN),
+                    fix("if nvidia/cudnn/lib has no .so.9 files, as with torch before 2.4, install "
+                        "cuDNN 9 apart from torch's", *_cudnn_apart(9))]),
+    rule("cuda-libraries/missing", Weight.ROOT,
+         "this CTranslate2 needs cuDNN 8, and torch 2.4 and later bring cuDNN 9", """
+         Could not load library libcudnn_ops_infer.so.8
+         Could not locate cudnn_ops_infer64_8.dll
+         Could not load library cudnn_ops_infer64_8.dll
+         """, "upgrade to a CTranslate2 that needs no cuDNN", _NO_CUDNN, confidence="likely",
+         otherwise=[fix("where it is pinned, install cuDNN 8 apart from torch's",
+                        *_cudnn_apart(8))],
+         cases=[when("infer64_8.dll", "upgrade to a CTranslate2 that needs no cuDNN, and import a "
+                     "CUDA build of torch first", _NO_CUDNN,
+                     otherwise=[fix("put the bin folder of cuDNN 8 for CUDA 12 on PATH")])]),
+    rule("cuda-libraries/off-the-path", Weight.CAUSE,
+         "CTranslate2 opens cuBLAS 12 by name, and does not find it", """
+         Library libcublas.so.12 is not found or cannot be loaded
+         Library cublas64_12.dll is not found or cannot be loaded
+         """, "install CUDA 12's cuBLAS, and put it on the path before Python starts",
+         f"{PIP} nvidia-cublas-cu12", _on_the_path("cublas", "cudnn"),
+         cases=[when("cublas64_12.dll", "install CUDA 12's cuBLAS and cuDNN, and add Lib\\site-"
+                     "packages\\nvidia\\cublas\\bin and nvidia\\cudnn\\bin to PATH",
+                     f'{PIP} nvidia-cublas-cu12 "nvidia-cudnn-cu12==9.*"')]),
+    rule("cuda-libraries/off-the-path", Weight.CAUSE,
+         "CTranslate2 before 4 opens cuBLAS 11 by name, and does not find it", """
+         Library libcublas.so.11 is not found or cannot be loaded
+         Library cublas64_11.dll is not found or cannot be loaded
+         """, "with CUDA 12, upgrade it", f"{PIP} --upgrade ctranslate2 faster-whisper",
+         otherwise=[fix("install CUDA 11's cuBLAS, and put it on the path",
+                        f"{PIP} nvidia-cublas-cu11", _on_the_path("cublas"))]),
+    rule("cuda-libraries/off-the-path", Weight.CAUSE,
+         "NVRTC opens its builtins library by name, and does not look beside itself", """
+         failed to open libnvrtc-builtins
+         failed to open nvrtc-builtins
+         """, "put pip's NVRTC folder on the path, before Python starts",
+         _on_the_path("cu13", "cuda_nvrtc"), confidence="likely",
+         otherwise=[fix("if the version that it names is not there, add the lib64 folder of the "
+                        "CUDA toolkit of that version")],
+         cases=[when("nvrtc-builtins64", _DLLS_ON_PATH)]),
+    rule("cuda-libraries/off-the-path", Weight.ROOT,
+         "ONNX Runtime's CUDA provider does not find the CUDA and cuDNN that it was built for", """
+         Failed to load library libonnxruntime_providers_cuda.so
+         Failed to load library {any}/libonnxruntime_providers_cuda.so
+         LoadLibrary failed with error 126 {any} onnxruntime_providers_cuda.dll
+         onnxruntime_providers_cuda.dll" which depends on
+         CUDA_PATH is set but CUDA wasn
+         Failed to create CUDAExecutionProvider
+         """, _ONNXRUNTIME_12, otherwise=[_ONNXRUNTIME_13, _ONNXRUNTIME_ALONE],
+         confidence="likely", is_warning=True,
+         cases=[when("+cu130\n +cu132\n nvidia/cu13", _ONNXRUNTIME_13)]),
+    rule("cuda-libraries/missing", Weight.CAUSE, "cuDNN 8 on Windows needs zlib's DLL", """
+         Could not locate zlibwapi.dll
+         """, "copy zlibwapi.dll from torch's lib folder, or from NVIDIA's cuDNN guide, into the "
+         "CUDA toolkit's bin folder; cuDNN 8.9.4 and later do not need it"),
+    rule("cuda-libraries/missing", Weight.CAUSE, "XLA does not find the toolkit's libdevice", """
+         libdevice not found
+         """, "name the folder that holds nvvm/libdevice",
+         'export XLA_FLAGS="--xla_gpu_cuda_data_dir=${CUDA_HOME:-/usr/local/cuda}"'),
+    rule("cuda-libraries/missing", Weight.CAUSE,
+         "torch is installed without the NVIDIA wheels that it depends on", """
+         libcu{any}so.*[0-9] not found in the system path
+         libnv{any}so.*[0-9] not found in the system path
+         """, "install torch's dependencies, which a lock file made on another system "
+         "leaves out", f'{PIP} "torch==${{TORCH_RELEASE}}"', otherwise=[WHICH_FILE]),
+    rule("cuda-libraries/missing", Weight.CAUSE, "one of NVIDIA's libraries is not found", """
+         Unable to load any of {cudnn
+         Could not locate cudnn
+         Could not load library cudnn
+         Library cublas64_{any}dll is not found or cannot be loaded
+         Library libcublas.so{any} is not found or cannot be loaded
+         Could not load dynamic library 'cu
+         Could not find module 'nvrtc64
+         Could not find module 'cudart64
+         CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED
+         Cannot load symbol cudnn
+         Cannot load symbol cublas
+         Could not load symbol cublas
+         Error loading "{any}cublas64
+         Error loading "{any}cusparse64
+         Error loading "{any}cufft64
+         Error loading "{any}nvrtc64
+         Could not find module 'cublas
+         Could not find module 'cudnn
+         Failure finding "libcu
+         Failure finding "libnv
+         cudart64_{any}dll was not found
+         """, "put the NVIDIA libraries that pip installed on the path, before Python starts",
+         _on_the_path("cudnn", "cublas", "cuda_nvrtc", "cu13"), confidence="likely",
+         otherwise=[fix("if it is not among them, this names the wheel that has it", SCAN)],
+         cases=[when(f"{ON_WINDOWS}\n .dll", _DLLS_ON_PATH, otherwise=[fix(
+             "if torch has another version, install the CUDA or cuDNN that its name gives")])]),
+    rule("cuda-libraries/shadowed", Weight.CAUSE,
+         "another cuDNN replaced the one that was wanted", """
+         Loaded runtime CuDNN library: {any} but source was compiled with
+         """, "put a cuDNN at least as new as the one it was compiled with first on the library "
+         "path. torch pins its own, so keep the two apart. This is cuDNN 9 for CUDA 12",
+         *_cudnn_apart(9),
+         cases=[when("source was compiled with: 8.", "put a newer cuDNN 8 first on the library "
+                     "path. This one is for CUDA 12; write cu11 for CUDA 11", *_cudnn_apart(8))]),
+    rule("cuda-libraries/mixed-versions", Weight.CAUSE,
+         "NVIDIA libraries of different versions meet in one process", """
+         cuDNN version incompatibility: PyTorch was compiled against
+         cuDNN version mismatch: PyTorch was compiled against
+         CUDNN_STATUS_VERSION_MISMATCH
+         CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH
+         Mismatched NCCL version detected
+         Error loading "{any}torch\\lib\\cudnn{any}dll
+         """, WITHOUT_OTHER_CUDAS,
+         cases=[when(f"{ON_WINDOWS}\n .dll", "import torch before anything else that uses cuDNN, "
+                     "and take other cuDNN folders off PATH", otherwise=[WHICH_FILE])]),
+    rule("cuda-runtime/hardware", Weight.ROOT, "a GPU has failed", """
+         GPU has fallen off the bus
+         GPU is lost
+         Unable to determine the device handle for GPU
+         """, "reboot. If it happens again, have the GPU's power, cooling and seating checked",
+         "sudo dmesg | grep -i xid"),
+)
+# fmt: on

@@ -1,0 +1,216 @@
+"""Builds that lack a header or a library. Sources: GCC, Clang, MSVC, TinyCC, ld."""
+
+from collections.abc import Iterable
+
+from abicheck.knowledge import headers
+from abicheck.knowledge.headers import Development
+from abicheck.logs.rules.common import (
+    APT,
+    BUILD_TOOLS,
+    CONDA,
+    IN_CONDA,
+    IN_TRITON,
+    MATCHING_TOOLKIT,
+    ON_MACOS,
+    ON_WINDOWS,
+    PIP,
+    SITE_PACKAGES,
+)
+from abicheck.logs.rules.model import Case, Rule, Weight, fix, rule, when
+
+_NO_HEADER = (
+    "error: %s: No such file",
+    "error: '%s' file not found",
+    "include file: '%s'",
+    "include file '%s' not found",
+)
+_NO_LIBRARY = ("ld: cannot find -l%s'", "library not found for -l%s'")
+
+
+def missing(names: Iterable[str], libraries: Iterable[str] = ()) -> str:
+    """Return the phrases in which compilers and linkers say that they lack these."""
+    phrases = [form % name for name in names for form in _NO_HEADER]
+    return "\n".join(phrases + [form % name for name in libraries for form in _NO_LIBRARY])
+
+
+def _from_the_system(row: Development) -> Rule:
+    step = f"install the development files of {row.project}, and build again"
+    folder = headers.DEBIANS_FOLDER.get(row.project)
+    search = [f'export CPATH="{folder}${{CPATH:+:$CPATH}}"'] if folder else []
+    by_conda = (
+        f"{CONDA} {row.conda}",
+        'export CPATH="$CONDA_PREFIX/include${CPATH:+:$CPATH}"',
+        'export LIBRARY_PATH="$CONDA_PREFIX/lib${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+    )
+    return rule(
+        "toolchain/missing-dependency",
+        Weight.ROOT,
+        f"the build does not find {row.project}",
+        missing(row.headers, row.libraries),
+        step,
+        f"{APT} {row.debian}",
+        *search,
+        otherwise=[fix("without root, take them from conda", *by_conda)],
+        cases=[
+            *_SPECIAL_CASES.get(row.project, ()),
+            # conda's own compilers do not look in the system's folders.
+            when("-conda-linux-gnu\n conda_cos", step, *by_conda),
+            when(f"{ON_WINDOWS}\n{ON_MACOS}", f"{step}, with their folder on the include path"),
+        ],
+    )
+
+
+def _from_torchs_wheels(folder: str, header: str) -> Rule:
+    home = f"{SITE_PACKAGES}/nvidia/{folder}"
+    return rule(
+        "toolchain/incomplete-toolkit",
+        Weight.ROOT,
+        f"the build does not find {header}, which is no part of the CUDA toolkit",
+        missing([header]),
+        "use the copy that pip installed with torch, and build again",
+        f'export CPATH="{home}/include${{CPATH:+:$CPATH}}"',
+        otherwise=[fix("install it with conda", f"{CONDA} {folder}")],
+    )
+
+
+def _python_headers(minor: int) -> Case:
+    return when(
+        f"/usr/include/python3.{minor}\n /lib/python3.{minor}/",
+        f"install the headers of Python 3.{minor} (python3.{minor}-devel on RHEL and Fedora)",
+        f"{APT} python3.{minor}-dev",
+    )
+
+
+_FETCH_SUBMODULES = "git submodule update --init --recursive"
+_SPECIAL_CASES = {
+    "GLM": [
+        when(
+            "rasteriz\n gsplat",
+            "fetch the submodule that holds it, in the project's checkout, and build again",
+            _FETCH_SUBMODULES,
+            otherwise=[fix("install the system's copy", f"{APT} libglm-dev")],
+        )
+    ],
+    "LLVM's OpenMP": [when(ON_MACOS, "install it, and build again", "brew install libomp")],
+    "the C library": [when(ON_WINDOWS, BUILD_TOOLS)],
+}
+_TOOLKITS_FOLDERS = (
+    'export CUDA_HOME="${CUDA_HOME:-/usr/local/cuda}"',
+    'export LIBRARY_PATH="$CUDA_HOME/lib64:$CUDA_HOME/lib${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+)
+_CONDAS_HEADERS = 'export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include${CPATH:+:$CPATH}"'
+
+# fmt: off
+RULES = (
+    rule("toolchain/no-compiler", Weight.ROOT, "MSVC does not find the Windows SDK", """
+         fatal error C1083: Cannot open include file: 'io.h'
+         fatal error C1083: Cannot open include file: 'corecrt.h'
+         fatal error C1083: Cannot open include file: 'basetsd.h'
+         fatal error C1083: Cannot open include file: 'stddef.h'
+         fatal error C1083: Cannot open include file: 'assert.h'
+         fatal error C1083: Cannot open include file: 'crtdefs.h'
+         fatal error C1083: Cannot open include file: 'algorithm'
+         fatal error LNK1104: cannot open file 'kernel32.lib'
+         fatal error LNK1158: cannot run 'rc.exe'
+         """, BUILD_TOOLS),
+    rule("toolchain/no-python-headers", Weight.ROOT, "this Python has no Python.h", f"""
+         {missing(["Python.h", "pyconfig.h"])}
+         Python.h: No such file or directory
+         pyconfig.h: No such file
+         cannot open file 'python3{{any}}lib'
+         fatal error LNK1104: cannot open file 'python3{{any}}lib'
+         fatal error C1083: Cannot open include file: 'Python.h'
+         library 'python3{{word}}' not found
+         Failed to find Python libs
+         """, "install the development package of this Python's version", f"{APT} python3-dev",
+         cases=[
+             when("python_embed", "an embedded Python comes without its include and libs folders. "
+                  "Copy both (libs, not Lib) into python_embeded from a full Python of the same "
+                  "minor version; triton-windows' README links them as include_libs.zip"),
+             when(ON_WINDOWS, "copy the include and libs folders of the full Python installation "
+                  "into this environment, beside python.exe. An embedded Python has neither"),
+             *map(_python_headers, range(14, 7, -1)),
+         ]),
+    *map(_from_the_system, headers.SYSTEM),
+    *(_from_torchs_wheels(*row) for row in headers.IN_NVIDIAS_WHEELS.items()),
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "CMake does not find cuDNN, which is no part of the CUDA toolkit", """
+         Could not find cudnn_LIBRARY using the following names
+         Could not find CUDNN_INCLUDE_DIR using the following files
+         """, "install cuDNN with its development files, name its folder, delete `build`, and "
+         "build again", f"{CONDA} cudnn", 'export CUDNN_PATH="$CONDA_PREFIX"',
+         otherwise=[fix("without conda, unpack NVIDIA's archive of cuDNN and name that folder in "
+                        "CUDNN_PATH")]),
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "the build does not find a header of the CUDA toolkit: CUDA_HOME is only a part of one",
+         missing(headers.OF_THE_TOOLKIT), MATCHING_TOOLKIT,
+         cases=[
+             when(ON_WINDOWS, "install NVIDIA's CUDA toolkit of torch's CUDA version, with its "
+                  "development parts, and point CUDA_PATH at it"),
+             when(IN_CONDA, "install the whole toolkit of torch's CUDA version, and name the "
+                  "folder where conda keeps its headers", *MATCHING_TOOLKIT.commands,
+                  _CONDAS_HEADERS, otherwise=MATCHING_TOOLKIT.alternatives),
+         ]),
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "the linker does not find libcuda.so, the driver's name for linking",
+         missing([], ["cuda"]) + "\n libcuda.so cannot found",
+         "let it link against the toolkit's stub. Never put that folder in LD_LIBRARY_PATH",
+         'export LIBRARY_PATH="${CUDA_HOME:-/usr/local/cuda}/lib64/stubs:'
+         '${CUDA_HOME:-/usr/local/cuda}/lib/stubs${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+         otherwise=[fix("with no toolkit, make a link named libcuda.so to the driver's "
+                        "libcuda.so.1, in a folder on LIBRARY_PATH. conda keeps its stub in "
+                        "cuda-driver-dev", f"{CONDA} cuda-driver-dev")],
+         cases=[when("Please create a symlink of libcuda.so", "in the folder of the file that the "
+                     "message lists, make the link: sudo ln -s libcuda.so.1 libcuda.so"),
+                when("libcuda.so cannot found", "have the loader's cache list the driver's folder "
+                     "(/usr/lib64-nvidia in Colab, /usr/local/nvidia/lib64 on Kubernetes)",
+                     "sudo ldconfig /usr/lib64-nvidia /usr/local/nvidia/lib64",
+                     otherwise=[fix("name the folder that holds libcuda.so.1 in "
+                                    "TRITON_LIBCUDA_PATH, and link libcuda.so to it there")])]),
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "the linker does not find a library of the CUDA toolkit",
+         missing([], (*headers.TOOLKITS_LIBRARIES, "cudart_static", "cublasLt", "cudadevrt")),
+         "name the toolkit's library folder, and build again. pip's NVIDIA wheels cannot serve, "
+         "as they lack the plain .so names", *_TOOLKITS_FOLDERS, otherwise=[MATCHING_TOOLKIT],
+         cases=[when(IN_CONDA, "name the toolkit's library folders, and build again. conda keeps "
+                     "them in lib, where torch looks in lib64", _TOOLKITS_FOLDERS[0],
+                     'export LIBRARY_PATH="$CUDA_HOME/lib64:$CUDA_HOME/lib:$CONDA_PREFIX/lib:'
+                     '/usr/local/cuda/lib64${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+                     otherwise=[MATCHING_TOOLKIT])]),
+    rule("toolchain/missing-dependency", Weight.ROOT,
+         "the source lacks a project that it includes as a git submodule",
+         missing(["cutlass/{word}", "cute/{word}"]) + "\n CUTLASS submodule not found",
+         "fetch the submodules in the project's checkout, and build again. A zip download has none",
+         _FETCH_SUBMODULES, confidence="likely"),
+    rule("toolchain/missing-dependency", Weight.ROOT, "the build does not find NumPy's headers",
+         missing(["numpy/arrayobject.h"]), "name their folder, and build again", f"{PIP} numpy",
+         "export CPATH=\"$(python -c 'import numpy; print(numpy.get_include())')"
+         '${CPATH:+:$CPATH}"'),
+    rule("toolchain/no-compiler", Weight.ROOT,
+         "MSVC runs without its own headers and the Windows SDK's",
+         missing(["crtdefs.h", "corecrt.h", "io.h", "basetsd.h", "stddef.h", "algorithm",
+                  "cstddef", "assert.h", "vcruntime.h"]), BUILD_TOOLS, only_with=ON_WINDOWS),
+    rule("toolchain/missing-dependency", Weight.ROOT, "DeepSpeed's async_io op needs libaio", """
+         Unable to JIT load the async_io op
+         Unable to pre-compile async_io
+         """, "install it", f"{APT} libaio-dev",
+         otherwise=[fix("without root, take it from conda", f"{CONDA} libaio")]),
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "the build does not find a header or a library", """
+         ld: cannot find -l
+         ld: library not found for -l
+         fatal error: {word}h: No such file or directory
+         fatal error: {word}hpp: No such file or directory
+         fatal error: '{word}' file not found
+         fatal error C1083
+         error: include file '{word}' not found
+         tcc: error:
+         fatal error LNK1181
+         fatal error LNK1104
+         """, "install the development package that holds it (apt-file search finds its name), or "
+         "add its folder to CPATH or LIBRARY_PATH. If it is the project's own, fetch the "
+         "submodules in its checkout", _FETCH_SUBMODULES, confidence="likely",
+         cases=[when(IN_TRITON, "install the development package that holds it, or add its folder "
+                     "to CPATH or LIBRARY_PATH")]),
+)
+# fmt: on

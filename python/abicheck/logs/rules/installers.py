@@ -1,0 +1,240 @@
+"""Installs that fail before anything is compiled. Sources: pip, uv, setuptools, each setup.py."""
+
+from abicheck.logs.rules.common import (
+    ALLOW_LONG_PATHS,
+    IN_A_NOTEBOOK,
+    ON_MACOS,
+    ON_WINDOWS,
+    PIP,
+    TORCH_INDEX,
+    TRITONS_PORT,
+    UNINSTALL,
+)
+from abicheck.logs.rules.model import Case, Weight, fix, rule, when
+
+_IN_AN_ISOLATED_BUILD = r"""
+    pip-build-env-
+    /builds-v0/
+    \builds-v0\.tmp
+    Getting requirements to build
+    get_requires_for_build_
+    _get_build_requires
+    The build backend returned an error
+    Build backend failed to determine
+    extra-build-dependencies
+    --no-build-isolation
+    not supporting PEP 517 builds
+    """
+_IN_A_BUILD = f"""{_IN_AN_ISOLATED_BUILD}
+    setup.py egg_info
+    metadata-generation-failed
+    Preparing metadata (
+    subprocess-exited-with-error
+    Failed to build
+    """
+_BUILD_TOOLS = f"{PIP} torch setuptools wheel ninja packaging psutil"
+_UNDER_UV = fix(
+    "in a uv project, list the package under no-build-isolation-package in [tool.uv], and sync "
+    "once without it first"
+)
+_MOST_OFTEN_BUILT = (
+    *("flash-attn", "causal-conv1d", "mamba-ssm", "torch-scatter", "torch-sparse"),
+    *("torch-cluster", "xformers", "deepspeed", "auto-gptq", "gptqmodel", "autoawq", "mmcv"),
+)
+
+
+def _without_isolation(package: str) -> Case:
+    names = (package, package.replace("-", "_"))
+    forms = ("Collecting {}", "Failed to build `{}", "/{}_", "pypi/{}/", "install {}", "{}@")
+    return when(
+        "\n".join(form.format(name) for form in forms for name in names),
+        f"install torch first, then build {package} against it, outside the isolation",
+        _BUILD_TOOLS,
+        f"{PIP} --no-build-isolation {package}",
+        otherwise=[_UNDER_UV],
+    )
+
+
+# fmt: off
+RULES = (
+    rule("toolchain/build-isolation", Weight.ROOT,
+         "the package's setup.py imports torch, which its build cannot see: pip and uv build in "
+         "an empty environment of their own, whatever is installed in yours", """
+         No module named 'torch'
+         Unable to pre-compile ops without torch installed
+         Building PyTorch CUDA extension requires PyTorch being installed
+         Torch must be installed before
+         """, "install torch and the build tools first, then repeat the failed install with "
+         "--no-build-isolation", _BUILD_TOOLS, otherwise=[_UNDER_UV],
+         only_with=_IN_A_BUILD, cases=map(_without_isolation, _MOST_OFTEN_BUILT)),
+    rule("toolchain/build-isolation", Weight.ROOT,
+         "the package's setup.py imports a build tool that it does not declare", """
+         No module named 'packaging'
+         No module named 'psutil'
+         No module named 'wheel'
+         No module named 'setuptools'
+         No module named 'numpy'
+         No module named 'Cython'
+         No module named 'pybind11'
+         No module named 'pip'
+         invalid command 'bdist_wheel'
+         Cannot import 'setuptools.build_meta'
+         """, "install the build tools, then repeat the failed install with --no-build-isolation",
+         f"{PIP} setuptools wheel ninja packaging psutil numpy cython pybind11",
+         only_with=_IN_A_BUILD, confidence="likely"),
+    rule("toolchain/build-isolation", Weight.ROOT,
+         "the isolated build fetched a torch of its own, for another CUDA than your toolkit", """
+         mismatches the version that was used to compile PyTorch
+         """, "repeat the failed install with --no-build-isolation, so that it builds against "
+         "your torch, whose CUDA must be the toolkit's", _BUILD_TOOLS,
+         only_with="pip-build-env-{any}/torch/utils\n builds-v0/{any}/torch/utils",
+         confidence="likely"),
+    rule("toolchain/old-source", Weight.ROOT,
+         "the code imports pkg_resources, which setuptools no longer has", """
+         No module named 'pkg_resources'
+         """, "install a setuptools that has it", f'{PIP} "setuptools<81"',
+         cases=[when(_IN_A_BUILD, "install a setuptools that has it, then repeat the failed "
+                     "install with --no-build-isolation", f'{PIP} "setuptools<81" wheel')]),
+    rule("toolchain/old-source", Weight.ROOT,
+         "the code imports packaging from pkg_resources, which setuptools 70 dropped", """
+         cannot import name 'packaging' from 'pkg_resources'
+         """, "install an older setuptools, and build with --no-build-isolation",
+         f'{PIP} "setuptools<70" wheel'),
+    rule("toolchain/old-source", Weight.ROOT,
+         "the code uses distutils, or an importer, that Python 3.12 removed", """
+         No module named 'distutils'
+         module 'pkgutil' has no attribute 'ImpImporter'
+         """, "upgrade setuptools, which replaces them. If an old pinned release such as NumPy's "
+         "is being built, loosen the pin or use Python 3.11", f"{PIP} --upgrade setuptools"),
+    rule("toolchain/old-source", Weight.ROOT,
+         "this old torch uses distutils.version without importing it", """
+         module 'distutils' has no attribute 'version'
+         module 'setuptools._distutils' has no attribute 'version'
+         """, "install the last setuptools that hides the mistake", f"{PIP} setuptools==59.5.0"),
+    rule("toolchain/old-source", Weight.ROOT, "CMake 4 refuses this project's old CMakeLists", """
+         Compatibility with CMake < 3.5 has been removed
+         """, "let it configure anyway, and build again",
+         "export CMAKE_POLICY_VERSION_MINIMUM=3.5"),
+    rule("toolchain/missing-dependency", Weight.ROOT, "the build needs a current CMake", """
+         CMake must be installed to build
+         No such file or directory: 'cmake'
+         cmake: not found
+         cmake: command not found
+         or higher is required. You are running version
+         Cannot find CMake executable
+         """, "install it, and build again", f"{PIP} --upgrade cmake"),
+    rule("toolchain/missing-dependency", Weight.ROOT,
+         "this release has no wheel for this Python, and its source needs Rust", """
+         can't find Rust compiler
+         Cargo, the Rust package manager, is not installed
+         is newer than PyO3's maximum supported version
+         """, "use a newer release of the package, or an older Python, so that a wheel fits. An "
+         "old pin of transformers often holds tokenizers back",
+         otherwise=[fix("install Rust from rustup.rs, and build again")]),
+    rule("toolchain/build-failed", Weight.ROOT,
+         "setup.py downloaded a wheel, and cannot move it into pip's cache on another disk", """
+         Invalid cross-device link: '{any}.whl
+         """, "repeat the failed install with pip's cache off", "export PIP_NO_CACHE_DIR=1"),
+    rule("toolchain/build-failed", Weight.ROOT,
+         "setup.py tries to download its wheel from GitHub, and cannot reach it", """
+         <urlopen error
+         Remote end closed connection without response
+         """, "download the wheel at the address after \"Guessing wheel URL\" some other way, and "
+         "install that file", only_with="Guessing wheel URL",
+         otherwise=[fix("have it compile, and repeat the install with --no-build-isolation",
+                        "export FLASH_ATTENTION_FORCE_BUILD=TRUE MAMBA_FORCE_BUILD=TRUE "
+                        "CAUSAL_CONV1D_FORCE_BUILD=TRUE")]),
+    rule("wrong-platform/no-build", Weight.ROOT, "Triton's own wheels are only for Linux", """
+         No matching distribution found for triton'
+         satisfies the requirement triton'
+         Distribution `triton=={any}can't be installed
+         """, "on Windows install the port, in the release for your torch: 3.2 for torch 2.6, 3.3 "
+         "for 2.7, and so on. On macOS, leave Triton out", TRITONS_PORT,
+         confidence="likely",
+         cases=[when(ON_MACOS, "leave triton out of the requirements, as it has no macOS build")]),
+    rule("wrong-platform/no-build", Weight.ROOT,
+         "no release of torch fits this Python, this system and this index", """
+         No matching distribution found for torch'
+         satisfies the requirement torch'
+         No matching distribution found for torchvision
+         No matching distribution found for torchaudio
+         """, "use a 64-bit Python that the wanted torch was released for (3.11 suits every torch "
+         "2), or drop the pin. A version such as 2.5.1+cu121 is only on PyTorch's index, so add "
+         f"--extra-index-url {TORCH_INDEX}/cu121 with that label",
+         "conda create -y -n torch311 -c conda-forge python=3.11", confidence="likely"),
+    rule("wrong-platform/no-build", Weight.ROOT,
+         "the wheel's name is for another Python or system", """
+         is not a supported wheel on this platform
+         """, "take the wheel whose cp3NN tag is this Python's version and whose ending is this "
+         "system's, without renaming it. This lists the tags that fit",
+         "python -m pip debug --verbose"),
+    rule("wrong-platform/no-build", Weight.ROOT, "vLLM has no binaries for Windows", """
+         No module named 'vllm._C'
+         vLLM only supports Linux platform
+         No module named 'resource'
+         uvloop does not support Windows
+         """, "run it under WSL 2, Docker or Linux. Reinstalling here cannot help", "wsl --install",
+         only_with=r"Lib\site-packages\vllm" + "\n Building on win32"),
+    rule("wrong-platform/no-build", Weight.ROOT,
+         "DeepSpeed tries to build ops that exist only on Linux", """
+         Unable to pre-compile async_io
+         Unable to pre-compile sparse_attn
+         cannot open input file 'aio.lib'
+         """, "install it without building its ops, or use WSL 2", "export DS_BUILD_OPS=0",
+         f"{PIP} deepspeed", only_with=ON_WINDOWS),
+    rule("packaging/release-mismatch", Weight.ROOT,
+         "the package that is named pytorch on PyPI is not PyTorch", """
+         The package named for PyTorch is "torch"
+         """, "install it by its real name", f"{PIP} torch"),
+    rule("packaging/release-mismatch", Weight.ROOT,
+         "the package that is named apex on PyPI is not NVIDIA's", """
+         cannot import name 'UnencryptedCookieSessionFactoryConfig'
+         """, "remove it. If the program needs Apex, build github.com/NVIDIA/apex",
+         f"{UNINSTALL} apex"),
+    rule("packaging/restart-needed", Weight.CAUSE,
+         "this process loaded a package once already, before an install or in an import that "
+         "failed, and compiled modules cannot be loaded twice", """
+         function '_has_torch_function' already has a docstring
+         Only a single TORCH_LIBRARY can be used to register the namespace
+         cannot load module more than once per process
+         CPU dispatcher tracer already initlized
+         module functions cannot set METH_CLASS or METH_STATIC
+         was upgraded mid-session
+         Duplicate dispatch rule for
+         """, "restart the kernel or the process, and run it again without repeating the install",
+         confidence="likely"),
+    rule("packaging/restart-needed", Weight.CAUSE,
+         "the kernel holds a part of a package from before it was reinstalled", """
+         partially initialized module 'torch' has no attribute
+         partially initialized module 'torch._dynamo' has no attribute
+         module 'torch' has no attribute '_utils'
+         cannot import name '_center' from 'numpy._core.umath'
+         'numpy.ufunc' object has no attribute '__module__'
+         has no attribute '_blas_supports_fpe'
+         cannot import name 'is_directory' from 'PIL._util'
+         cannot import name '_Ink' from 'PIL._typing'
+         No module named 'numpy.rec'
+         No module named 'numpy.char'
+         No module named 'numpy.strings'
+         All ufuncs must have type
+         """, "restart the kernel (in Colab: Runtime, Restart session), and run the cell again "
+         "without repeating the install", only_with=IN_A_NOTEBOOK, confidence="likely"),
+    rule("packaging/restart-needed", Weight.REMARK,
+         "packages were replaced under a running kernel", """
+         You must restart the runtime in order to use newly installed versions
+         were previously imported in this runtime
+         """, "restart the kernel, and run the cell again without repeating the install",
+         confidence="likely"),
+    rule("not-abi/unsupported-operation", Weight.CAUSE,
+         "pip does not install into a Python that the system manages", """
+         error: externally-managed-environment
+         """, "make an environment, and install there", "python -m venv .venv",
+         otherwise=[fix("use one of conda's or uv's")]),
+    rule("not-abi/system-limit", Weight.ROOT, "a path is over Windows' 260 characters", """
+         does not have Windows Long Path support enabled
+         The filename or extension is too long
+         Filename longer than 260 characters
+         """, "allow long paths, as administrator, and reboot; or work in a shorter folder",
+         ALLOW_LONG_PATHS),
+)
+# fmt: on

@@ -1,0 +1,286 @@
+"""Failures to load that name no symbol or library. Sources: glibc, dyld, CPython, NumPy, torch."""
+
+from abicheck.logs.rules.common import IN_A_NOTEBOOK, MATCHING_TOOLKIT, ON_MACOS, PIP, WHICH_FILE
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+
+_AGAIN = "with pip's --force-reinstall --no-deps --no-cache-dir"
+_NUMPY_1 = fix(
+    "go back to NumPy 1, and restart the kernel if there is one",
+    f'{PIP} "numpy<2"',
+    otherwise=[fix("upgrade the package that this names; torch needs 2.3 or later", SCAN)],
+)
+_FOR_THIS_CPU = fix(
+    "rebuild the binary on this CPU, or install its build for older ones. This finds and rebuilds "
+    "one in torch's cache",
+    "abicheck repair",
+    otherwise=[fix("in a virtual machine, pass the host's CPU type through, so that it has AVX")],
+)
+_CPU_CASES = (
+    when(
+        "llama_cpp\n libllama\n libggml",
+        "build llama-cpp-python on this machine, for this CPU",
+        f"{PIP} --force-reinstall --no-deps --no-cache-dir --no-binary llama-cpp-python "
+        "llama-cpp-python",
+    ),
+)
+
+# fmt: off
+RULES = (
+    rule("wrong-platform/other-architecture", Weight.ROOT,
+         "a binary is built for another CPU or word size", """
+         wrong ELF class
+         ELF file data encoding not
+         but is an incompatible architecture
+         mach-o, but wrong architecture
+         file in wrong format
+         but attempting to link with file built for
+         which is not the architecture being linked
+         built for unsupported file format
+         found architecture {any} required architecture
+         cannot execute binary file
+         Bad CPU type in executable
+         conflicts with target machine type
+         Could not open '/lib64/ld-linux-x86-64.so.2'
+         """, f"install its package again on this machine, {_AGAIN}", otherwise=[WHICH_FILE],
+         cases=[when(f"{ON_MACOS}\n mach-o", "use a Python of the Mac's own architecture (not one "
+                     f"under Rosetta), and install the package again {_AGAIN}",
+                     "python -c 'import platform; print(platform.machine())'")]),
+    rule("wrong-platform/other-architecture", Weight.ROOT,
+         "a file is built for another CPU, or is not a binary at all", """
+         Exec format error
+         file format not recognized
+         """, f"install its package again on this machine, {_AGAIN}, or take the image for this "
+         "CPU", confidence="likely",
+         otherwise=[fix("if it is a script, begin it with a #! line"), WHICH_FILE]),
+    rule("wrong-platform/other-system", Weight.ROOT,
+         "a file is for another operating system or release, or is not a binary at all", """
+         invalid ELF header
+         ELF file OS ABI invalid
+         ELF file ABI version invalid
+         not a mach-o file
+         not valid mach-o file
+         unknown file type, first eight bytes
+         only ET_DYN and ET_EXEC can be loaded
+         cannot dynamically load {any} executable
+         slice is not valid mach-o
+         """, f"install the package on this machine, {_AGAIN}, rather than copying it here",
+         otherwise=[WHICH_FILE]),
+    rule("wrong-platform/other-system", Weight.ROOT, "a library was built for a newer macOS", """
+         (load command 0x{any} is unknown)
+         built for macOS {any} which is newer than running OS
+         """, "update macOS, or install an older release of the package that holds the library"),
+    rule("wrong-platform/truncated", Weight.CAUSE, "a library is cut short or damaged", """
+         : file too short
+         cannot read file data
+         object file has no loadable segments
+         object file has no dynamic section
+         invalid file offset
+         mach-o file is too short
+         """, f"see that the disk has room, and install its package again, {_AGAIN}",
+         otherwise=[WHICH_FILE]),
+    rule("wrong-platform/page-size", Weight.CAUSE,
+         "a library is not aligned for this kernel's pages, or was damaged by strip", """
+         ELF load command address/offset not
+         ELF load command alignment not page-aligned
+         Unsupported system page size
+         """, "install another build of it", SCAN),
+    rule("wrong-platform/other-libc", Weight.ROOT,
+         "a binary for glibc is loaded under musl (Alpine), or the other way round", """
+         Error loading shared library ld-linux
+         libc.musl-{any}cannot open shared object file
+         """, "use an image with glibc, such as Debian's, or wheels for this C library",
+         confidence="likely"),
+    rule("glibc/executable-stack", Weight.CAUSE,
+         "a library asks for an executable stack, which glibc 2.41 and later refuse", """
+         cannot enable executable stack
+         """, "upgrade its package, or run `patchelf --clear-execstack` (0.18 or later) on the "
+         "library, and on any other that is then named; this lists them all", SCAN,
+         otherwise=[fix("allow such stacks for this program, which makes it less safe",
+                        "export GLIBC_TUNABLES=glibc.rtld.execstack=2")],
+         cases=[when("libamdhip64.so: cannot\n libhiprtc.so: cannot", "clear that request in "
+                     "ROCm's two libraries, with patchelf 0.18 or later; or upgrade torch",
+                     'patchelf --clear-execstack "${SITE}/torch/lib/libamdhip64.so" '
+                     '"${SITE}/torch/lib/libhiprtc.so"'),
+                when("libtorch_cpu.so: cannot", "clear that request, with patchelf 0.18 or later; "
+                     "or upgrade torch",
+                     'patchelf --clear-execstack "${SITE}/torch/lib/libtorch_cpu.so"'),
+                when("libctranslate2", "upgrade CTranslate2", f'{PIP} "ctranslate2>=4.6"'),
+                when("onnxruntime_pybind11", "upgrade ONNX Runtime. If you have onnxruntime-gpu, "
+                     "name that, as this one would overwrite it", f"{PIP} --upgrade onnxruntime")]),
+    rule("glibc/static-tls", Weight.CAUSE,
+         "glibc has no static thread-local storage left for a library", """
+         cannot allocate memory in static TLS block
+         cannot load any more object with static TLS
+         """, "import its package before all others, or set LD_PRELOAD to the whole path of the "
+         "library that the message names",
+         cases=[when("/libgomp.so.1: cannot", "load it first, or import its package before all "
+                     "others", "export LD_PRELOAD=libgomp.so.1")]),
+    rule("cxx-runtime/not-linked", Weight.ROOT,
+         "a library uses C++ but was linked by gcc instead of g++", """
+         undefined symbol: __gxx_personality_v0
+         """, "rebuild it, linking with g++"),
+    rule("python-abi/wrong-tag", Weight.CAUSE, "a module was built for another Python", """
+         Module use of python{word}dll conflicts with this version of Python
+         dynamic module does not define module export function
+         dynamic module does not define init function
+         compiletime version {any} does not match runtime version
+         Python version mismatch: module was compiled for
+         was built with Python {any} but the interpreter
+         PyThreadState_Get: no current thread
+         PyThreadState_Get: the function must be called with the GIL held
+         PyInterpreterState_Get: the function must be called with the GIL held
+         SRE module mismatch
+         ImportError: bad magic number in
+         was built for Python {any} but
+         """, f"install its package again with the Python that runs it, {_AGAIN}, and see that "
+         "PYTHONPATH names no other Python's packages", otherwise=[WHICH_FILE],
+         confidence="likely"),
+    rule("python-abi/wrong-tag", Weight.SYMPTOM,
+         "a package's compiled module is not there for this Python", """
+         No module named 'numpy.core._multiarray_umath'
+         No module named 'numpy._core._multiarray_umath'
+         No module named 'torch._C'
+         No module named '_cffi_backend'
+         No module named 'pydantic_core._pydantic_core'
+         cannot import name '_imaging' from 'PIL'
+         Failed to load PyTorch C extensions
+         seem incompatible with either python
+         No module named '{word}._multiarray_umath'
+         No module named 'rpds.rpds'
+         No module named 'regex._regex'
+         No module named 'pandas._libs
+         No module named 'sklearn.__check_build._check_build'
+         No module named 'tokenizers.tokenizers'
+         No module named 'pyarrow.lib'
+         cannot import name '_ccallback_c'
+         cannot import name '_psutil_linux'
+         cannot import name 'cygrpc'
+         cannot import name '_c_internal_utils'
+         C extension: {any} not built
+         """, f"install it again with the Python that runs it, {_AGAIN}, and run from outside "
+         "its source folder", otherwise=[WHICH_FILE],
+         cases=[when("_multiarray_umath", "install NumPy again with the Python that runs it, and "
+                     "see that PYTHONPATH names no other Python's packages",
+                     f"{PIP} --force-reinstall --no-cache-dir numpy")]),
+    rule("numpy-abi/built-for-numpy-1", Weight.CAUSE,
+         "a module was built against NumPy 1 and runs with NumPy 2", """
+         A module that was compiled using NumPy 1.x cannot be run in
+         _ARRAY_API not found
+         numpy.dtype size changed {any} Expected 96 from C header, got 88
+         compiled against ABI version 0x1000009
+         """, _NUMPY_1, is_warning=True,
+         cases=[when(IN_A_NOTEBOOK, "restart the kernel, which may hold a NumPy from before an "
+                     "install. If it persists, go back to NumPy 1", *_NUMPY_1.commands)]),
+    rule("numpy-abi/mismatch", Weight.CAUSE, "a module was built against another NumPy", """
+         numpy.{word} has the wrong size, try recompiling
+         module was compiled against NumPy C-API version
+         numpy.{word} size changed
+         module compiled against ABI version
+         module compiled against API version
+         """, "upgrade NumPy, as the module was built against a newer one",
+         f"{PIP} --upgrade numpy", confidence="likely",
+         otherwise=[fix("rebuild the package in the traceback against this NumPy, with pip's "
+                        "--no-binary and --no-build-isolation")],
+         cases=[when("ndarray size changed\n API version 0xe\n API version 0xf\n API version 0x10\n"
+                     "API version 0x11", "upgrade to the last NumPy 1, as the module was built "
+                     "against a newer NumPy 1", f'{PIP} --upgrade "numpy<2"')]),
+    rule("numpy-abi/mismatch", Weight.SYMPTOM,
+         "NumPy's C API did not start, as when a module was built against another NumPy", """
+         numpy.core.multiarray failed to import
+         numpy._core.multiarray failed to import
+         numpy.core.umath failed to import
+         RuntimeError: Numpy is not available
+         _multiarray_umath failed to import
+         Failed to initialize NumPy: _ARRAY_API
+         Could not infer dtype of numpy.
+         expected np.ndarray (got numpy.ndarray)
+         Cannot convert numpy.ndarray to numpy.ndarray
+         object __array__ method not producing an array
+         """, _NUMPY_1),
+    rule("numpy-abi/mismatch", Weight.CAUSE, "this Numba does not know this NumPy", """
+         Numba needs NumPy
+         """, "upgrade Numba, which also brings a NumPy that it accepts", f"{PIP} --upgrade numba"),
+    rule("cpu-isa/illegal-instruction", Weight.CAUSE,
+         "a binary uses instructions that this CPU lacks", """
+         Fatal Python error: Illegal instruction
+         Illegal instruction (core dumped)
+         Illegal instruction: 4
+         illegal hardware instruction
+         trap invalid opcode
+         SIGILL
+         0xc000001d
+         -1073741795
+         3221225501
+         CPU ISA level is lower than required
+         CPU does not support x86-64-v
+         was compiled to use {any} instructions, but these aren't available
+         built using AVX instructions, which your CPU
+         was built with baseline optimizations {any} your machine doesn't support
+         Missing required CPU features
+         EXCEPTION_ILLEGAL_INSTRUCTION
+         EXC_BAD_INSTRUCTION
+         requires {any} CPU with AVX
+         """, _FOR_THIS_CPU, cases=_CPU_CASES, is_warning=True),
+    rule("cpu-isa/illegal-instruction", Weight.SYMPTOM,
+         "the process died of SIGILL: a binary uses instructions that this CPU lacks", """
+         exitcode: -4
+         exit code -4
+         exit code: -4
+         return code = -4
+         exit code 132
+         exit code: 132
+         exited with code 132
+         exit status 132
+         Exited (132
+         signal 4
+         signal: 4
+         signal: Some(4
+         exitcode -4
+         exit code=-4
+         returncode=-4
+         returned non-zero exit status -4
+         status=4/ILL
+         Illegal instruction
+         """, _FOR_THIS_CPU, cases=_CPU_CASES),
+    # Programs also say this as they fall back to other code.
+    rule("cpu-isa/illegal-instruction", Weight.REMARK,
+         "a binary wants instructions that this CPU lacks", """
+         doesn't support AVX
+         does not support AVX
+         """, _FOR_THIS_CPU, cases=_CPU_CASES),
+    rule("cxx-runtime/version-too-old", Weight.CAUSE,
+         "the linker's libstdc++ is older than the one that a library was built with", """
+         undefined reference to `{any}@GLIBCXX_
+         undefined reference to `{any}@CXXABI_
+         undefined reference to `std::__throw_
+         undefined reference to `std::__exception_ptr
+         undefined reference to `__cxa_
+         """, "link with a GCC as new as the one that built the library. In conda, update its "
+         "runtime", "conda install -y -c conda-forge libstdcxx-ng", confidence="likely"),
+    rule("glibc/version-too-old", Weight.CAUSE,
+         "a binary needs a newer glibc than this system's, or than the linker's sysroot", """
+         undefined reference to `{any}@GLIBC_
+         requires GLIBC >=
+         """, "use a build for an older glibc, or a container with a newer one"),
+    rule("cxx11-abi/mismatch", Weight.CAUSE,
+         "the program and a library that it links differ in _GLIBCXX_USE_CXX11_ABI", """
+         undefined reference to `{any}(std::__cxx11::
+         undefined reference to `{any}, std::__cxx11::
+         undefined reference to `{any}[abi:cxx11]
+         undefined reference to `c10::{any}std::string
+         undefined reference to `torch::{any}std::string
+         """, "compile with the value that torch.compiled_with_cxx11_abi() gives",
+         confidence="likely"),
+    rule("cuda-libraries/mixed-versions", Weight.CAUSE,
+         "the linker meets NVIDIA libraries of different versions", """
+         undefined reference to `{any}@libcu
+         undefined reference to `{any}@libnv
+         """, MATCHING_TOOLKIT),
+    rule("torch-abi/missing-symbol", Weight.SYMPTOM,
+         "the linker does not find a function of torch's: its headers and libraries differ", """
+         undefined reference to `c10::
+         undefined reference to `at::
+         undefined reference to `torch::
+         """, "build against one torch, and link all of its libraries"),
+)
+# fmt: on

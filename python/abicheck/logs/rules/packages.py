@@ -1,0 +1,187 @@
+"""How packages report, or hide, their own binaries' failures. Source: each package's code."""
+
+from typing import NamedTuple
+
+from abicheck.logs.rules.common import (
+    IN_VLLM,
+    MATCH_THE_PACKAGES,
+    ON_WINDOWS,
+    PIP,
+    UNINSTALL,
+    WITHOUT_XFORMERS,
+)
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+
+_FROM_ITS_CHECKOUT = fix(
+    "build the package's extension: in its checkout, with CUDA_HOME at a toolkit of torch's CUDA "
+    "version, install it and read the build's errors",
+    f"{PIP} -v --no-build-isolation -e .",
+    otherwise=[fix("if it was installed from a wheel, run from outside its source folder")],
+)
+_APEX = fix(
+    "build Apex again, in its checkout, with its extensions, which it leaves out unless asked. "
+    "nvcc must be of torch's CUDA version",
+    "export APEX_CPP_EXT=1 APEX_CUDA_EXT=1",
+    f"{PIP} -v --no-build-isolation --no-cache-dir .",
+    otherwise=[
+        fix("in an older checkout", "python setup.py install --cpp_ext --cuda_ext"),
+        fix("where the program can do without it, remove it", f"{UNINSTALL} apex"),
+    ],
+)
+_TORCHCODEC_PAIRS = (
+    "0.2 for torch 2.6, 0.5 for 2.7, 0.7 for 2.8, 0.9 for 2.9, 0.10 for 2.10, the latest from 2.11"
+)
+
+# fmt: off
+RULES = (
+    rule("torch-abi/hidden-failure", Weight.SYMPTOM,
+         "a package's compiled operators did not load, and it hid the error; nearly always it "
+         "was built for another torch", """
+         operator torchvision::{word} does not exist
+         No such operator torchvision::
+         Could not find the operator torch
+         Couldn't load custom C++ ops
+         partially initialized module 'torchvision' has no attribute 'extension'
+         '_OpNamespace' {any} object has no attribute
+         No such operator xformers::
+         No such operator torchaudio::
+         No such operator torch_
+         operator torchaudio::{word} does not exist
+         operator _C::{word} does not exist
+         referenced unknown base type "torch::
+         """, MATCH_THE_PACKAGES, otherwise=[fix("to see the hidden error", SCAN)]),
+    rule("torch-abi/pin-mismatch", Weight.ROOT, "TorchCodec was built for another torch", """
+         libtorchcodec_{word}.so: undefined symbol: _Z
+         libtorchcodec_{word}.so: undefined symbol: torch_
+         libtorchcodec_{word}.so: undefined symbol: aoti_
+         """, f"install the release for your torch: {_TORCHCODEC_PAIRS}. This picks it",
+         *MATCH_THE_PACKAGES.commands),
+    rule("torch-abi/pin-mismatch", Weight.CAUSE,
+         "DeepSpeed's prebuilt ops are for another torch than the one installed", """
+         PyTorch version mismatch! DeepSpeed ops were compiled and installed
+         CUDA version mismatch! DeepSpeed ops were compiled and installed
+         """, "install it again without them, so that it builds each when it is first used",
+         "export DS_BUILD_OPS=0", f"{PIP} --force-reinstall --no-deps --no-cache-dir deepspeed"),
+    rule("torch-abi/pin-mismatch", Weight.CAUSE,
+         "a package was built for another torch than the one installed", """
+         Detected that PyTorch and torch{any} were compiled with different
+         was compiled against PyTorch {any} but
+         was built for PyTorch {any} but
+         """, MATCH_THE_PACKAGES),
+    rule("torch-abi/pin-mismatch", Weight.ROOT,
+         "xFormers has no kernels, because it was built for another torch", """
+         No operator found for `memory_efficient_attention
+         """, MATCH_THE_PACKAGES, otherwise=[WITHOUT_XFORMERS], confidence="likely",
+         only_with="wasn't build with CUDA support\n xFormers can't load C++/CUDA extensions"),
+    rule("torch-abi/pin-mismatch", Weight.CAUSE, "this DGL has no library for this torch", """
+         Cannot find DGL C++ {word} library at
+         """, "install it from DGL's page for your torch, which must be one that has a page: 2.6 "
+         "or older", f"{UNINSTALL} dgl",
+         f'{PIP} dgl -f "https://data.dgl.ai/wheels/torch-${{TORCH_MINOR}}/${{BUILD}}/repo.html"'),
+    rule("torch-abi/hidden-failure", Weight.SYMPTOM,
+         "SageAttention's kernels did not load, and it hid the error: they were built for another "
+         "torch or GPU", """
+         kernel is not available. Make sure you GPUs with compute capability
+         """, "install the SageAttention wheel for your torch and CUDA, or build it again from a "
+         "clean checkout", otherwise=[fix("choose torch's own attention (sdpa)")]),
+    rule("toolchain/not-built", Weight.REMARK,
+         "a quantisation package runs without its CUDA kernels", """
+         CUDA extension not installed
+         exllama_kernels not installed
+         AWQ kernels could not be loaded
+         """, "install its wheel for your torch and CUDA, or build it with --no-build-isolation. "
+         "AutoGPTQ and AutoAWQ have none for a current torch; GPTQModel replaces them",
+         confidence="likely"),
+    rule("torch-abi/hidden-failure", Weight.AFTERMATH, "SGLang's kernels did not load", """
+         Could not load any common_ops library
+         """, "install the sgl-kernel for your torch and CUDA. The loader's own error follows this "
+         "line, and this shows it too", SCAN, confidence="likely"),
+    rule("torch-abi/pin-mismatch", Weight.REMARK,
+         "xFormers was built for another torch, and runs without its kernels", """
+         xFormers can't load C++/CUDA extensions
+         xFormers wasn't build with CUDA support
+         """, MATCH_THE_PACKAGES, otherwise=[WITHOUT_XFORMERS], confidence="likely"),
+    rule("torch-abi/pin-mismatch", Weight.REMARK,
+         "torchao was built for another torch, and runs without its kernels", """
+         Skipping import of cpp extensions due to incompatible torch version
+         """, "nothing, unless you use its kernels. Then install the torchao for your torch",
+         *MATCH_THE_PACKAGES.commands),
+    rule("toolchain/not-built", Weight.SYMPTOM, "Apex is installed without its extensions", """
+         No module named 'fused_layer_norm_cuda'
+         No module named 'amp_C'
+         No module named 'apex_C'
+         No module named 'fused_weight_gradient_mlp_cuda'
+         No module named 'scaled_upper_triang_masked_softmax_cuda'
+         No module named 'scaled_masked_softmax_cuda'
+         install apex with --cpp_ext
+         apex.optimizers.FusedAdam requires cuda extensions
+         fused_weight_gradient_mlp_cuda module is not found
+         """, _APEX),
+    rule("toolchain/not-built", Weight.SYMPTOM, "mmcv is installed without its compiled ops", """
+         No module named 'mmcv._ext'
+         """, "replace it with the full build for your torch (mmcv from 2.0, mmcv-full before)",
+         f"{UNINSTALL} mmcv mmcv-lite mmcv-full", f"{PIP} openmim", "mim install mmcv"),
+    rule("toolchain/not-built", Weight.SYMPTOM,
+         "FlashAttention's optional extensions are not a part of its wheel", """
+         No module named 'dropout_layer_norm'
+         No module named 'fused_dense_lib'
+         No module named 'rotary_emb'
+         No module named 'xentropy_cuda_lib'
+         """, "in a checkout of flash-attention at your release, build the one that is named from "
+         "its folder: csrc/layer_norm, csrc/fused_dense_lib, csrc/rotary or csrc/xentropy",
+         f"{PIP} -v --no-build-isolation --no-cache-dir ."),
+    rule("toolchain/not-built", Weight.AFTERMATH,
+         "a package's compiled module is not there: it was never built, was built for another "
+         "Python, or the package is imported from its source folder", """
+         No module named '{word}._C'
+         No module named '{word}._ext'
+         No module named '{word}_cuda'
+         No module named 'MultiScaleDeformableAttention'
+         No module named 'diff_gaussian_rasterization'
+         No module named 'simple_knn'
+         cannot import name '_C' from
+         name '_C' is not defined
+         name 'selective_scan_cuda' is not defined
+         Failed to load custom C++ ops
+         """, _FROM_ITS_CHECKOUT, confidence="likely",
+         cases=[when(f"{IN_VLLM}", "run from outside vLLM's source folder, whose vllm/ hides the "
+                     "installed package. To use the checkout, install it with prebuilt kernels",
+                     "export VLLM_USE_PRECOMPILED=1", f"{PIP} -e .")]),
+    rule("not-abi/missing-module", Weight.EXCEPTION, "flash-attn is not installed", """
+         No module named 'flash_attn'
+         the package flash_attn seems to be not installed
+         not found in your environment: flash_attn
+         """, "install it, after torch", f"{PIP} ninja packaging psutil wheel",
+         f"{PIP} --no-build-isolation flash-attn",
+         confidence="likely",
+         otherwise=[fix("do without: pass attn_implementation='sdpa' to from_pretrained")],
+         cases=[when(ON_WINDOWS, "do without, as it has no official wheel for Windows: pass "
+                     "attn_implementation='sdpa' to from_pretrained")]),
+    rule("not-abi/missing-module", Weight.EXCEPTION,
+         "SageAttention is asked for, and not installed", """
+         No module named 'sageattention'
+         the `sageattention` package must be installed first
+         """, "install it, with Triton (triton-windows on Windows). PyPI has release 1; release 2 "
+         "is built from its source", f"{PIP} sageattention", confidence="likely",
+         otherwise=[fix("choose torch's own attention (sdpa)")]),
+)
+# fmt: on
+
+
+class OwnLibrary(NamedTuple):
+    """Libraries that a package opens by name itself, so that a failure is a fault of its set-up."""
+
+    package: str
+    code_if_absent: str
+    code_if_incomplete: str
+
+
+_OWN_LIBRARIES = {
+    "libbitsandbytes": OwnLibrary(
+        "bitsandbytes", "bitsandbytes-setup/no-library", "bitsandbytes-setup/missing-export"
+    ),
+}
+
+
+def own_library(name: str) -> OwnLibrary | None:
+    return next((own for start, own in _OWN_LIBRARIES.items() if name.startswith(start)), None)

@@ -1,0 +1,138 @@
+"""Failures on AMD GPUs. Sources: HIP's error strings, rocBLAS, MIOpen, ROCm's guides."""
+
+from abicheck.findings import Fix
+from abicheck.logs.rules.common import APT, ON_MACOS, ON_WINDOWS, PIP, TORCH_INDEX
+from abicheck.logs.rules.model import Weight, fix, rule, when
+
+_BY_GENERATION = (
+    "case $(rocminfo) in *gfx12*) ;; *gfx11*) export HSA_OVERRIDE_GFX_VERSION=11.0.0 ;; "
+    "*gfx103*) export HSA_OVERRIDE_GFX_VERSION=10.3.0 ;; esac"
+)
+_NEWER_BUILD = fix(
+    "install a torch for a newer ROCm, which has code for more GPUs",
+    f"{PIP} --force-reinstall torch torchvision torchaudio --index-url {TORCH_INDEX}/rocm7.1",
+)
+_OWN_GENERATION = fix(
+    "have the GPU run the code of its own generation, as this does: 11.0.0 for gfx11xx (RX 7000, "
+    "Ryzen AI), 10.3.0 for gfx103x (RX 6000). An override from another generation can hang the GPU",
+    _BY_GENERATION,
+    otherwise=[
+        _NEWER_BUILD,
+        fix("if the CPU has graphics too, use only the card", "export HIP_VISIBLE_DEVICES=0"),
+    ],
+)
+_NOT_SERVED = fix(
+    "PyTorch's ROCm builds do not serve this generation, and no override makes them. Build torch "
+    "with this target in PYTORCH_ROCM_ARCH, or use AMD's own wheels if github.com/ROCm/TheRock "
+    "lists it"
+)
+
+
+def _runs_code_of(version: str) -> Fix:
+    """An override is sound only within one generation, whose GPUs share their instructions."""
+    return fix(
+        f"have it run the code for gfx{version.replace('.', '')}, which is of its own generation",
+        f"export HSA_OVERRIDE_GFX_VERSION={version}",
+        otherwise=[_NEWER_BUILD],
+    )
+
+
+# Each row has gfx targets, the GPUs that are sold with them, and their fix.
+_GPUS = (
+    ("gfx803 gfx1010 gfx1012", "RX 580,RX 5700,RX 5500", _NOT_SERVED),
+    (
+        "gfx1031 gfx1032 gfx1034 gfx1035",
+        "RX 6750,RX 6700,RX 6650,RX 6600,Radeon 680M",
+        _runs_code_of("10.3.0"),
+    ),
+    ("gfx1200 gfx1201", "RX 9060,RX 9070", _NEWER_BUILD),
+    (
+        "gfx1101 gfx1102 gfx1103 gfx1150 gfx1151",
+        "RX 7600,RX 7700,RX 7800,Radeon 780M,Radeon 890M,8060S",
+        _runs_code_of("11.0.0"),
+    ),
+)
+_BY_TARGET = (
+    when(
+        ON_WINDOWS,
+        "install AMD's wheels for this GPU's gfx target, which github.com/ROCm/TheRock lists. "
+        "HSA_OVERRIDE_GFX_VERSION has no effect on Windows",
+    ),
+    *(
+        when("\n".join(f"GPU arch : {target}" for target in targets.split()), cure)
+        for targets, _, cure in _GPUS
+    ),
+    # rocBLAS goes on to list the targets that it does have, and none of those is this GPU's.
+    when("available TensileLibrary Files", _OWN_GENERATION),
+    *(when("\n".join(targets.split() + gpus.split(",")), cure) for targets, gpus, cure in _GPUS),
+)
+_UNDER_WSL = fix(
+    "under WSL, torch must use /opt/rocm/lib's libhsa-runtime64.so, so move the copy in torch/lib "
+    "aside"
+)
+
+# fmt: off
+RULES = (
+    rule("gpu-arch/no-rocm-code", Weight.ROOT, "this ROCm build has no code for this AMD GPU", """
+         HIP error: invalid device function
+         HIP error: no kernel image is available
+         HIP error: device kernel image is invalid
+         ROCm error: invalid device function
+         hipErrorInvalidDeviceFunction
+         hipErrorNoBinaryForGpu
+         HSA_STATUS_ERROR_INVALID_ISA
+         TensileLibrary{any} for GPU arch
+         """, _OWN_GENERATION, cases=_BY_TARGET),
+    rule("driver/no-device", Weight.CAUSE, "ROCm sees no usable AMD GPU", """
+         No HIP GPUs are available
+         hipErrorNoDevice
+         no ROCm-capable device is detected
+         Unable to open /dev/kfd
+         """, "join the groups that own the GPU, and log in again. Give a container --device "
+         "/dev/kfd --device /dev/dri", 'sudo usermod -aG render,video "$USER"', confidence="likely",
+         otherwise=[_UNDER_WSL], cases=[when("microsoft-standard\n WSL2", _UNDER_WSL)]),
+    rule("gpu-arch/unsupported-feature", Weight.CAUSE, "hipBLASLt does not serve this GPU", """
+         Attempting to use hipBLASLt on a{word} unsupported architecture
+         HIPBLAS_STATUS_NOT_SUPPORTED
+         """, "have torch use hipBLAS", "export TORCH_BLAS_PREFER_HIPBLASLT=0",
+         confidence="likely"),
+    rule("jit-cache/unwritable", Weight.CAUSE, "MIOpen cannot use its database of kernels", """
+         MIOpen Error: {any} SQLite
+         MIOpen Error: {any} sqlite_db
+         MIOpen{any}Cannot open database file
+         """, "keep it on a local disk", 'export MIOPEN_USER_DB_PATH="/tmp/miopen-$USER"',
+         'export MIOPEN_CUSTOM_CACHE_DIR="$MIOPEN_USER_DB_PATH"', 'mkdir -p "$MIOPEN_USER_DB_PATH"',
+         confidence="likely"),
+    rule("toolchain/missing-dependency", Weight.ROOT,
+         "Clang finds no C++ headers. On Linux, ROCm's or any other takes those of the newest GCC",
+         """
+         fatal error: 'cmath' file not found
+         Could not find standard C++ header 'cmath'
+         """, "install them",
+         f'{APT} "libstdc++-$(ls /usr/lib/gcc/x86_64-linux-gnu | sort -V | tail -1)-dev"',
+         confidence="likely",
+         cases=[when(ON_MACOS, "install Apple's command line tools again",
+                     "xcode-select --install")]),
+    rule("toolchain/incomplete-toolkit", Weight.ROOT,
+         "the build does not find ROCm's compiler or headers", """
+         ROCM_HOME environment variable is not set
+         hip/hip_runtime.h: No such file
+         hip/hip_runtime_api.h: No such file
+         hipcc: not found
+         """, "install the ROCm SDK of torch's ROCm version (AMD's rocm-hip-sdk), and name it",
+         "export ROCM_HOME=/opt/rocm ROCM_PATH=/opt/rocm"),
+    rule("cuda-runtime/illegal-access", Weight.SYMPTOM,
+         "a kernel on an AMD GPU read or wrote outside its memory", """
+         HIP error: an illegal memory access
+         Memory access fault by GPU node
+         HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION
+         """, "see that any HSA_OVERRIDE_GFX_VERSION is of this GPU's generation, then make "
+         "launches synchronous, so that the traceback names the kernel",
+         "export AMD_SERIALIZE_KERNEL=3", otherwise=[_NEWER_BUILD], confidence="possible"),
+    rule("cuda-runtime/check-failed", Weight.AFTERMATH, "a HIP call failed on an AMD GPU", """
+         HIP error:
+         miopenStatus
+         """, "make launches synchronous and logged, so that the failing call is named",
+         "export AMD_SERIALIZE_KERNEL=3 AMD_LOG_LEVEL=1", otherwise=[_NEWER_BUILD]),
+)
+# fmt: on

@@ -1,0 +1,95 @@
+"""Failures of a binary whose message does not name the cause. Sources: torch, glibc, Windows."""
+
+from abicheck.logs.rules.common import MATCH_THE_PACKAGES, ON_MACOS, ON_WINDOWS, PIP, VC_RUNTIME
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+
+_BUILD_IT_AGAIN = fix(
+    "build or install the extension in use again for this torch, with pip's --force-reinstall "
+    "--no-deps --no-cache-dir --no-build-isolation and without its old build folder: pip's cache "
+    "keeps a build for an earlier torch",
+    otherwise=[fix("to see which extension does not fit", SCAN)],
+)
+_WHERE_IT_DIED = fix("to see in which package it dies", "export PYTHONFAULTHANDLER=1")
+_NEWER_CUBLAS = fix(
+    "on an H20, the cuBLAS of CUDA 12.1 does this in half precision: upgrade it",
+    f'{PIP} "nvidia-cublas-cu12>=12.4.5.8"',
+)
+_SPCONVS_NUMPY = fix(
+    "spconv 2.3.6 and older do this under NumPy 2: go back to NumPy 1, or replace spconv and cumm "
+    "with spconv-cu126",
+    f'{PIP} "numpy<2"',
+)
+
+# fmt: off
+RULES = (
+    rule("torch-abi/hidden-failure", Weight.AFTERMATH,
+         "a package's compiled library did not load, most often because it was built for another "
+         "torch or CUDA", """
+         Could not load this library:
+         Cannot load {word} C++ library
+         Failed to load {word} C++ library
+         Unable to import the CUDA extension
+         Error loading cuda extension
+         Unknown builtin op: torchvision::
+         but it does not exist! Ensure that it is registered via torch::class_
+         """, MATCH_THE_PACKAGES, otherwise=[_BUILD_IT_AGAIN._replace(alternatives=()),
+                                             fix("to see the hidden error", SCAN)],
+         confidence="likely",
+         cases=[when("Graphbolt", "install DGL from its page for your torch and CUDA. Only torch "
+                     "2.6 and older have one, so go back to such a torch first if need be",
+                     f"{PIP} --force-reinstall --no-deps dgl -f "
+                     '"https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html"')]),
+    rule("torch-abi/hidden-failure", Weight.SYMPTOM,
+         "an extension misreads torch's tensors, as one does that was built for another torch", """
+         RuntimeError: Unknown layout
+         Unrecognized tensor type ID:
+         """, _BUILD_IT_AGAIN, confidence="possible"),
+    rule("torch-abi/crash", Weight.SYMPTOM,
+         "native code could not allocate memory. Either there is none left, or an extension that "
+         "was built for another torch asked for an absurd amount, as TorchCodec does at import", """
+         std::bad_alloc
+         """, "see whether memory is short, and give the job more if it is",
+         otherwise=[MATCH_THE_PACKAGES, _WHERE_IT_DIED], confidence="possible",
+         cases=[when("torchcodec\n pyannote\n whisperx\n lerobot", MATCH_THE_PACKAGES,
+                     otherwise=[fix("if that finds nothing, give the job more memory")])]),
+    rule("torch-abi/hidden-failure", Weight.SYMPTOM,
+         "a pybind11 module does not know a type of another module, which is not imported yet, or "
+         "was built with another compiler or pybind11", """
+         into a Python object (type not registered yet?)
+         """, "import the module that defines the type first. If that does not help, install "
+         "releases of the two that were built together, or compile both with one compiler",
+         cases=[when("tv::Tensor", "uninstall every spconv and cumm that `pip list` shows, and "
+                     "install one spconv-cuNNN wheel, which brings the matching cumm")]),
+    rule("torch-abi/crash", Weight.EXCEPTION, "native code divided an integer by zero", """
+         Floating point exception (core dumped)
+         Fatal Python error: Floating point exception
+         Caught signal 8 (Floating point exception
+         SIGFPE
+         """, _NEWER_CUBLAS, otherwise=[_SPCONVS_NUMPY, _WHERE_IT_DIED],
+         cases=[when("spconv\n cumm/", _SPCONVS_NUMPY, otherwise=[_WHERE_IT_DIED])]),
+    rule("torch-abi/crash", Weight.EXCEPTION,
+         "native code crashed. One cause is an extension that was built for another torch; a bug "
+         "in it, or two copies of one library, are others", """
+         Segmentation fault
+         Fatal Python error: Aborted
+         Windows fatal exception: access violation
+         double free or corruption
+         free(): invalid pointer
+         free(): invalid size
+         munmap_chunk(): invalid pointer
+         corrupted size vs. prev_size
+         SIGSEGV
+         0xc0000005
+         -1073741819
+         3221225477
+         """, _BUILD_IT_AGAIN, otherwise=[_WHERE_IT_DIED],
+         cases=[when(f"{ON_WINDOWS}\n 0xc0000005\n 1073741819\n 3221225477",
+                     "if it dies as torch or another package is imported, " + VC_RUNTIME.summary,
+                     *VC_RUNTIME.commands,
+                     otherwise=[fix("if it dies as a model is read, enlarge the paging file"),
+                                _BUILD_IT_AGAIN._replace(alternatives=()), _WHERE_IT_DIED]),
+                when(ON_MACOS, "on macOS two OpenMP runtimes are the usual cause (Faiss, LightGBM "
+                     "or XGBoost beside torch): run with one thread", "export OMP_NUM_THREADS=1",
+                     otherwise=[_BUILD_IT_AGAIN._replace(alternatives=()), _WHERE_IT_DIED])]),
+)
+# fmt: on

@@ -1,0 +1,109 @@
+"""DLLs that Windows does not load. Sources: Windows' error codes, CPython, torch."""
+
+from abicheck.logs.rules.common import MATCH_THE_PACKAGES, PIP, TORCH_INDEX, VC_RUNTIME
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+
+_WHICH_DLL = fix("this names the DLL or function that is really missing", SCAN)
+_OF_A_TORCH_EXTENSION = r"""
+    while importing _fused
+    while importing _qattn
+    while importing flash_attn
+    while importing _C:
+    while importing _ext:
+    while importing {word}_cuda:
+    while importing {word}_ext:
+    libtorchaudio.pyd
+    torchaudio\_extension
+    torch_scatter\_
+    torch_sparse\_
+    torch_cluster\_
+    """
+_CASES = (
+    when(
+        "fbgemm.dll",
+        "if torch is 2.4.0, upgrade it: it needs libomp140.x86_64.dll, which only Visual Studio "
+        "installs. Never take a DLL from a download site",
+        f"{PIP} torch==2.4.1 torchvision torchaudio --index-url {TORCH_INDEX}/cu121",
+        otherwise=[VC_RUNTIME],
+    ),
+    when(
+        "while importing libtriton\n while importing cuda_utils",
+        VC_RUNTIME,
+        otherwise=[
+            fix(
+                "replace any older msvcp140.dll and vcruntime140*.dll beside python.exe with "
+                r"System32's, and remove Triton's compiled helpers in %USERPROFILE%\.triton\cache"
+            )
+        ],
+    ),
+    when(
+        "while importing onnx_cpp2py_export",
+        "on Python 3.12 or older, install the onnx before the one whose DLL fails to start",
+        f"{PIP} onnx==1.16.1",
+        otherwise=[VC_RUNTIME],
+    ),
+    when(
+        r"torch\lib\c10.dll" + "\n c10.dll",
+        VC_RUNTIME,
+        otherwise=[
+            fix("import torch before PyQt and others that bring an old msvcp140.dll"),
+            _WHICH_DLL,
+        ],
+    ),
+    when(_OF_A_TORCH_EXTENSION, MATCH_THE_PACKAGES, otherwise=[VC_RUNTIME, _WHICH_DLL]),
+)
+
+# fmt: off
+RULES = (
+    rule("windows-dll/vc-runtime-missing", Weight.ROOT, "the Visual C++ runtime is missing", """
+         Microsoft Visual C++ Redistributable is not installed
+         vcruntime140{word}dll was not found
+         msvcp140{word}dll was not found
+         """, VC_RUNTIME, is_warning=True),
+    rule("windows-dll/not-found", Weight.SYMPTOM,
+         "Windows did not find a DLL (error 126). It names the file asked for, but what is "
+         "missing is usually one that this file needs", """
+         WinError 126
+         with error 126
+         os error 126
+         Win32 error 126
+         error code 126
+         (or one of its dependencies). Try using the full path
+         The specified module could not be found
+         Could not find module '{any}.dll'
+         Could not find module '{any}.pyd'
+         The code execution cannot proceed because
+         找不到指定的模块
+         """, VC_RUNTIME, otherwise=[_WHICH_DLL], cases=_CASES),
+    rule("windows-dll/missing-export", Weight.SYMPTOM,
+         "a DLL lacks a function that is asked of it (error 127), most often because a package "
+         "was built for another torch", """
+         WinError 127
+         The specified procedure could not be found
+         procedure entry point {any} could not be located
+         找不到指定的程序
+         WinError 182
+         Entry Point Not Found
+         0xc0000139
+         """, MATCH_THE_PACKAGES, otherwise=[_WHICH_DLL]),
+    rule("windows-dll/bad-format", Weight.SYMPTOM,
+         "a file is not a DLL for this Python (error 193): 32-bit, for Linux, or damaged", """
+         WinError 193
+         is not a valid Win32 application
+         不是有效的 Win32
+         """, "with a 64-bit Python, install the file's package again, with pip's "
+         "--force-reinstall --no-deps --no-cache-dir. This names the file", SCAN),
+    rule("windows-dll/init-failed", Weight.SYMPTOM,
+         "a DLL's initialiser failed (error 1114), often on an old msvcp140.dll that another "
+         "package loaded first", """
+         WinError 1114
+         initialization routine failed
+         """, VC_RUNTIME, cases=_CASES,
+         otherwise=[fix("import torch before PyQt and others that bring an old msvcp140.dll"),
+                    _WHICH_DLL]),
+    rule("windows-dll/not-found", Weight.AFTERMATH, "Windows could not load a DLL", """
+         DLL load failed
+         0xc0000135
+         """, VC_RUNTIME, otherwise=[_WHICH_DLL], cases=_CASES, confidence="likely"),
+)
+# fmt: on

@@ -1,0 +1,1 @@
+"""Findings to a plan, a verified rebuild, a journal and its undo."""

@@ -1,0 +1,1 @@
+"""The ways to get a machine to judge: this one, a snapshot, or one made up for wheels."""

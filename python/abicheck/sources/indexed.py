@@ -1,0 +1,92 @@
+"""A torch that is not installed: its libraries, made up from the index of exports."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from string import digits
+
+from abicheck.binary.fatbin import Code, GpuCode
+from abicheck.binary.listed import ListedSymbols
+from abicheck.binary.model import BadBinary, Binary
+from abicheck.diagnose.platforms import platform_of
+from abicheck.knowledge.cuda_libraries import cuda_library
+from abicheck.knowledge.symbols import origin_of
+from abicheck.knowledge.torch_index import Release, TorchIndex
+from abicheck.machine.files import FileSystem, Layer
+from abicheck.machine.runtime import Runtime
+from abicheck.system.paths import is_within
+from abicheck.system.text import numbers
+
+
+class _NvidiaTable(ListedSymbols):
+    """NVIDIA's exports are not indexed. Any name of theirs is taken to be there."""
+
+    def defines(self, name: str, version: str | None = None) -> bool:
+        return origin_of(name) == "cuda" or cuda_library(version or "") is not None
+
+
+class IndexedTorch(Layer):
+    """A file system with this release in place of whatever is in torch's folder."""
+
+    def __init__(
+        self, files: FileSystem, runtime: Runtime, root: str, index: TorchIndex, release: Release
+    ) -> None:
+        super().__init__(files)
+        platform = platform_of(runtime)
+        self._root = root
+        self._lib = os.path.join(root, "lib")
+        self._binaries: dict[str, Binary] = {}
+        self._kernels = os.path.join(self._lib, platform.torch_kernels)
+        forms = (name.partition("_") for name in release.gpus)
+        self._code = frozenset(
+            Code(kind, numbers(rest)[0], rest.lstrip(digits)) for kind, _, rest in forms
+        )
+
+        def add(folder: str, name: str, table: ListedSymbols, needed: Sequence[str]) -> None:
+            path = os.path.join(folder, name)
+            self._binaries[path] = Binary(
+                path,
+                table,
+                runtime.platform.machine,
+                format=platform.binary_format,
+                soname=name,
+                needed=tuple(needed),
+                runpath=(self._lib,),
+            )
+
+        for name, needed in release.needs.items():
+            # On Windows they need a Python's DLL, and that of the wheel that was indexed.
+            kept = [n for n in needed if n in release.needs or not platform.torch_bundles_cuda]
+            add(self._lib, name, ListedSymbols(partial(index.exports, release, name)), kept)
+            for nvidias in filter(cuda_library, needed):
+                add(self._lib, nvidias, _NvidiaTable(list), ())
+        bindings = [name for name in release.needs if "torch_python" in name]
+        add(root, "_C" + runtime.python.extension_suffixes[0], ListedSymbols(list), bindings)
+
+    def read(self, path: str) -> Binary | BadBinary:
+        plain = os.path.normpath(path)
+        if not is_within(plain, self._root):
+            return self._below.read(path)
+        return self._binaries.get(plain) or BadBinary("absent", "does not exist")
+
+    def header(self, path: str) -> bytes:
+        return b"" if is_within(os.path.normpath(path), self._root) else self._below.header(path)
+
+    def is_folder(self, path: str) -> bool:
+        plain = os.path.normpath(path)
+        if not is_within(plain, self._root):
+            return self._below.is_folder(path)
+        return plain in (self._root, self._lib)
+
+    def gpu_code(self, path: str) -> GpuCode:
+        plain = os.path.normpath(path)
+        if plain == self._kernels and self._code:
+            return GpuCode({self._code: 1})
+        return GpuCode() if is_within(plain, self._root) else self._below.gpu_code(path)
+
+    def names_in(self, folder: str) -> list[str]:
+        if not is_within(folder, self._root):
+            return self._below.names_in(folder)
+        return [os.path.basename(p) for p in self._binaries if os.path.dirname(p) == folder]

@@ -1,0 +1,42 @@
+"""A snapshot as the runtime and the files of a scan."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from abicheck.diagnose import caches
+from abicheck.machine import frameworks
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Runtime
+from abicheck.packages.installed import Installed
+from abicheck.sources.snapshot.files import SnapshotFiles
+from abicheck.sources.snapshot.read import opened
+from abicheck.system.errors import AbicheckError
+
+
+@contextlib.contextmanager
+def machine_in(
+    file: str, paths: Sequence[str], also: Sequence[str]
+) -> Iterator[tuple[Runtime, FileSystem]]:
+    """Open the recorded machine, on which `paths` and `also` are this machine's own."""
+    if os.name == "nt":
+        raise AbicheckError(f"{file}: a snapshot holds Linux paths, and cannot be used on Windows")
+    with opened(file) as snapshot:
+        runtime = replace(snapshot.runtime, from_snapshot=True)
+        yield runtime, SnapshotFiles(snapshot, [*(paths or _shared(runtime, file)), *also])
+
+
+def _shared(runtime: Runtime, file: str) -> list[str]:
+    """With no path, the recorded caches and packages are judged, so they must be visible here."""
+    python, torch, disk = runtime.python, runtime.torch, FileSystem()
+    here = torch and frameworks.read_torch(torch.root, python.path, disk)
+    same_torch = (here and here.version) == (torch and torch.version)
+    if not same_torch or not all(map(os.path.isdir, python.path)):
+        raise AbicheckError(
+            f"{file} is of an environment that is not here, or has changed ({python.prefix}): "
+            "name a PATH to scan"
+        )
+    return [*caches.roots(runtime), *Installed(python, disk).roots()]

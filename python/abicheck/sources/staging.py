@@ -1,0 +1,109 @@
+"""Setting the scene for a scan of wheels, or with more packages taken as installed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from abicheck.diagnose.platforms import runtime_for_wheels
+from abicheck.diagnose.scene import Scene
+from abicheck.findings import Report, rewritten
+from abicheck.machine.files import FileSystem
+from abicheck.machine.overlay import Overlay
+from abicheck.machine.runtime import Runtime
+from abicheck.packages import wheel
+from abicheck.packages.wheel import Unpacked
+from abicheck.scanning.unchecked import with_omissions
+from abicheck.sources import additions
+from abicheck.system.errors import AbicheckError
+from abicheck.system.folders import TEMPORARY_PREFIX
+from abicheck.system.paths import ancestors, is_within
+from abicheck.system.progress import Progress
+
+
+class Stage(NamedTuple):
+    paths: list[str]
+    runtime: Runtime
+    files: FileSystem
+    layers: list[Unpacked]
+
+
+def set_up(
+    paths: Sequence[str],
+    runtime: Runtime,
+    also: Sequence[str],
+    progress: Progress | None,
+    cleanup: contextlib.ExitStack,
+    files: FileSystem,
+) -> Stage:
+    """`also` are the wheels and folders that are to be taken as installed."""
+
+    def unpacked(path: str) -> Unpacked:
+        path = os.path.abspath(path)
+        if files.is_folder(path):
+            return Unpacked(path, path)
+        import tempfile
+
+        temporary = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX))
+        return wheel.unpack(path, os.path.join(temporary, "site-packages"), progress)
+
+    for path in also:
+        if not files.exists(path):
+            raise AbicheckError(f"{path}: No such file or directory")
+    installed = [unpacked(path) for path in also]
+    wheels = {path: unpacked(path) for path in paths if wheel.is_wheel(path)}
+    plain = (os.path.abspath(path) for path in paths if path not in wheels)
+    folders = dict.fromkeys(p if files.is_folder(p) else os.path.dirname(p) for p in plain)
+    others = (_site_around(folder, runtime, files) for folder in folders)
+    beside = [Unpacked(site, site) for site in dict.fromkeys(filter(None, others))]
+    tags = [tag for layer in (*wheels.values(), *beside, *installed) for tag in layer.tags]
+    made_up = runtime_for_wheels(tags, runtime)
+    # Left alone, an unpacked Linux wheel is judged where it lies, as `dlopen` would judge it.
+    scanned = [*wheels.values(), *(beside if installed or made_up else ())]
+    if not scanned and not installed:
+        return Stage(list(paths), runtime, files, [])
+    first, own = [x.folder for x in installed], [x.folder for x in scanned]
+    runtime = additions.with_packages(made_up or runtime, first, own, files)
+    files = Overlay(list(dict.fromkeys([*first, *own, *runtime.python.path])), own, files)
+    targets = [wheels[path].folder if path in wheels else path for path in paths]
+    return Stage(targets, runtime, files, [*installed, *scanned])
+
+
+def _site_around(path: str, runtime: Runtime, files: FileSystem) -> str | None:
+    """The unpacked wheel or foreign site-packages that a folder is in, if it is in one."""
+    if any(is_within(path, entry) for entry in runtime.python.site_folders):
+        return None
+    folders = (path, *ancestors(path))
+    return next(
+        (f for f in folders if any(n.endswith(".dist-info") for n in files.names_in(f))), None
+    )
+
+
+def in_the_users_terms(report: Report, scene: Scene, stage: Stage) -> Report:
+    runtime = scene.runtime
+    if runtime.from_tags:
+        assumed = scene.platform.assumptions(runtime)
+        report = replace(report, not_checked=(*report.not_checked, *assumed))
+    return named_as_members(with_omissions(report, scene), stage.layers)
+
+
+def named_as_members(report: Report, layers: Sequence[Unpacked]) -> Report:
+    """Paths in our temporary folders become `WHEEL!/member`."""
+    wheels = [layer for layer in layers if layer.origin != layer.folder]
+
+    def rename(text: str) -> str:
+        for origin, folder, moved in wheels:
+            if text in moved:
+                return f"{origin}!/{moved[text]}"
+            if is_within(text, folder):
+                return f"{origin}!{text[len(folder) :].replace(os.sep, '/')}"
+            text = text.replace(folder, f"{origin}!")
+        return text
+
+    def is_runnable(command: str) -> bool:
+        return not any(layer.folder in command for layer in wheels)
+
+    return rewritten(report, rename, is_runnable) if wheels else report
