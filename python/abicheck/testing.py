@@ -39,7 +39,7 @@ def assert_compatible(
         paths = (_installed(name) if isinstance(path, str) else None) or [name]
         if not os.path.exists(paths[0]):
             raise AbicheckError(f"{name} is neither a path nor an installed package")
-        scanned = scanning.scan(*paths, python=sys.executable, gpu=wanted.gpus)
+        scanned = scanning.scan(*paths, python=sys.executable, gpu=[*map(str, wanted.gpus)])
         report = configuration.applied(wanted, scanned)
     if not report.binaries:
         raise AssertionError(f"{name} holds no binaries, so nothing was checked")

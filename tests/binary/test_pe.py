@@ -11,9 +11,9 @@ from abicheck.binary.model import BadBinary, Import
 from abicheck.binary.pe_image import file_version
 from abicheck.binary.read import read_binary
 from abicheck.binary.sections import find_strings
-from abicheck.diagnose.scene import Scene
 from abicheck.scanning import pipeline
 from support import codes, mingw, scan
+from support.scenes import scene_with
 
 LONG = "n" * 2000
 
@@ -114,7 +114,7 @@ class TestBuilt:
             path = tmp_path / str(number) / "sample.dll"
             path.parent.mkdir()
             path.write_bytes(damaged)
-            (binary,) = pipeline.judge([str(path)], Scene(mingw.from_tags())).binaries
+            (binary,) = pipeline.judge([str(path)], scene_with(mingw.from_tags())).binaries
             assert binary.findings or binary.loads
             seen.update(finding.code for finding in binary.findings)
             file_version(str(path))

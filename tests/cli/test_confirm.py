@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 import abicheck as api
-from abicheck.diagnose.scene import Scene
 from abicheck.scanning.real_import import import_each
 from abicheck.sources.live.read import read_runtime
 from support import abicheck, codes, extension, library, scan
 from support.compiler import EXT_SUFFIX
 from support.gpu_code import holding
+from support.scenes import scene_with
 from support.snippets import defines, uses
 
 pytestmark = pytest.mark.slow  # Each test compiles, and starts several interpreters.
@@ -44,7 +44,7 @@ def owners(finding):
 
 
 def outcomes(venv, **options):
-    scene = Scene(read_runtime(str(venv.python)))
+    scene = scene_with(read_runtime(str(venv.python)))
     found = import_each(scene.installed.distributions, scene, **options)
     return {distribution.name: outcome for distribution, outcome in found.items()}
 

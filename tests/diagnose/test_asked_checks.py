@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.torch_index import index_for
 from abicheck.sources.live.gpus import architecture
 from abicheck.system.errors import AbicheckError
@@ -28,7 +29,7 @@ MODELS = {
 @pytest.mark.parametrize(("number", "names"), MODELS.items())
 def test_a_gpu_by_its_model(number, names):
     assert {n: architecture(n) for n in names.split(", ")} == dict.fromkeys(
-        names.split(", "), f"sm_{number}"
+        names.split(", "), Sm(number)
     )
 
 
@@ -40,6 +41,8 @@ def test_a_gpu_by_its_model(number, names):
         ("H1000", "is not a GPU"),
         ("A100,H100", "is not a GPU"),
         ("MI300X", "is not a GPU"),
+        ("gfx942", "gfx942 is an AMD GPU, and abicheck cannot read"),
+        ("gfx90A", "gfx90a is an AMD GPU"),
         ("NVIDIA", "is not a GPU"),
     ],
 )
@@ -68,7 +71,7 @@ def test_the_torch_that_is_asked_about_has_gpu_code_of_its_own(env, options, exp
 
 def test_the_table_of_builds_agrees_with_the_wheels():
     for release in index_for("linux", "x86_64").releases:
-        chips = list(map(gpus.number_of, release.gpus))
+        chips = [Sm.parse(name).number for name in release.gpus]
         covered = gpus.torch_build("", release.version).gpus
         assert (covered[0], covered[-1] // 10) == (min(chips), max(chips) // 10)
 

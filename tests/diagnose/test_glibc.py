@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.scanning import pipeline
 from abicheck.sources.live.read import read_runtime
 from support import codes, dlopen_error, library
+from support.scenes import scene_with
 from support.snippets import defines, uses
 
 BIG_TLS = """
@@ -51,5 +51,5 @@ def test_rules_of_other_systems(tmp_path, venv, change, code):
     path = library(tmp_path / "op.so", flags=["-Wl,-z,execstack"])
     runtime = read_runtime(str(venv.python))
     runtime = replace(runtime, platform=runtime.platform._replace(**change), loaded=())
-    (binary,) = pipeline.judge([str(path)], Scene(runtime)).to_dict()["binaries"]
+    (binary,) = pipeline.judge([str(path)], scene_with(runtime)).to_dict()["binaries"]
     assert codes(binary) == [code]

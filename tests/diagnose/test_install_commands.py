@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from abicheck.diagnose import commands, remedies
-from abicheck.diagnose.scene import Scene
 from abicheck.findings.actions import Install
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution
 from abicheck.sources.live.read import read_runtime
 from support import library
+from support.scenes import scene_with
 from support.snippets import uses
 
 
@@ -102,22 +102,20 @@ def test_no_wheel_is_paired_with_a_vendors_torch(torch_venv, fix_for):
 @pytest.mark.parametrize("version", ["2.6.0a0+df5bbc0.nv24.12", "2.9.0.dev20250101", "2.5.1+corp"])
 def test_a_vendors_torch_is_never_replaced(venv, version):
     files = {"torch/__init__.py": "", "torch/version.py": f"__version__ = '{version}'"}
-    owner = Distribution(str(venv.install("torch", version, files)), FileSystem())
-    assert remedies.reinstall(Scene(read_runtime(str(venv.python))), owner).commands == ()
+    owner = Distribution(str(venv.install("torch", version, files)), Disk())
+    assert remedies.reinstall(scene_with(read_runtime(str(venv.python))), owner).commands == ()
 
 
 def test_conda_knows_torch_as_pytorch(venv):
-    owner = Distribution(str(venv.install("torch", "2.5.1", installer="conda")), FileSystem())
-    (command,) = remedies.reinstall(Scene(read_runtime(str(venv.python))), owner).commands
+    owner = Distribution(str(venv.install("torch", "2.5.1", installer="conda")), Disk())
+    (command,) = remedies.reinstall(scene_with(read_runtime(str(venv.python))), owner).commands
     assert command.endswith(" --force-reinstall pytorch")
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_a_copy_in_the_user_site_is_replaced_there(tmp_path, venv, on_path, installer):
     on_path("uv")
-    owner = Distribution(
-        str(venv.install("flash", site=tmp_path, installer=installer)), FileSystem()
-    )
+    owner = Distribution(str(venv.install("flash", site=tmp_path, installer=installer)), Disk())
     runtime = read_runtime(str(venv.python))
     python = runtime.python._replace(user_site=str(tmp_path), path=(str(tmp_path),), has_pip=True)
     (command,) = commands.install(replace(runtime, python=python), Install(("flash",)), owner)

@@ -4,14 +4,15 @@ from dataclasses import replace
 import pytest
 
 from abicheck.diagnose import local_plan
-from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch.torch_builds import suitable_torch
 from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.machine.runtime import Gpu, Torch
 from abicheck.sources.live.read import read_runtime
 from support import abicheck
+from support.scenes import scene_with
 
 
 @pytest.fixture
@@ -19,12 +20,12 @@ def scene(venv):
     def scene(torch="2.13.0", gpu=None, driver=None, python="3.11.9"):
         venv.install("torch", torch)
         runtime = read_runtime(str(venv.python))
-        return Scene(
+        return scene_with(
             replace(
                 runtime,
                 python=runtime.python._replace(version=python),
                 torch=Torch(torch, str(venv.site / "torch"), "12.6"),
-                gpus=(Gpu(gpu, ""),) if gpu else (),
+                gpus=(Gpu(Sm.parse(gpu), ""),) if gpu else (),
                 driver=driver,
             )
         )

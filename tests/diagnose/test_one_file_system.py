@@ -8,10 +8,9 @@ import abicheck
 ROOT = Path(abicheck.__file__).parent
 RAW = r"\bos\.(path\.(is(file|dir)|l?exists|samefile)|l?stat|listdir|scandir|walk)\b|read_text\("
 # These describe this machine before there is a scene, or build on it.
-LIVE = {"ld_so.py", "wheel.py", "rebuild.py", "cmake_build.py"}
+LIVE = {"wheel.py", "rebuild.py", "cmake_build.py"}
 # These check this machine's own compilers, which a scan against a snapshot leaves out.
 LIVE |= {"cxx_builders.py", "triton_ptxas.py", "triton_toolchain.py", "tools.py", "triton.py"}
-LIVE |= {"caches.py"}
 
 
 def test_what_judges_reads_through_the_scenes_files():

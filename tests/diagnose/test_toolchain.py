@@ -6,6 +6,7 @@ import pytest
 
 from support import Venv, codes, scan
 from support.caches import entry
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -67,12 +68,13 @@ def test_no_python_headers(env):
     from dataclasses import replace
 
     from abicheck.diagnose.building import toolchain
-    from abicheck.diagnose.scene import Scene
     from abicheck.sources.live.read import read_runtime
 
     runtime = read_runtime(str(env.python))
     bare = replace(runtime, python=runtime.python._replace(base_prefix=str(env.root)))
-    assert "toolchain/no-python-headers" in [f.code for f in toolchain.diagnose(Scene(bare), [])]
+    assert "toolchain/no-python-headers" in [
+        f.code for f in toolchain.diagnose(scene_with(bare), [])
+    ]
 
 
 def test_no_nvcc(warnings, tmp_path):

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.sources.live import interpreter
 from abicheck.sources.live.read import read_runtime, runtime_from
 from support import library
+from support.scenes import scene_with
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def test_the_loader_is_asked_all_the_same(without_proc):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can enter a chroot")
 def test_the_model_finds_what_the_loader_finds_in_a_chroot(tmp_path, without_proc):
-    path, scene = library(tmp_path / "op.so", needs=["-lm"]), Scene(without_proc)
+    path, scene = library(tmp_path / "op.so", needs=["-lm"]), scene_with(without_proc)
     resolution = scene.process.resolve(str(path))
     loader = scene.files.read(without_proc.python.image).interpreter
     found = [loaded.path for loaded in resolution.closure[1:]]

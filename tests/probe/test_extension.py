@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from abicheck.diagnose.building import tools
-from abicheck.diagnose.scene import Scene
 from abicheck.probe import extension, recipe
 from abicheck.sources.live.read import read_runtime
 from abicheck.system import folders, process
 from support import Venv, library
+from support.scenes import scene_with
 
 _TOOL = """#!/bin/sh
 case "$*" in
@@ -48,7 +48,7 @@ def machine(python, tmp_path, monkeypatch):
     def build(cuda=None):
         runtime = read_runtime(python)
         runtime = replace(runtime, torch=runtime.torch._replace(cuda=cuda), gpus=())
-        return extension.build(Scene(runtime), build.said.append)
+        return extension.build(scene_with(runtime), build.said.append)
 
     build.said = []
     build.count = lambda: sum(line.startswith("building") for line in build.said)
@@ -60,7 +60,7 @@ def codes(build):
 
 
 def test_no_torch_is_skipped(venv):
-    build = extension.build(Scene(read_runtime(str(venv.python))), pytest.fail)
+    build = extension.build(scene_with(read_runtime(str(venv.python))), pytest.fail)
     assert build == (None, False, "this interpreter has no torch", False, ())
 
 
@@ -80,7 +80,7 @@ def test_eight_at_once_build_once(machine):
 
 def test_a_warm_run_starts_no_process_and_models_nothing(machine, python, monkeypatch):
     first = machine()
-    scene = Scene(read_runtime(python))
+    scene = scene_with(read_runtime(python))
     monkeypatch.setattr(process, "run", pytest.fail)
     assert extension.build(scene, pytest.fail) == first
     assert "process" not in vars(scene)

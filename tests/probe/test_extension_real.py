@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from abicheck.diagnose.building import tools
-from abicheck.diagnose.scene import Scene
 from abicheck.probe import child, extension, recipe
 from abicheck.sources.live.read import read_runtime
 from support import library
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 on_cpu, on_cuda = pytest.mark.xdist_group("probe-cpu"), pytest.mark.xdist_group("probe-cuda")
@@ -63,7 +63,7 @@ def build(python, folders, cxx="c++"):
         CXX=f"{cxx} -Wall -Wextra -Werror",
         NVCC_APPEND_FLAGS="-Werror all-warnings -Xcompiler=-Wall,-Wextra,-Werror",
     ):
-        return extension.build(Scene(read_runtime(str(python))), print)
+        return extension.build(scene_with(read_runtime(str(python))), print)
 
 
 def ask(python, module, variables=None, **arguments):

@@ -2,12 +2,12 @@
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.probe import extension
 from abicheck.probe.local import LocalProbe
 from abicheck.probe.session import Settings
 from abicheck.sources.live.read import read_runtime
 from support import abicheck, codes
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -44,11 +44,11 @@ def test_the_extension_is_built_for_the_gpus_that_the_driver_sees(nvidia_machine
     built_for = []
 
     def build(scene, _):
-        built_for.extend(gpu.architecture for gpu in scene.runtime.gpus)
+        built_for.extend(str(gpu.architecture) for gpu in scene.runtime.gpus)
         return extension.Build(None)
 
     monkeypatch.setattr(extension, "build", build)
-    LocalProbe(Scene(read_runtime(nvidia_machine.python)), Settings()).run()
+    LocalProbe(scene_with(read_runtime(nvidia_machine.python)), Settings()).run()
     assert built_for == ["sm_90", "sm_70"]
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.probe import child, extension
 from abicheck.probe.child import Answer, Result
 from abicheck.probe.local import LocalProbe
 from abicheck.probe.session import Settings
 from abicheck.sources.live.read import read_runtime
 from support import Venv
+from support.scenes import scene_with
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def probe(runtime, monkeypatch):
         monkeypatch.setattr(
             extension, "build", lambda *_: extension.Build("x.so", True, "", False, ())
         )
-        local = LocalProbe(Scene(runtime), Settings())
+        local = LocalProbe(scene_with(runtime), Settings())
         local.run()
         return local.report()
 

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import abicheck
+from abicheck.knowledge.architectures import Sm
 from abicheck.scanning import config
 from support import cli
 from support.compiler import extension, library
@@ -23,7 +24,7 @@ def project(tmp_path, monkeypatch):
 @pytest.mark.parametrize("start", ["[tool.abicheck]\n", "[tool]\nabicheck.", "tool.abicheck."])
 def test_the_nearest_file_is_read(project, start, encoding):
     project.write_text(f"{start}gpus = ['9.0', 'sm_80']\n", encoding)
-    assert config.load().gpus == ("sm_90", "sm_80")
+    assert config.load().gpus == (Sm(90), Sm(80))
 
 
 def test_a_file_without_the_table_is_not_parsed(project):

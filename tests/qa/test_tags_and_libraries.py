@@ -1,5 +1,6 @@
 import pytest
 
+from abicheck.knowledge.architectures import Sm
 from support.compiler import extension, library
 from support.gpu_code import holding
 
@@ -78,17 +79,17 @@ def test_an_rpath_into_the_build_machine_fails_only_strictly(package, check):
 
 def test_gpus_with_and_without_ptx(package, check):
     library(package / "k.so", holding("sm_80 sm_90 compute_90"))
-    assert check(gpus=("sm_86", "sm_120")) == {}
+    assert check(gpus=(Sm(86), Sm(120))) == {}
     (table,) = check.report.tables
     row = dict(zip(table.columns, table.rows[0], strict=True))
     assert [row[gpu] for gpu in ("7.5", "8.6", "12.0")] == ["-", "yes", "PTX"]
-    assert check(gpus=("sm_75",)) == {"gpu-unsupported": "error"}
+    assert check(gpus=(Sm(75),)) == {"gpu-unsupported": "error"}
 
 
 def test_required_gpus_catch_a_build_without_cuda(package, check):
     library(package / "k.so")
-    assert check(gpus=("sm_80",)) == {"gpu-unsupported": "error"}
-    assert check("1.0+cpu", gpus=("sm_80",)) == {}
+    assert check(gpus=(Sm(80),)) == {"gpu-unsupported": "error"}
+    assert check("1.0+cpu", gpus=(Sm(80),)) == {}
 
 
 def test_a_cut_off_binary(package, check):

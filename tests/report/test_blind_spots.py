@@ -1,15 +1,15 @@
 """A limit of the scan is named where it could change the verdict, and nowhere else."""
 
-from abicheck.diagnose.scene import Scene
 from abicheck.logs import command
 from abicheck.scanning import blind_spots, pipeline
 from abicheck.sources.live.read import read_runtime
 from support import EXT_SUFFIX, extension, library, scan
+from support.scenes import scene_with
 from support.snippets import uses
 
 
 def said(venv, *paths):
-    scene = Scene(read_runtime(str(venv.python)))
+    scene = scene_with(read_runtime(str(venv.python)))
     return list(blind_spots.not_checked(scene, pipeline.judge(list(map(str, paths)), scene)))
 
 

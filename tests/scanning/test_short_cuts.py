@@ -10,8 +10,7 @@ from unittest import mock
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.imports import Imports
 from abicheck.packages.installed import Package
@@ -19,6 +18,7 @@ from abicheck.packages.records import Recorded
 from abicheck.scanning import pipeline
 from abicheck.sources.live.read import read_runtime
 from support import EXT_SUFFIX, abicheck, extension, library, scan
+from support.scenes import scene_with
 from support.snippets import defines, uses
 
 
@@ -65,7 +65,7 @@ def test_a_fix_is_tried_through_the_same_users_as_the_verdict(venv):
     extension(venv.site / f"pkg/lost{EXT_SUFFIX}", needs=[outer])
     extension(venv.site / f"pkg/apart{EXT_SUFFIX}", **found)
     venv.install("pkg", files={"pkg/__init__.py": ""})
-    scene = Scene(read_runtime(str(venv.python)))
+    scene = scene_with(read_runtime(str(venv.python)))
     package = scene.installed.package_of(str(inner))
     for each in (scene, scene.with_variable("LD_LIBRARY_PATH", "/nowhere")):
         assert each.loading.users_of(str(inner), package) == [str(module)]
@@ -81,7 +81,7 @@ def test_the_order_of_questions_does_not_change_what_an_import_loads(tmp_path):
     }
     for name, text in sources.items():
         (tmp_path / f"{name}.py").write_text(text)
-    package = Package(str(tmp_path), None, True, FileSystem())
+    package = Package(str(tmp_path), None, True, Disk())
     expected = {
         "late.so": "always",
         "libopened.so": "always",
@@ -101,7 +101,7 @@ def test_a_search_of_a_large_package_gives_the_answer_of_following_its_imports(t
     sources["unused"] = "from . import never"
     for name, text in sources.items():
         (tmp_path / f"{name}.py").write_text(text)
-    package = Package(str(tmp_path), None, True, FileSystem())
+    package = Package(str(tmp_path), None, True, Disk())
     expected = {"deep.so": True, "libopened.so": True, "late.so": False, "never.so": False}
     for order in itertools.permutations(expected):
         imports = Imports(package)
@@ -118,7 +118,7 @@ def test_odd_rows_of_a_record_become_plain_paths(tmp_path):
     rows += ["a/k.py,sha256=not/url/safe,10"]
     (info := tmp_path / "site/a-1.dist-info").mkdir(parents=True)
     (info / "RECORD").write_bytes("\r\n".join(rows).encode())
-    found, site = Distribution(str(info), FileSystem()), info.parent
+    found, site = Distribution(str(info), Disk()), info.parent
     assert found.binaries == [str(site / n) for n in ("a/b.so", "a/c,d.so", "a/e.so.1", "f.so")]
     assert found.sources_in({str(site / "a")}) == [str(site / f"a/{n}.py") for n in "ghk"]
     assert found.sources_in({str(site)}) == [str(site / "j.py")]
@@ -141,7 +141,7 @@ def test_reading_ahead_does_not_rule_out_the_fork(tmp_path):
 def test_neighbours_share_a_search_only_if_their_paths_are_the_same(venv, tmp_path):
     shared = library(tmp_path / "near/libshared.so", defines("shared"))
     shutil.copytree(tmp_path / "near", tmp_path / "far")
-    process = Scene(read_runtime(str(venv.python))).process
+    process = scene_with(read_runtime(str(venv.python))).process
     found = []
     for name, folder in [("a", "near"), ("b", "near"), ("c", "far")]:
         path = tmp_path / f"lib{name}.so"
@@ -174,7 +174,7 @@ def test_a_program_that_scans_keeps_nothing_of_it(venv):
 def test_a_file_that_is_removed_during_the_scan_is_not_called_broken(venv, tmp_path):
     gone = library(tmp_path / "tree/gone.so")
     (tmp_path / "tree/link.so").symlink_to("nothing")
-    scene = Scene(read_runtime(str(venv.python)))
+    scene = scene_with(read_runtime(str(venv.python)))
     found = scene.files.walk([str(gone.parent)])
     gone.unlink()
     with mock.patch.object(scene.files, "walk", return_value=found):

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.repair.packages import installer, transaction
 from abicheck.repair.packages.model import Change
 from abicheck.sources.live.read import read_runtime
 from abicheck.system.errors import AbicheckError
+from support.scenes import scene_with
 from support.venvs import Venv
 
 _WRITING = {"os.rename", "os.remove", "os.link", "os.symlink", "os.mkdir", "os.rmdir"}
@@ -51,7 +51,7 @@ def install_by_hand(made, *wheels, tool="uv"):
 
 
 def scene_of(venv):
-    return Scene(read_runtime(str(venv.python)))
+    return scene_with(read_runtime(str(venv.python)))
 
 
 def state_of(root):

@@ -11,7 +11,8 @@ import pefile
 import pytest
 
 from abicheck.kinds.platforms.windows.platform import bare_windows
-from abicheck.machine.files import FileSystem
+from abicheck.kinds.table import KINDS
+from abicheck.machine.disk import Disk
 from abicheck.sources import additions
 
 _PREFIX = "x86_64-w64-mingw32-"
@@ -119,7 +120,7 @@ def patch(path, *, machine=None, linker=None):
 def from_tags(*sites):
     """The Windows that win_amd64 wheels for Python 3.11 describe."""
     bare = bare_windows("win_amd64", "3.11")
-    return additions.with_packages(bare, list(map(str, sites)), [], FileSystem())
+    return additions.with_packages(bare, list(map(str, sites)), [], Disk(), KINDS)
 
 
 def machine(python, system_root, *sites, added=(), path=(), **variables):

@@ -9,11 +9,12 @@ import time
 
 from abicheck.diagnose.scene import Scene
 from abicheck.index.releases import Index
+from abicheck.kinds.table import KINDS
 from abicheck.repair.packages.model import Release
 from abicheck.repair.packages.planner import Planner
 from abicheck.repair.packages.search import Search
 from abicheck.repair.packages.verification import scan_packages
-from abicheck.sources.live.read import read_runtime
+from abicheck.sources.live.read import read_machine
 from benchmark.measure import Figure
 
 _LARGE = 20_000_000
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _plan(python: str) -> tuple[float, int, dict[Release, int]]:
     """Return the seconds taken, the bytes read, and the size of each candidate that was judged."""
-    start, scene = time.perf_counter(), Scene(read_runtime(python))
+    start, scene = time.perf_counter(), Scene(read_machine(python), KINDS)
     with tempfile.TemporaryDirectory() as work, Index(scene.runtime, lambda _: None) as index:
         search = Search(scene, index, (), work, lambda _: None, dry_run=True)
         if not Planner(search, scan_packages(scene), may_build=False).plan().changes:

@@ -14,7 +14,7 @@ import threading
 import time
 from dataclasses import replace
 
-from abicheck.api.hook_service import Message, findings_text, report_text, runtime_of
+from abicheck.api.hook_service import Message, findings_text, report_text, scene_of
 from abicheck.diagnose import caches
 from abicheck.diagnose.remedies import without
 from abicheck.diagnose.scene import Scene
@@ -36,7 +36,7 @@ def _check(request: Message) -> Message:
     paths = list(filter(os.path.exists, request["paths"]))
     if not paths:
         return {"faults": {}}
-    scene = Scene(runtime_of(request))
+    scene = scene_of(request)
     report = pipeline.judge(paths, scene, check_toolchain=False)
     faults = {}
     for binary in report.binaries:
@@ -60,9 +60,8 @@ def _repair(request: Message) -> Message:
     from abicheck.repair.caches.options import Options, Outcome
 
     _end_with(request["job"])
-    path, runtime = request["path"], runtime_of(request)
+    path, scene = request["path"], scene_of(request)
     folder = os.path.dirname(path)
-    scene = Scene(runtime)
     if _failed_lately(path, scene):
         return {}
     attempt = _describe_attempt(path, scene)
@@ -78,7 +77,7 @@ def _repair(request: Message) -> Message:
         say=_say,
     )
     for _ in range(_MOST_TRIES if entries else 0):  # Another rank's ninja may get in the way.
-        outcome = entries[0].repair(runtime, options)
+        outcome = entries[0].repair(scene, options)
         if all(finding.code != "jit-cache/building" for finding in outcome.findings):
             break
     if outcome.own_folder:
@@ -97,7 +96,7 @@ def _mend(request: Message) -> Message:
     path = request["path"]
     if request["may_write"]:
         _repair(request)
-    scene = Scene(runtime_of(request))
+    scene = scene_of(request)
     entries = collect([os.path.dirname(path)], scene).entries
     errors = (f for entry in entries for f in entry.errors_of(path, scene, request["holds_lock"]))
     findings = [replace(finding, path=finding.path or path, owners=()) for finding in errors]
@@ -111,16 +110,17 @@ def _ensure(request: Message) -> Message:
     from abicheck.repair.caches.options import Options
 
     _end_with(request["job"])
-    runtime = runtime_of(request)
-    roots = list(filter(os.path.isdir, caches.roots(runtime)))
+    scene = scene_of(request)
+    runtime = scene.runtime
+    roots = list(filter(os.path.isdir, caches.roots(scene)))
     if not roots:
         report = Report(runtime.summary(), not_checked=("anything: there is no build cache yet",))
     elif request["may_write"]:
-        report = command.repair(roots, runtime, Options(in_job=True, say=_say))
+        report = command.repair(roots, scene, Options(in_job=True, say=_say))
     else:
-        report = pipeline.judge(roots, Scene(runtime))
+        report = pipeline.judge(roots, scene)
     # A job uses few of the entries in the other caches, so a fault there must not stop it.
-    torchs = caches.kind("torch_extensions").roots(runtime)
+    torchs = caches.kind("torch_extensions", scene).roots(runtime)
     others = [root for root in roots if not any(is_within(own, root) for own in torchs)]
     placed = [
         *((f.path, f) for f in report.findings),

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-from abicheck.api.hook_service import Message, findings_text, runtime_of
+from abicheck.api.hook_service import Message, findings_text, scene_of
 from abicheck.diagnose import caches
-from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Report
@@ -22,7 +21,7 @@ _BUILT_FOR_ITS_CPU = (
 
 def _installed(request: Message) -> Message:
     """Judge the file as its package uses it, so that one which is merely tried is no news."""
-    scene = Scene(runtime_of(request))
+    scene = scene_of(request)
     package = scene.installed.package_of(request["path"])
     if scene.obstacle or package.distribution is None:
         return {"diagnosis": ""}
@@ -33,10 +32,11 @@ def _installed(request: Message) -> Message:
 
 
 def _death(request: Message) -> Message:
-    runtime = runtime_of(request)
+    scene = scene_of(request)
+    runtime = scene.runtime
     died = f"{request['who']} died of {request['signal']}"
-    roots = list(filter(os.path.isdir, caches.roots(runtime)))
-    report = pipeline.judge(roots, Scene(runtime), check_toolchain=False) if roots else Report(None)
+    roots = list(filter(os.path.isdir, caches.roots(scene)))
+    report = pipeline.judge(roots, scene, check_toolchain=False) if roots else Report(None)
     looked_in = printable(caches_line(report) or "No cache has any entry.")
     if report.exit_status() == 1:
         return {"diagnosis": f"{died}, and this is broken:\n{findings_text(report)}\n\n{looked_in}"}
@@ -54,7 +54,7 @@ def _sharing(request: Message) -> Message:
     from abicheck.diagnose.building.triton_toolchain import shared_cache
 
     return {
-        "diagnosis": findings_text(Report(None, findings=tuple(shared_cache(runtime_of(request)))))
+        "diagnosis": findings_text(Report(None, findings=tuple(shared_cache(scene_of(request)))))
     }
 
 

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from abicheck.system.lifetime import expect_short_life
 
 if TYPE_CHECKING:
+    from abicheck.diagnose.scene import Scene
     from abicheck.findings import Report
-    from abicheck.machine.runtime import Runtime
 
 Message = dict[str, Any]
 
@@ -59,18 +59,23 @@ def findings_text(report: Report) -> str:
     return text.removesuffix(HINT).rstrip()
 
 
-def runtime_of(request: Message) -> Runtime:
+def scene_of(request: Message) -> Scene:
+    from abicheck.diagnose.scene import Scene
+    from abicheck.kinds.table import KINDS
+    from abicheck.machine.disk import this_machine
     from abicheck.sources.live.read import read_runtime
 
     runtime = read_runtime(request["python"])
-    return replace(runtime, loaded=(*request["loaded"], *runtime.loaded))
+    runtime = replace(runtime, loaded=(*request["loaded"], *runtime.loaded))
+    return Scene(this_machine(runtime), KINDS)
 
 
 def _explain(request: Message) -> Message:
     from abicheck.findings import Report
+    from abicheck.kinds.table import KINDS
     from abicheck.scanning.of_log import explain_here
 
-    report = explain_here([request["log"].encode(errors="replace")], request["python"])
+    report = explain_here([request["log"].encode(errors="replace")], request["python"], KINDS)
     if not report.findings or report.findings[0].code == "not-abi/python-exception":
         return {"diagnosis": ""}
     if request.get("after_a_report") and report.findings[0].code == "torch-abi/hidden-failure":

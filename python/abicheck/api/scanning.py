@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 from abicheck.findings import Report
+from abicheck.kinds.table import KINDS
 from abicheck.scanning.request import Request
 from abicheck.scanning.request import scan as scan_request
 from abicheck.system.scan_cache import forget_scans
@@ -42,6 +43,6 @@ def scan(
         confirm=confirm,
     )
     try:
-        return scan_request(request)
+        return scan_request(request, KINDS)
     finally:
         forget_scans()

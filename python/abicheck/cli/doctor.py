@@ -22,11 +22,12 @@ configure = probe.add_checks
 
 def execute(options: argparse.Namespace) -> int:
     from abicheck.diagnose.scene import Scene
+    from abicheck.kinds.table import KINDS
     from abicheck.probe.doctor import examine
     from abicheck.probe.session import Settings
     from abicheck.report.masking import Mask
     from abicheck.sources.live.interpreter import UnnamedEnvironmentError, choose
-    from abicheck.sources.live.read import read_runtime
+    from abicheck.sources.live.read import read_machine
     from abicheck.system.progress import Progress
 
     mask, progress = Mask.of_this_machine(), Progress()
@@ -35,7 +36,7 @@ def execute(options: argparse.Namespace) -> int:
     )
     try:
         python = choose(options.python, as_a_whole=True)
-        report = examine(Scene(read_runtime(python)), settings, progress)
+        report = examine(Scene(read_machine(python), KINDS), settings, progress)
     except UnnamedEnvironmentError:
         raise  # Its command has to be pasted as it is.
     except (AbicheckError, OSError) as error:

@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from abicheck.kinds.table import KINDS
     from abicheck.logs import command, source
     from abicheck.scanning.of_log import explain_here
     from abicheck.system.progress import Progress
@@ -38,6 +39,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.file in (None, "-") and sys.stdin.isatty():
         progress.say("paste the log, then end the input (Ctrl-D; on Windows Ctrl-Z and Enter)")
     blocks = source.blocks(options.file or "-", progress)
-    report = command.explain(blocks) if options.no_local else explain_here(blocks, options.python)
+    report = (
+        command.explain(blocks) if options.no_local else explain_here(blocks, options.python, KINDS)
+    )
     progress.clear()
     return shared.emit(report, options)

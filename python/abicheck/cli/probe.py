@@ -65,10 +65,11 @@ def execute(options: argparse.Namespace) -> int:
     notice = launcher.Notice() if joins else None
 
     from abicheck.diagnose.scene import Scene
+    from abicheck.kinds.table import KINDS
     from abicheck.probe import command
-    from abicheck.sources.live.read import read_runtime
+    from abicheck.sources.live.read import read_machine
 
-    scene, settings = Scene(read_runtime(options.python)), settings_from(options)
+    scene, settings = Scene(read_machine(options.python), KINDS), settings_from(options)
     report = (
         command.probe_as_rank(scene, settings, notice) if notice else command.probe(scene, settings)
     )

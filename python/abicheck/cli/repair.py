@@ -78,21 +78,20 @@ def execute(options: argparse.Namespace) -> int:
         return _cure_packages(options)
     if options.keep:
         raise AbicheckError("--keep needs --packages: a plain repair changes no package")
-    runtime = shared.runtime_of(options)
+    scene = shared.scene_of(options)
     if not options.python:
-        other_environments.require_none(options.paths, runtime.python)
+        other_environments.require_none(options.paths, scene.runtime.python)
     how = Options(options.dry_run, options.break_locks, say=Progress().say)
     if options.source is not None:
-        from abicheck.packages import BUILT_FROM_CHECKOUT, own_module
+        from abicheck.kinds.bitsandbytes import rebuild
 
-        rebuild = own_module(BUILT_FROM_CHECKOUT, "rebuild")
         if options.paths:
             raise AbicheckError("--source takes no PATH: it rebuilds the installed bitsandbytes")
         if options.undo:
-            return shared.emit(rebuild.undo(runtime, how), options)
-        return shared.emit(rebuild.repair(options.source, runtime, how), options)
+            return shared.emit(rebuild.undo(scene, how), options)
+        return shared.emit(rebuild.repair(options.source, scene, how), options)
     act = undo.undo if options.undo else command.repair
-    return shared.emit(act(options.paths, runtime, how), options)
+    return shared.emit(act(options.paths, scene, how), options)
 
 
 def _cure_packages(options: argparse.Namespace) -> int:
@@ -104,7 +103,7 @@ def _cure_packages(options: argparse.Namespace) -> int:
             "--packages cures a whole environment, so it takes no PATH, --source or --break-locks; "
             "name the environment with --python"
         )
-    say, read = Progress().say, partial(shared.runtime_of, options)
+    say, read = Progress().say, partial(shared.scene_of, options)
     ask = _ask if _has_a_terminal() and not options.yes else None
     if options.undo:
         report = command.undo(read, options.dry_run, say, ask)

@@ -51,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from abicheck.kinds.table import KINDS
     from abicheck.scanning import config
     from abicheck.scanning.request import Request, scan
     from abicheck.system import process
@@ -62,7 +63,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.confirm:
         process.end_children_on_signals()
     try:
-        report = scan(request._replace(confirm=options.confirm), progress)
+        report = scan(request._replace(confirm=options.confirm), KINDS, progress)
     except KeyboardInterrupt:
         process.stop_all()
         raise

@@ -11,8 +11,8 @@ from abicheck.cli.streams import writing_output
 from abicheck.system.errors import AbicheckError
 
 if TYPE_CHECKING:
+    from abicheck.diagnose.scene import Scene
     from abicheck.findings import Report
-    from abicheck.machine.runtime import Runtime
 
 _STARTED = time.monotonic()
 
@@ -39,14 +39,18 @@ def add_what_ifs(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def runtime_of(options: argparse.Namespace) -> Runtime:
-    """The runtime that `add_python` and `add_what_ifs` let the user describe."""
+def scene_of(options: argparse.Namespace) -> Scene:
+    """Return this machine as `add_python` and `add_what_ifs` let the user describe it."""
+    from abicheck.diagnose.scene import Scene
+    from abicheck.kinds.table import KINDS
+    from abicheck.machine.disk import this_machine
     from abicheck.sources.live.gpus import assuming
     from abicheck.sources.live.interpreter import choose
     from abicheck.sources.live.read import read_runtime
 
     python = choose(options.python, as_a_whole=getattr(options, "packages", False))
-    return assuming(read_runtime(python), options.gpu or (), options.driver)
+    runtime = assuming(read_runtime(python), options.gpu or (), options.driver)
+    return Scene(this_machine(runtime), KINDS)
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:

@@ -20,15 +20,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from abicheck.diagnose.scene import Scene
     from abicheck.findings import Report
+    from abicheck.kinds.table import KINDS
     from abicheck.report.outline import runtime_line
-    from abicheck.sources.live.read import read_runtime
+    from abicheck.sources.live.read import read_machine
     from abicheck.sources.snapshot.write import save
     from abicheck.system.progress import Progress
     from abicheck.system.text import count, printable
 
-    runtime, progress = read_runtime(options.python), Progress()
-    libraries = count(save(runtime, options.output, progress), "library", "libraries")
+    scene, progress = Scene(read_machine(options.python), KINDS), Progress()
+    runtime = scene.runtime
+    libraries = count(save(scene, options.output, progress), "library", "libraries")
     progress.clear()
     size = f"{os.path.getsize(options.output) / 1e6:.1f} MB"
     gpus, what = count(len(runtime.gpus), "GPU"), runtime_line(Report(runtime.summary()))

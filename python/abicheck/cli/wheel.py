@@ -40,7 +40,7 @@ def execute(options: argparse.Namespace) -> int:
     torch = tuple(dict.fromkeys(map(config.release, options.torch)))
     gpus = tuple(dict.fromkeys(map(architecture, options.gpu)))
     wanted = wanted._replace(
-        torch=torch or wanted.torch, gpus=gpus or wanted.gpus, asked=(*torch, *gpus)
+        torch=torch or wanted.torch, gpus=gpus or wanted.gpus, asked=(*torch, *map(str, gpus))
     )
     progress = Progress()
     report = check_wheels(options.wheels, wanted, progress)

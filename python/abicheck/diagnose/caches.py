@@ -1,15 +1,13 @@
 """Build caches. Each kind has a folder, which knows its entries, their faults and their repair.
 
-To add one, subclass `CacheKind` and `CacheEntry` in a new folder, and name it in `_FOLDERS`. The
+To add one, subclass `CacheKind` and `CacheEntry` in a new folder, with a row in the table. The
 folder's `kind.py` is imported by every scan, so it imports the rest only once it meets an entry.
 `shared/` is no kind: it holds what several of them use.
 """
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
-from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.findings import Finding, Fix, Report, Status
@@ -23,8 +21,6 @@ if TYPE_CHECKING:
     from abicheck.machine.runtime import Runtime
     from abicheck.repair.caches.journal import Record
     from abicheck.repair.caches.options import Options, Outcome
-
-_FOLDERS = ("torch_extensions", "inductor", "triton", "flashinfer", "tvm_ffi", "vllm")
 
 
 class BuildFacts(NamedTuple):
@@ -84,7 +80,7 @@ class CacheEntry(ABC):
         """Tell whether `repair` has work to do, given a scan that covers this entry."""
 
     @abstractmethod
-    def repair(self, runtime: Runtime, options: Options) -> Outcome:
+    def repair(self, scene: Scene, options: Options) -> Outcome:
         """Repair it with a subclass of `FolderRepair`, which locks it and keeps the journal."""
 
 
@@ -127,20 +123,23 @@ class CacheKind(ABC):
         return True
 
 
-def kind(name: str) -> CacheKind:
-    found: CacheKind = import_module(f"abicheck.kinds.caches.{name}.kind").KIND
+def kind(name: str, scene: Scene) -> CacheKind:
+    found: CacheKind = scene.kinds.caches[name]()
     return found
 
 
-def kinds() -> list[CacheKind]:
-    return list(map(kind, _FOLDERS))
+def kinds(scene: Scene) -> list[CacheKind]:
+    return [kind(name, scene) for name in scene.kinds.caches]
 
 
-def roots(runtime: Runtime) -> list[str]:
-    return [root for kind in kinds() for root in kind.roots(runtime)]
+def roots(scene: Scene) -> list[str]:
+    return [root for kind in kinds(scene) for root in kind.roots(scene.runtime)]
 
 
-def roots_in_use(runtime: Runtime) -> dict[str, list[str]]:
+def roots_in_use(scene: Scene) -> dict[str, list[str]]:
     """Return the roots that exist, by the name of their kind. A kind with none is left out."""
-    found = {name: list(filter(os.path.isdir, kind(name).roots(runtime))) for name in _FOLDERS}
+    found = {
+        name: list(filter(scene.files.is_folder, kind(name, scene).roots(scene.runtime)))
+        for name in scene.kinds.caches
+    }
     return {name: folders for name, folders in found.items() if folders}

@@ -13,6 +13,7 @@ from abicheck.diagnose import (
     python_abi,
 )
 from abicheck.diagnose.case import Case
+from abicheck.diagnose.platform_diagnosis import diagnosis_of
 from abicheck.diagnose.torch import torch_pin
 from abicheck.findings import Finding
 
@@ -30,7 +31,7 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
     _if_it_fails("abicheck.diagnose.wrong_platform"),
     python_abi.diagnose,
     _if_it_fails("abicheck.diagnose.torch.torch_abi"),
-    lambda case: case.scene.platform.diagnose(case),
+    lambda case: diagnosis_of(case.scene).diagnose(case),
     cpu_isa.diagnose,
     _if_it_fails("abicheck.diagnose.cuda_libraries"),
     _if_it_fails("abicheck.diagnose.missing_library"),
@@ -44,4 +45,4 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
 
 def diagnose(case: Case) -> list[Finding]:
     found = (finding for diagnosis in DIAGNOSES for finding in diagnosis(case))
-    return [case.scene.platform.annotated(finding, case) for finding in found]
+    return [diagnosis_of(case.scene).annotated(finding, case) for finding in found]

@@ -9,11 +9,10 @@ from typing import Protocol
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import BinaryReport, Finding
-from abicheck.packages import WITH_OWN_RULES, own_module
 
 
 class Chooser(Protocol):
-    """What `chooser(folder, scene)` in a package's own `chooser.py` returns."""
+    """One installed copy of such a package, and what its rule makes of the scene."""
 
     def governs(self, path: str) -> bool:
         """Whether this is one of the files that the package chooses among."""
@@ -30,6 +29,19 @@ class Chooser(Protocol):
     def not_checked(self) -> Iterable[str]: ...
 
 
+class PackageKind(Protocol):
+    def chooser(self, folder: str, scene: Scene) -> Chooser | None:
+        """Return the rule of the copy in this folder, or None if the folder holds no copy."""
+
+
+def imported_folder(name: str, scene: Scene) -> str | None:
+    """Return the folder of the copy of a package that `import` finds."""
+    owner = scene.installed.distribution(name)
+    sites = (*scene.runtime.python.path, *filter(None, [owner.editable_project if owner else None]))
+    folders = (os.path.join(site, name) for site in sites)
+    return next((f for f in folders if scene.files.is_file(os.path.join(f, "__init__.py"))), None)
+
+
 class Choosers:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -42,16 +54,16 @@ class Choosers:
     def of_scan(self, targets: Sequence[Target], everything: bool) -> Iterator[Chooser]:
         """Of the packages scanned as a whole. An installed one counts even with no binary left."""
         folders = [os.path.dirname(target.path) for target in targets if not target.named]
-        owners = map(self._scene.installed.distribution, WITH_OWN_RULES) if everything else ()
+        scene = self._scene
+        owners = map(scene.installed.distribution, scene.kinds.packages) if everything else ()
         folders += [os.path.join(owner.site, owner.name) for owner in owners if owner]
         return filter(None, map(self._in, dict.fromkeys(folders)))
 
     def _in(self, folder: str) -> Chooser | None:
-        name = os.path.basename(folder)
-        if name in WITH_OWN_RULES and folder not in self._by_folder:
-            reachable = self._scene.files.is_folder(folder) and not self._scene.installed.shadowing(
-                folder
-            )
-            found = own_module(name, "chooser").chooser(folder, self._scene) if reachable else None
-            self._by_folder[folder] = found
+        scene = self._scene
+        load = scene.kinds.packages.get(os.path.basename(folder))
+        if load and folder not in self._by_folder:
+            kind: PackageKind = load()
+            is_reachable = scene.files.is_folder(folder) and not scene.installed.shadowing(folder)
+            self._by_folder[folder] = kind.chooser(folder, scene) if is_reachable else None
         return self._by_folder.get(folder)

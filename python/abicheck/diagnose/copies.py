@@ -8,6 +8,7 @@ from itertools import chain
 
 from abicheck.binary.model import Binary
 from abicheck.diagnose.case import Case
+from abicheck.diagnose.platform_diagnosis import diagnosis_of
 
 
 def copies_of(name: str, case: Case) -> Iterator[str]:
@@ -15,7 +16,7 @@ def copies_of(name: str, case: Case) -> Iterator[str]:
     seen = set()
     beside = os.path.join(os.path.dirname(case.target.path), name)
     for path in chain(
-        [beside], case.scene.platform.likely_copies(name, case, _packaged(name, case))
+        [beside], diagnosis_of(case.scene).likely_copies(name, case, _packaged(name, case))
     ):
         if is_loadable(path, case) and (binary := case.scene.files.read(path)) not in seen:
             seen.add(binary)

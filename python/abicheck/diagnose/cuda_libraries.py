@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from abicheck.diagnose import commands, missing_library, remedies
 from abicheck.diagnose.case import Case, how_found, names_of, needs
+from abicheck.diagnose.platform_diagnosis import diagnosis_of
 from abicheck.diagnose.platforms import Platform
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix
@@ -96,7 +97,7 @@ def _torchs_own(case: Case, problems: Sequence[Problem]) -> Fix | None:
 def _wheels(case: Case, names: list[str], cuda: int | None) -> Fix:
     if cuda is None or cuda < known.OLDEST_WITH_WHEELS:
         return Fix("install the CUDA toolkit that it was built with, or a build for a newer one")
-    return case.scene.platform.cuda_install_fix(case.runtime, names, cuda)
+    return diagnosis_of(case.scene).cuda_install_fix(case.runtime, names, cuda)
 
 
 def _wrong_copy(case: Case) -> Iterator[Finding]:

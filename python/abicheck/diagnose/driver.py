@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 
 from abicheck.diagnose.case import Case
-from abicheck.diagnose.platforms import platform_of
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch.torch_builds import suitable_torch
 from abicheck.findings import Evidence, Finding, Fix
@@ -47,7 +46,7 @@ def of_machine(scene: Scene) -> Iterator[Finding]:
 
 
 def upgrade(least: str, runtime: Runtime | None = None) -> Fix:
-    if runtime and not platform_of(runtime).has_cuda_compat:
+    if runtime and runtime.is_windows:  # It has no forward-compatibility package.
         return Fix(f"upgrade the driver to {least} or newer")
     return Fix(
         f"have the driver upgraded to {least} or newer; on a data-centre GPU, "

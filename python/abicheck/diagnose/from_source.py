@@ -11,7 +11,6 @@ from abicheck.binary.model import Binary
 from abicheck.diagnose import commands
 from abicheck.diagnose.scene import Scene
 from abicheck.findings.actions import Install, set_variable
-from abicheck.knowledge import gpus
 from abicheck.knowledge.recipes import Recipe, recipe_for
 from abicheck.knowledge.symbols import accelerator_in
 from abicheck.packages.distribution import Distribution
@@ -83,7 +82,7 @@ def has_kernels(scene: Scene, name: str) -> bool:
 def variables(scene: Scene, name: str) -> dict[str, str]:
     """Return the variables that make it compile, for the GPUs here. An empty one is unset."""
     recipe = recipe_for(name) or Recipe(name)
-    wanted = [gpus.number_of(gpu.architecture) for gpu in scene.runtime.gpus]
+    wanted = [chip.number for chip in scene.runtime.nvidia_chips]
     return recipe.build_variables(has_kernels(scene, name), wanted)
 
 

@@ -14,6 +14,7 @@ from abicheck.diagnose.torch.torch_builds import suitable_torch
 from abicheck.findings import BinaryReport, Evidence, Finding, Fix
 from abicheck.findings.actions import set_variable
 from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Gfx
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.machine.runtime import Gpu, Runtime
 from abicheck.system.paths import is_within
@@ -68,8 +69,10 @@ def gaps_in(path: str | None, scene: Scene) -> Gaps:
         return {}
     found: Gaps = {}
     for gpu in dict.fromkeys(runtime.gpus) or [None]:
-        number = gpus.number_of(gpu.architecture) if gpu else None
-        if lacking := gap(scene.gpu_code(path), number, runtime.cuda_driver):
+        chip = gpu.architecture if gpu else None
+        if not isinstance(chip, Gfx) and (
+            lacking := gap(scene.gpu_code(path), chip, runtime.cuda_driver)
+        ):
             found[gpu] = lacking
     return found
 
@@ -126,7 +129,7 @@ def not_checked(runtime: Runtime, binaries: Sequence[BinaryReport]) -> Iterator[
 
 
 def _name(gpu: Gpu) -> str:
-    return f"{gpu.architecture} ({gpu.name})" if gpu.name else gpu.architecture
+    return f"{gpu.architecture} ({gpu.name})" if gpu.name else str(gpu.architecture)
 
 
 def _findings(subject: str, gaps: Gaps, runtime: Runtime, fix: Fix | None) -> Iterator[Finding]:
@@ -174,7 +177,6 @@ def _rebuild(case: Case) -> Fix:
         return remedies.rebuild(case)
     if owner:  # A package's build commands name the GPUs, in the variable that it reads.
         return remedies.matching_build(case)
-    numbers = sorted({gpus.number_of(gpu.architecture) for gpu in runtime.gpus})
-    wanted = ";".join(f"{number // 10}.{number % 10}" for number in numbers)
+    wanted = ";".join(chip.capability for chip in sorted(set(runtime.nvidia_chips)))
     fix = remedies.rebuild(case)
     return fix._replace(commands=(set_variable("TORCH_CUDA_ARCH_LIST", wanted), *fix.commands))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from abicheck.binary.fatbin import Code, GpuCode, names_of
 from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Sm
 
 
 class Gap(NamedTuple):
@@ -19,7 +20,7 @@ class Gap(NamedTuple):
     fatal: bool
 
 
-def gap(code: GpuCode, gpu: int | None, driver: str | None) -> Gap | None:
+def gap(code: GpuCode, gpu: Sm | None, driver: str | None) -> Gap | None:
     """With no `gpu`, only what would fail on every GPU; with no `driver`, a new enough one."""
 
     def fits(form: Code) -> bool:
@@ -36,7 +37,7 @@ def gap(code: GpuCode, gpu: int | None, driver: str | None) -> Gap | None:
     lacking = [forms for forms in counts if forms not in working]
     if working:
         is_portable = any(len(_chips(forms)) > 1 for forms in working)
-        lacking = [f for f in lacking if not _is_specialised(f, gpu or 0, is_portable)]
+        lacking = [f for f in lacking if not _is_specialised(f, gpu or Sm(0), is_portable)]
     missing = sum(counts[forms] for forms in lacking)
     general = sum(counts[forms] for forms in lacking if len(_chips(forms)) > 1)
     fatal = not working or general > sum(counts[forms] for forms in working)
@@ -48,14 +49,14 @@ def gap(code: GpuCode, gpu: int | None, driver: str | None) -> Gap | None:
     return Gap(missing, sum(counts.values()), names_of(forms), isa, fatal)
 
 
-def _chips(forms: Collection[Code]) -> set[int]:
-    return {form.number for form in forms}
+def _chips(forms: Collection[Code]) -> set[Sm]:
+    return {Sm(form.number) for form in forms}
 
 
-def _is_specialised(forms: Collection[Code], gpu: int, beside_portable_code: bool) -> bool:
+def _is_specialised(forms: Collection[Code], gpu: Sm, beside_portable_code: bool) -> bool:
     """Written for particular chips, and picked at run time only on those."""
     if all(form.suffix for form in forms):
         return True
     chips = _chips(forms)
-    one_family = len({chip // 10 for chip in chips}) == 1
+    one_family = len({chip.family for chip in chips}) == 1
     return one_family and (beside_portable_code or min(chips) > gpu)

@@ -122,7 +122,7 @@ def torch_obstacle(scene: Scene, version: str, label: str | None = None) -> str 
     if build is None:
         is_known = label and not is_conda and gpus.is_known_torch_build(label)
         return f"torch {version} has no {label} build" if is_known else None
-    if idle := [g.architecture for g in runtime.gpus if not build.runs_on(g.architecture)]:
+    if idle := [str(chip) for chip in runtime.nvidia_chips if chip.number not in build.gpus]:
         return f"torch {version} ({build.label}) has no code for {listed(dict.fromkeys(idle))}"
     least, driver = gpus.least_driver(build.cuda, runtime.platform.system), runtime.cuda_driver
     if least and driver and gpus.is_older(driver, least):

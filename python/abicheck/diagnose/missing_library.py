@@ -9,6 +9,7 @@ from dataclasses import replace
 from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.copies import copies_of
+from abicheck.diagnose.platform_diagnosis import diagnosis_of
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.knowledge.symbols import is_bundled_name, name_key
 from abicheck.loader.process import MissingLibrary, Rejected
@@ -49,7 +50,7 @@ def search(
     copies = [path for name in names if (path := next(copies_of(name, case), None))]
     evidence += [Evidence("a copy is", path) for path in copies]
     folders = list(dict.fromkeys(map(os.path.dirname, copies)))
-    fix = case.scene.platform.search_path_fix(case, problems, folders) if folders else None
+    fix = diagnosis_of(case.scene).search_path_fix(case, problems, folders) if folders else None
     return tuple(dict.fromkeys(evidence)), fix
 
 
@@ -71,7 +72,7 @@ def restore(case: Case, names: Sequence[str]) -> Fix | None:
 def _install(case: Case, names: list[str]) -> Fix:
     if any(map(is_bundled_name, names)):
         return remedies.fresh_copy(case)
-    return case.scene.platform.library_install_fix(case.runtime, names)
+    return diagnosis_of(case.scene).library_install_fix(case.runtime, names)
 
 
 def hides_symbols(case: Case) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from abicheck.binary.model import Binary
 from abicheck.diagnose import commands
+from abicheck.diagnose.platform_diagnosis import diagnosis_of
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import Finding, Fix, Owner
@@ -37,7 +38,7 @@ def diagnose(targets: Sequence[Target], scene: Scene, everything: bool) -> Itera
 def _on_import(owner: Distribution, scene: Scene) -> Iterator[Finding]:
     names = _opened_by_its_first_file(owner, scene)
     if missing := [name for name in names if not _is_somewhere(name, scene)]:
-        fix = scene.platform.library_install_fix(scene.runtime, missing)
+        fix = diagnosis_of(scene).library_install_fix(scene.runtime, missing)
         yield _import_fails(owner, owner.name, missing, fix)
     wrapper = WRAPPERS.get(owner.name)
     if wrapper and not _has_its_library(owner, wrapper, scene):
@@ -108,7 +109,9 @@ def _for_the_gpu(targets: Sequence[Target], scene: Scene) -> Iterator[Finding]:
                 _CODE,
                 f"on a GPU, {owner.name} opens {listed(missing)}, which is not installed",
                 "warning",
-                fix=scene.platform.cuda_install_fix(scene.runtime, missing, cuda) if cuda else None,
+                fix=diagnosis_of(scene).cuda_install_fix(scene.runtime, missing, cuda)
+                if cuda
+                else None,
                 library=missing[0],
                 path=paths[missing[0]],
                 confidence="likely",

@@ -1,78 +1,48 @@
-"""Operating systems. Each has a folder with its loader and its own diagnoses.
+"""An operating system with its C library, and the model of its loader.
 
-To add one, subclass `Platform` in `NAME/platform.py`, and give it a row in `_FOLDERS`.
+To add one, subclass `Platform` and `PlatformDiagnosis` in a folder of `kinds/platforms/`, and give
+both a row in `kinds/table.py`.
 """
 
 from __future__ import annotations
 
-import functools
 from abc import ABC, abstractmethod
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
+
+from abicheck.system.errors import AbicheckError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Iterator, Sequence
 
     from packaging.tags import Tag
 
-    from abicheck.diagnose.case import Case
-    from abicheck.diagnose.scene import Scene
-    from abicheck.findings import Finding, Fix
-    from abicheck.loader.process import MissingLibrary, Process
+    from abicheck.diagnose.kinds import Kinds
+    from abicheck.loader.process import Process
     from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Runtime, Search
-
-# By `sys.platform`. Any other system gets Linux's, which then says that it has no model of it.
-_FOLDERS = {"linux": "glibc", "win32": "windows"}
+    from abicheck.machine.runtime import Runtime
 
 
 class Platform(ABC):
-    binary_format: Literal["elf", "pe"]
-    torch_kernels: str  # The library in torch/lib that holds torch's CUDA code.
-    driver_advice: str  # What to do about a missing NVIDIA driver.
+    binary_format: Literal["elf", "pe"] | None = None
+    torch_kernels = ""  # The library in torch/lib that holds torch's CUDA code.
+    driver_advice = "install NVIDIA's driver"  # What to do about a missing NVIDIA driver.
     shell: Literal["posix", "cmd"] = "posix"
     pypi_torch_has_cuda = True
     torch_bundles_cuda = False  # NVIDIA's libraries are inside torch's wheel.
-    has_cuda_compat = True  # NVIDIA has a forward-compatibility package for it.
     imports_name_their_library = False  # The loader looks for each symbol in one library only.
-    uses_msvc = False  # torch can set that compiler up, and abicheck cannot.
     blind_spots: tuple[str, ...] = ()  # What its model leaves out on every machine.
-
-    @abstractmethod
-    def read_search(self, facts: Mapping[str, Any]) -> Search:
-        """Find where the loader looks, given what an interpreter said about itself."""
 
     @abstractmethod
     def start(self, runtime: Runtime, files: FileSystem) -> Process:
         """Replay the start of the interpreter, and `import torch`, on the model of the loader."""
 
-    @abstractmethod
-    def diagnose(self, case: Case) -> Iterator[Finding]:
-        """Report the failures that only this platform has."""
-
-    @abstractmethod
-    def finds_driver(self, scene: Scene) -> bool: ...
-
-    @abstractmethod
-    def likely_copies(self, name: str, case: Case, packaged: Iterable[str]) -> Iterator[str]:
-        """Yield the paths where a missing library may lie, the packages' own copies among them."""
-
-    @abstractmethod
-    def search_path_fix(
-        self, case: Case, problems: Sequence[MissingLibrary], folders: Sequence[str]
-    ) -> Fix | None:
-        """Return how to have these folders searched, if the model shows that this is a cure."""
-
-    @abstractmethod
-    def library_install_fix(self, runtime: Runtime, names: Sequence[str]) -> Fix:
-        """Return how to get libraries that are nowhere on the machine."""
-
-    @abstractmethod
-    def cuda_install_fix(self, runtime: Runtime, names: Sequence[str], cuda: int) -> Fix:
-        """Return how to get these libraries of NVIDIA's without harming torch's own."""
-
     def why_unsupported(self, runtime: Runtime) -> str | None:  # noqa: ARG002
+        """Return why nothing can be judged on this machine, if that is so."""
         return None
+
+    def finds_driver(self, runtime: Runtime, files: FileSystem) -> bool:  # noqa: ARG002
+        """Return whether the loader would find the library of NVIDIA's driver."""
+        return runtime.libcuda is not None
 
     def folders_added_for(self, sites: Sequence[str], files: FileSystem) -> list[str]:  # noqa: ARG002
         """Return the folders that a program would add to the search for these packages' sake."""
@@ -86,24 +56,28 @@ class Platform(ABC):
         """Say what is taken for granted about a machine from `runtime_for`."""
         yield from ()
 
-    def annotated(self, finding: Finding, case: Case) -> Finding:  # noqa: ARG002
-        """Add what the system itself would have said to the user."""
-        return finding
+
+class _Unmodelled(Platform):
+    """Any platform that has no row in the table, such as macOS or Linux with musl."""
+
+    def start(self, runtime: Runtime, files: FileSystem) -> Process:  # noqa: ARG002
+        raise AbicheckError(self.why_unsupported(runtime))
+
+    def why_unsupported(self, runtime: Runtime) -> str:
+        system = runtime.platform.system
+        if system == "linux":
+            return "this Python does not use glibc, and there is no model of musl's loader"
+        return f"there is no model of the loader of {'macOS' if system == 'darwin' else system}"
 
 
-@functools.cache
-def platform_named(system: str) -> Platform:
-    module = import_module(f"abicheck.kinds.platforms.{_FOLDERS.get(system, 'glibc')}.platform")
-    platform: Platform = module.PLATFORM
+def platform_of(runtime: Runtime, kinds: Kinds) -> Platform:
+    platform: Platform = kinds.platforms.get(runtime.platform.key, _Unmodelled)()
     return platform
 
 
-def platform_of(runtime: Runtime) -> Platform:
-    return platform_named(runtime.platform.system)
-
-
-def runtime_for_wheels(tags: Sequence[Tag], ours: Runtime) -> Runtime | None:
+def runtime_for_wheels(tags: Sequence[Tag], ours: Runtime, kinds: Kinds) -> Runtime | None:
     """Return a made-up machine for wheels that are built for another platform than ours."""
-    others = (system for system in _FOLDERS if system != ours.platform.system) if tags else ()
-    runtimes = (platform_named(system).runtime_for(tags, ours.python.version) for system in others)
-    return next(filter(None, runtimes), None)
+    others = (load for key, load in kinds.platforms.items() if tags and key != ours.platform.key)
+    return next(
+        filter(None, (load().runtime_for(tags, ours.python.version) for load in others)), None
+    )

@@ -63,7 +63,7 @@ def _asked_about(where: Where) -> list[str]:
     if not isinstance(where, Runtime):
         return []
     gpus = where.gpus if "gpu" in where.assumed else ()
-    words = [word for gpu in gpus for word in ("--gpu", gpu.architecture)]
+    words = [word for gpu in gpus for word in ("--gpu", str(gpu.architecture))]
     return words + (["--driver", where.driver or ""] if "driver" in where.assumed else [])
 
 

@@ -1,4 +1,4 @@
-"""A runtime with everything that one scan learns about it."""
+"""What one scan has worked out about a machine."""
 
 from __future__ import annotations
 
@@ -6,23 +6,24 @@ from dataclasses import replace
 from functools import cached_property
 
 from abicheck.binary.fatbin import GpuCode
+from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.platforms import platform_of
 from abicheck.loader.in_context import PackageLoader
 from abicheck.loader.process import Process
+from abicheck.machine import Machine
 from abicheck.machine.assumed_driver import AssumedDriver
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import this_machine
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.installed import Installed
 
 
 class Scene:
-    def __init__(
-        self, runtime: Runtime, files: FileSystem | None = None, installed: Installed | None = None
-    ) -> None:
+    def __init__(self, machine: Machine, kinds: Kinds, installed: Installed | None = None) -> None:
         self._is_what_if = False
-        self.runtime = runtime
-        self.files = files or FileSystem()
-        self.platform = platform_of(runtime)
+        self.machine, self.kinds = machine, kinds
+        runtime = self.runtime = machine.runtime
+        self.files, self.runner = machine.files, machine.runner
+        self.platform = platform_of(runtime, kinds)
         if {"gpu", "driver"} & set(runtime.assumed) and self.platform.binary_format == "elf":
             self.files = AssumedDriver(self.files, runtime)
         self.installed = installed or Installed(runtime.python, self.files, runtime.markers())
@@ -40,12 +41,19 @@ class Scene:
 
     @cached_property
     def has_driver(self) -> bool:
-        return bool(self.runtime.assumed or self.runtime.gpus) or self.platform.finds_driver(self)
+        runtime = self.runtime
+        return bool(runtime.assumed or runtime.gpus) or self.platform.finds_driver(
+            runtime, self.files
+        )
 
     def gpu_code(self, path: str) -> GpuCode:
         if path not in self._gpu_code:
             self._gpu_code[path] = self.files.gpu_code(path)
         return self._gpu_code[path]
+
+    def afresh(self, installed: Installed | None = None) -> Scene:
+        """Return a scene that reads the host's files again, as it must once a repair wrote some."""
+        return Scene(this_machine(self.runtime), self.kinds, installed)
 
     def with_default_folders(self, folders: tuple[str, ...]) -> Scene:
         """What if the loader searched these too, as after os.add_dll_directory on Windows?"""
@@ -66,6 +74,6 @@ class Scene:
         return self._what_ifs[name, value]
 
     def _what_if(self, runtime: Runtime) -> Scene:
-        other = Scene(runtime, self.files, self.installed)
+        other = Scene(self.machine._replace(runtime=runtime), self.kinds, self.installed)
         other._is_what_if = True
         return other

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
-from abicheck.diagnose.platforms import platform_of
 from abicheck.knowledge import cuda_libraries, packages
 from abicheck.knowledge.symbols import (
     is_bundled_name,
@@ -138,7 +137,7 @@ class PackageUsage:
         harmless = self._package.is_python and (
             self._has_working_entry or not self._is_module(path)
         )
-        if platform_of(self._runtime).binary_format == "pe" and problem.reason in (
+        if self._runtime.is_windows and problem.reason in (
             "other-system",
             "mach-o",
         ):

@@ -29,14 +29,18 @@ class Sm:
         return f"sm_{self.number}"
 
     @property
+    def family(self) -> int:
+        return self.number // 10
+
+    @property
     def capability(self) -> str:
-        return f"{self.number // 10}.{self.number % 10}"
+        return f"{self.family}.{self.number % 10}"
 
     def runs_on(self, gpu: GpuArch) -> bool:
         """Return whether machine code for this architecture runs on that GPU."""
         if not isinstance(gpu, Sm) or self.number in _TEGRA:
             return gpu == self
-        return self.number // 10 == gpu.number // 10 and self <= gpu
+        return self.family == gpu.family and self <= gpu
 
 
 @dataclass(frozen=True, order=True)

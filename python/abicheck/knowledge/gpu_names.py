@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import re
 
+from abicheck.knowledge.architectures import Sm
+
 # Names as they stand in a log, where a short one needs its maker's. The first that matches wins.
 _NVIDIA = (
     (121, r"GB10|DGX Spark"),
@@ -61,10 +63,10 @@ _DECORATION = (
 )
 
 
-def nvidia_named(name: str) -> list[int]:
+def nvidia_named(name: str) -> list[Sm]:
     """Return every architecture that a model's name can mean, however it is spelt."""
     words = re.sub(_DECORATION, "", re.sub(r"[-_\s]+", " ", name.upper())).replace(" ", "")
-    return sorted({number for number, names in _TYPED if re.fullmatch(names, words)})
+    return sorted({Sm(number) for number, names in _TYPED if re.fullmatch(names, words)})
 
 
 def _is_named(pattern: str, text: str) -> bool:
@@ -73,5 +75,6 @@ def _is_named(pattern: str, text: str) -> bool:
     return any(not text[name.start() - 1 : name.start()].isalnum() for name in found)
 
 
-def nvidia_in(text: str) -> int | None:
-    return next((number for number, names in _NVIDIA if _is_named(names, text)), None)
+def nvidia_in(text: str) -> Sm | None:
+    """Return the architecture of the first known model that a log names."""
+    return next((Sm(number) for number, names in _NVIDIA if _is_named(names, text)), None)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from abicheck.binary.fatbin import Code
+from abicheck.knowledge.architectures import GpuArch, Sm
 from abicheck.knowledge.torch_wheels import has_wheels
 from abicheck.system.text import numbers
 
@@ -30,9 +31,6 @@ _PTX_BRANCHES = {
 }  # fmt: skip
 # The driver branch of the first CUDA release that has each GPU.
 _FIRST_BRANCHES = {80: 450, 86: 455, 89: 520, 90: 520, 100: 570, 103: 575, 120: 570, 121: 575}
-# Machine code for a Tegra runs on that chip alone. Whether a Tegra runs code for other chips
-# is not judged.
-_TEGRA = frozenset({32, 53, 62, 72, 87, 101})
 NEWEST_CUDA = max(_LEAST_DRIVER)
 DRIVER_FOR_ANY_CUDA = _LEAST_DRIVER[NEWEST_CUDA][0]
 DRIVER_FOR_KNOWN_PTX = str(max(_PTX_BRANCHES.values()))
@@ -47,9 +45,6 @@ class TorchBuild(NamedTuple):
     @property
     def cuda(self) -> int:
         return int(self.label[2:-1])
-
-    def runs_on(self, architecture: str) -> bool:
-        return number_of(architecture) in self.gpus
 
 
 _LATEST = 999
@@ -67,17 +62,14 @@ _TORCH_BUILDS = (  # The one to recommend comes first.
 )
 
 
-def number_of(architecture: str) -> int:
-    return int(architecture.removeprefix("sm_"))
-
-
-def runs_on(code: Code, gpu: int) -> bool:
+def runs_on(code: Code, gpu: GpuArch) -> bool:
     """Return whether the code runs on the GPU. For PTX, the driver is assumed to be new enough."""
-    if code.suffix == "a" or (code.kind == "sm" and code.number in _TEGRA):
-        return code.number == gpu
-    if code.kind == "sm" or code.suffix == "f":
-        return code.number // 10 == gpu // 10 and code.number <= gpu
-    return code.number <= gpu
+    built = Sm(code.number)
+    if code.suffix == "a" or not isinstance(gpu, Sm):
+        return built == gpu
+    if code.kind == "sm":
+        return built.runs_on(gpu)
+    return built <= gpu and (code.suffix != "f" or built.family == gpu.family)
 
 
 def least_driver(cuda: int, system: str) -> str | None:
@@ -85,8 +77,8 @@ def least_driver(cuda: int, system: str) -> str | None:
     return known[system == "win32"] if known else None
 
 
-def first_driver_for(gpu: int) -> str:
-    return str(_FIRST_BRANCHES.get(gpu, 0))
+def first_driver_for(gpu: Sm) -> str:
+    return str(_FIRST_BRANCHES.get(gpu.number, 0))
 
 
 def is_older(driver: str, least: str) -> bool:

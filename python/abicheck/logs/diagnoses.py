@@ -18,7 +18,8 @@ from abicheck.findings import Finding, Fix
 from abicheck.findings.actions import Rebuild
 from abicheck.kinds.caches.torch_extensions.kind import CACHE_NAME
 from abicheck.kinds.platforms.glibc import c_library, cxx_runtime
-from abicheck.kinds.platforms.glibc.platform import PLATFORM
+from abicheck.kinds.platforms.glibc.diagnosis import GlibcDiagnosis
+from abicheck.kinds.platforms.glibc.platform import Glibc
 from abicheck.knowledge import gcc
 from abicheck.knowledge.cuda_libraries import cuda_library, is_driver_library
 from abicheck.knowledge.packages import DROPPED_BY_MKL
@@ -64,8 +65,10 @@ class LoggedFile:
         if cuda_library(name):
             return cuda_libraries.not_found([name], None, _CUDA_MISSING)
         if is_driver_library(name):
-            return cuda_libraries.no_driver(name, PLATFORM)
-        return missing_library.not_found([name], PLATFORM.library_install_fix(self._where, [name]))
+            return cuda_libraries.no_driver(name, Glibc())
+        return missing_library.not_found(
+            [name], GlibcDiagnosis().library_install_fix(self._where, [name])
+        )
 
     def lacks_version(self, library: str, version: str) -> Finding:
         if version.startswith(c_library.PREFIX):

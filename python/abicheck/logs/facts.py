@@ -185,7 +185,7 @@ class Facts:
         """The NVIDIA GPU's architecture as a number, such as 120 for sm_120."""
         if told := self.first(*_GPU):
             return int(told.replace(".", ""))
-        return gpu_names.nvidia_in(self._text)
+        return named.number if (named := gpu_names.nvidia_in(self._text)) else None
 
     @cached_property
     def gpu(self) -> int | None:

@@ -1,30 +1,18 @@
-"""The one way in which a scan reads files. A scene carries the file system that it sees."""
+"""The one way in which a scan reads a machine's files."""
 
 from __future__ import annotations
 
-import contextlib
-import errno
-import os
-import stat
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from abicheck.binary.fatbin import GpuCode, read_gpu_code
+from abicheck.binary.fatbin import GpuCode
 from abicheck.binary.model import BadBinary, Binary
-from abicheck.binary.native import Inspector
-from abicheck.binary.read import read_binary
-from abicheck.binary.sections import find_strings
-from abicheck.binary.walk import Found, walk, walk_ahead
-from abicheck.system.files import TEXT_LIMIT, has_waited_for_disk, open_regular, read_text
-from abicheck.system.paths import names_in
-from abicheck.system.resources import cores
+from abicheck.binary.walk import Found
+from abicheck.system.files import TEXT_LIMIT
 
 LINK_LOOP = "is a loop of symbolic links"
 NO_SUCH_FILE = "does not exist, or is a link to nothing"
-_HEADER_BYTES = 64
-_MOST_THREADS = 4
-_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
-_ABSENT = {errno.ENOENT: NO_SUCH_FILE, errno.ENOTDIR: "does not exist", errno.ELOOP: LINK_LOOP}
 
 
 class Status(NamedTuple):
@@ -34,94 +22,61 @@ class Status(NamedTuple):
     size: int | None = None
 
 
-class FileSystem:
-    """This machine's disk. Subclasses answer for a snapshot, or lay other files over it."""
+class FileSystem(ABC):
+    """A machine's files. Nothing here reads the host's: only `Disk` does that."""
 
     def __init__(self) -> None:
-        self._inspector = Inspector()
-        self._by_path: dict[str, Binary | BadBinary] = {}
-        self._by_identity: dict[tuple[int, int], Binary | BadBinary] = {}
-        self._stats: dict[str, os.stat_result | OSError] = {}
         self._folders: dict[str, bool] = {}
-        self._real_folders: dict[str, str] = {}
 
+    @abstractmethod
     def read(self, path: str) -> Binary | BadBinary:
         """Parse a binary. Every path that leads to one file gives the same object."""
-        if path not in self._by_path:
-            self._by_path[path] = self._read(path)
-        return self._by_path[path]
 
-    def read_ahead(self, binaries: Iterable[str], folders: Iterable[str] = ()) -> None:
-        """Have other threads read these binaries, then walk these folders and read what is there.
-
-        That uses the spare cores. While the disk is cold, it also makes the waits overlap.
-        """
-        self._inspector.read_ahead(binaries)
-        for folder in folders:
-            walk_ahead(folder, self._inspector)
-        threads = _MOST_THREADS if has_waited_for_disk() else min(cores() - 1, _MOST_THREADS)
-        self._inspector.work_ahead(threads)
-
-    def stop_reading_ahead(self) -> None:
-        self._inspector.stop()
-
+    @abstractmethod
     def header(self, path: str) -> bytes:
         """Return the first 64 bytes, or nothing where there are fewer."""
-        try:
-            with open_regular(path) as file:
-                head = file.read(_HEADER_BYTES)
-        except OSError:
-            return b""
-        return head if len(head) == _HEADER_BYTES else b""
 
+    @abstractmethod
     def gpu_code(self, path: str) -> GpuCode:
-        return read_gpu_code(path, self._inspector)
+        """Return the GPU code that a binary carries."""
 
+    @abstractmethod
     def strings_in(self, path: str, needles: Sequence[bytes]) -> set[bytes]:
         """Return the needles that occur in a binary's read-only data."""
-        return find_strings(path, needles, self._inspector)
 
+    @abstractmethod
     def size_of(self, binary: str) -> int | None:
         """Return a binary's size as `read` sees it, or None if it is no regular file."""
-        found = None if "\0" in binary else self._first_stat(binary)
-        if isinstance(found, os.stat_result) and stat.S_ISREG(found.st_mode):
-            return found.st_size
-        return None
 
+    @abstractmethod
     def text(self, path: str, limit: int = TEXT_LIMIT) -> str:
         """Return a file's text, which is empty if it cannot be read or is over the limit."""
-        return read_text(path, limit) or ""
 
+    @abstractmethod
     def names_in(self, folder: str) -> list[str]:
-        return names_in(folder)
+        """Return the sorted names in a folder, and none if it cannot be listed."""
 
+    @abstractmethod
     def real_path(self, path: str) -> str:
-        """Many paths share a folder, and resolving that takes a call for each of its parts."""
-        folder, name = os.path.split(path)
-        if os.name == "nt" or name in ("", ".", "..") or os.path.islink(path):
-            return os.path.realpath(path)
-        if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
-        return os.path.join(self._real_folders[folder], name)
+        """Return the path with every link in it resolved."""
 
+    @abstractmethod
     def status(self, path: str) -> Status | None:
-        try:
-            found = os.lstat(path)
-        except (OSError, ValueError):
-            return None
-        if stat.S_ISLNK(found.st_mode) or os.name == "nt":  # A junction passes for a folder.
-            with contextlib.suppress(OSError):
-                found = os.stat(path)
-        kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
-        return Status(kind, (found.st_dev, found.st_ino), found.st_mtime, found.st_size)
+        """Return what a path leads to, or None if nothing lies there."""
 
+    @abstractmethod
     def walk(self, roots: Iterable[str]) -> Found:
-        """Find what there is to judge. That always lies on this machine."""
-        return walk(roots, self._inspector)
+        """Find the binaries and the folders under these roots."""
 
+    @abstractmethod
     def sources_under(self, folder: str) -> list[str]:
-        walked = os.walk(folder)
-        return [os.path.join(at, n) for at, _, names in walked for n in names if n.endswith(".py")]
+        """Return the Python files under a folder."""
+
+    def read_ahead(self, binaries: Iterable[str], folders: Iterable[str] = ()) -> None:  # noqa: B027
+        """Take the hint that these binaries, and those in these folders, will soon be read."""
+
+    def stop_reading_ahead(self) -> None:  # noqa: B027
+        """End the work that `read_ahead` began."""
 
     def not_checked(self) -> list[str]:
         """Say what this view of a machine cannot vouch for."""
@@ -144,28 +99,6 @@ class FileSystem:
     def same_file(self, one: str, other: str) -> bool:
         first, second = self.status(one), self.status(other)
         return first is not None and second is not None and first.identity == second.identity
-
-    def _first_stat(self, path: str) -> os.stat_result | OSError:
-        if path not in self._stats:
-            try:
-                self._stats[path] = os.stat(path)
-            except OSError as error:
-                self._stats[path] = error.with_traceback(None)
-        return self._stats[path]
-
-    def _read(self, path: str) -> Binary | BadBinary:
-        status = self._first_stat(path)
-        if isinstance(status, OSError):
-            if status.errno in _ABSENT:
-                return BadBinary("absent", _ABSENT[status.errno])
-            return BadBinary("unreadable", f"cannot be read ({status.strerror})")
-        identity = (status.st_dev, status.st_ino)
-        if identity not in self._by_identity:
-            try:
-                self._by_identity[identity] = read_binary(path, self._inspector)
-            except BadBinary as bad:
-                self._by_identity[identity] = bad.with_traceback(None)
-        return self._by_identity[identity]
 
 
 class Layer(FileSystem):
@@ -210,3 +143,9 @@ class Layer(FileSystem):
 
     def status(self, path: str) -> Status | None:
         return self._below.status(path)
+
+    def sources_under(self, folder: str) -> list[str]:
+        return self._below.sources_under(folder)
+
+    def not_checked(self) -> list[str]:
+        return self._below.not_checked()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from abicheck.findings import RuntimeSummary
+from abicheck.knowledge.architectures import GpuArch, Sm
 from abicheck.system.text import minor_release, numbers
 
 # The programs that a fix may name, if they are on PATH.
@@ -36,6 +37,11 @@ class Host(NamedTuple):
     glibc: str | None  # None on musl and other systems
     page_size: int = 4096
     cpu_features: tuple[str, ...] = ()  # those in knowledge.cpu; none where they cannot be read
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The system and its C library, which together decide how libraries are loaded."""
+        return self.system, "glibc" if self.glibc else ""
 
 
 class Preload(NamedTuple):
@@ -75,7 +81,7 @@ class Search(NamedTuple):
 
 
 class Gpu(NamedTuple):
-    architecture: str  # "sm_90"
+    architecture: GpuArch
     name: str  # empty for one that the user only asks about
 
 
@@ -97,6 +103,20 @@ class Runtime:
     from_tags: bool = False
     from_snapshot: bool = False  # of another machine, so nothing can be run on it
     installers: tuple[str, ...] = ()  # a snapshot's: those of uv, conda and the like on its PATH
+
+    @property
+    def is_windows(self) -> bool:
+        return self.platform.system == "win32"
+
+    @property
+    def uses_msvc(self) -> bool:
+        """Whether extensions are built with MSVC, which torch can set up and abicheck cannot."""
+        return self.is_windows
+
+    @property
+    def nvidia_chips(self) -> list[Sm]:
+        """The architecture of each of its NVIDIA GPUs, in CUDA's order."""
+        return [gpu.architecture for gpu in self.gpus if isinstance(gpu.architecture, Sm)]
 
     @property
     def libcuda_version(self) -> str | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Site
 from abicheck.system.paths import names_in
 from abicheck.system.progress import Progress
@@ -40,7 +40,7 @@ class Unpacked(NamedTuple):
         named = [self.origin.removesuffix(".whl")] if self.origin != self.folder else []
         recorded = (
             t
-            for found in Site(self.folder, FileSystem()).distributions
+            for found in Site(self.folder, Disk()).distributions
             for t in found.headers("Tag", "WHEEL")
         )
         # A conda or hand-made folder may have no metadata, but the name of torch's extension module

@@ -13,7 +13,6 @@ from dataclasses import replace
 from abicheck import __version__
 from abicheck.diagnose.building import toolchain as toolchain_faults
 from abicheck.diagnose.building import tools
-from abicheck.diagnose.platforms import platform_of
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report, Table, worst_first
 from abicheck.knowledge import gcc, packages
@@ -75,7 +74,7 @@ def _facts(scene: Scene) -> Iterator[tuple[str, str]]:
     yield "torch's CUDA", (torch and (torch.cuda or (torch.hip and f"ROCm {torch.hip}"))) or "none"
     yield "driver", runtime.driver or runtime.driver_fault or "none"
     yield "GPUs", ", ".join(f"{number} x {name}" for name, number in gpus.items()) or "none"
-    if not scene.platform.uses_msvc:
+    if not scene.runtime.uses_msvc:
         yield "libstdc++", _libstdcxx(scene)
     yield "compiler", _compiler(runtime)
     home = tools.cuda_home(runtime)
@@ -99,6 +98,6 @@ def _libstdcxx(scene: Scene) -> str:
 
 
 def _compiler(runtime: Runtime) -> str:
-    if platform_of(runtime).uses_msvc:
+    if runtime.uses_msvc:
         return process.which("cl", tools.build_path(runtime)) or "none"
     return str(tools.describe_compiler(tools.default_command(runtime), runtime) or "none")

@@ -72,7 +72,7 @@ def _identities(paths: Iterable[str]) -> list[object]:
 
 
 def _architectures(runtime: Runtime) -> list[str]:
-    return sorted({gpu.architecture for gpu in runtime.gpus if gpu.architecture})
+    return sorted(set(map(str, runtime.nvidia_chips)))
 
 
 def _fingerprint(runtime: Runtime, torch: Torch) -> str:

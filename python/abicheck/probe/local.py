@@ -10,7 +10,9 @@ from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Check, Evidence, Finding, Fix, Report
 from abicheck.knowledge import cuda_errors
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.packages import PROBED
+from abicheck.machine.disk import this_machine
 from abicheck.machine.runtime import Gpu
 from abicheck.probe import child, extension, multi_gpu, verdicts
 from abicheck.probe.child import Result
@@ -128,10 +130,10 @@ class LocalProbe(Session):
     def _scene_to_build_for(self) -> Scene:
         """Use the GPUs that the driver lists, since NVML cannot tell which ones are visible."""
         runtime = self.scene.runtime
-        gpus = tuple(Gpu(d.architecture, d.name) for d in self.devices if d.architecture)
+        gpus = tuple(Gpu(chip, d.name) for d in self.devices if (chip := Sm.parse(d.architecture)))
         if not gpus or {g.architecture for g in gpus} == {g.architecture for g in runtime.gpus}:
             return self.scene
-        return Scene(replace(runtime, gpus=gpus))
+        return Scene(this_machine(replace(runtime, gpus=gpus)), self.scene.kinds)
 
     def _check_host(self) -> extension.Build:
         scene, build = self.scene, extension.build(self._scene_to_build_for(), self.settings.say)

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.tools import Nvcc
-from abicheck.diagnose.platforms import platform_of
 from abicheck.machine.runtime import Runtime, Torch
 from abicheck.system import shell
 from abicheck.system.files import read_text
@@ -26,13 +25,13 @@ def sources() -> str:
 
 
 def compiler_command(runtime: Runtime) -> list[str]:
-    if platform_of(runtime).uses_msvc:
+    if runtime.uses_msvc:
         return [runtime.environment.get("CXX") or "cl"]
     return tools.default_command(runtime) or ["c++"]
 
 
 def target(runtime: Runtime, *, cuda: bool) -> str:
-    suffix = ".pyd" if platform_of(runtime).uses_msvc else ".so"
+    suffix = ".pyd" if runtime.uses_msvc else ".so"
     return os.path.join("cuda" if cuda else "host", "abicheck_probe" + suffix)
 
 
@@ -53,7 +52,7 @@ def gencode(gpus: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def build_file(runtime: Runtime, torch: Torch, nvcc: Nvcc | None, gpus: Sequence[str]) -> str:
-    msvc = platform_of(runtime).uses_msvc
+    msvc = runtime.uses_msvc
     cxx = compiler_command(runtime)
 
     def words(*parts: str) -> str:
@@ -102,7 +101,7 @@ def _compile_flags(runtime: Runtime, torch: Torch) -> list[str]:
     include = os.path.join(torch.root, "include")
     api = os.path.join(include, "torch", "csrc", "api", "include")
     folders = filter(None, [include, api, tools.python_headers(runtime)])
-    if platform_of(runtime).uses_msvc:
+    if runtime.uses_msvc:
         flags = ["/nologo", "/MD", "/EHsc", "/bigobj", "/DNOMINMAX", f"/std:c++{standard}"]
         return [*flags, *(f"/I{folder}" for folder in folders)]
     includes = (word for folder in folders for word in ("-isystem", folder))
@@ -111,7 +110,7 @@ def _compile_flags(runtime: Runtime, torch: Torch) -> list[str]:
 
 def _nvcc_flags(runtime: Runtime, torch: Torch, nvcc: Nvcc) -> list[str]:
     host = runtime.environment.get("CC")
-    msvc = platform_of(runtime).uses_msvc
+    msvc = runtime.uses_msvc
     return [
         "-std=c++17" if numbers(nvcc.version)[0] >= 11 else "-std=c++14",
         *(["-Xcompiler=/MD,/EHsc"] if msvc else ["-Xcompiler=-fPIC", *_abi(torch)]),
@@ -121,7 +120,7 @@ def _nvcc_flags(runtime: Runtime, torch: Torch, nvcc: Nvcc) -> list[str]:
 
 def _libraries(runtime: Runtime, torch: Torch) -> list[str]:
     folder = os.path.join(torch.root, "lib")
-    if platform_of(runtime).uses_msvc:
+    if runtime.uses_msvc:
         folders = [folder, os.path.join(runtime.python.base_prefix, "libs")]
         return [*(f"/LIBPATH:{f}" for f in folders), *(f"{n}.lib" for n in _TORCH_LIBRARIES)]
     return [f"-L{folder}", *(f"-l{name}" for name in _TORCH_LIBRARIES)]
@@ -129,7 +128,7 @@ def _libraries(runtime: Runtime, torch: Torch) -> list[str]:
 
 def _cudart(runtime: Runtime, nvcc: Nvcc) -> list[str]:
     """The shared runtime: its soname resolves to the copy that torch has loaded."""
-    if platform_of(runtime).uses_msvc:
+    if runtime.uses_msvc:
         return [f"/LIBPATH:{os.path.join(nvcc.home, 'lib', 'x64')}", "cudart.lib"]
     folders = [os.path.join(nvcc.home, name) for name in ("lib64", "lib")]
     # NVIDIA's wheels have no unversioned libcudart.so.

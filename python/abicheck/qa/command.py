@@ -66,7 +66,7 @@ def _judge(wheel: Contents, config: Config) -> Report:
         Owner("distribution", promises.name, promises.version),
     )
     if promises.machine is None and promises.platforms != ["any"]:
-        wheel.passed_over.update(config.torch, config.gpus)
+        wheel.passed_over.update(config.torch, map(str, config.gpus))
         return _other_system(wheel, title, owner)
     foreign = platform_tag.set_aside_foreign(wheel)
     fit = TorchFit(wheel)

@@ -14,7 +14,7 @@ from abicheck.binary.read import read_binary
 from abicheck.binary.walk import walk
 from abicheck.findings import Finding, Fix, Status
 from abicheck.knowledge.symbols import is_torch_library, name_key
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages import modules, variants
 from abicheck.packages.installed import Package
 from abicheck.packages.wheel import Unpacked
@@ -76,9 +76,7 @@ class Contents:
         self.findings: list[Finding] = []
         self.not_checked: list[str] = []
         self.passed_over: set[str] = set()  # required releases and GPUs that are not its concern
-        self.package = _WheelPackage(
-            unpacked.folder, self.promises.distribution, True, FileSystem()
-        )
+        self.package = _WheelPackage(unpacked.folder, self.promises.distribution, True, Disk())
         self._unpacked = unpacked
         for path in walk([unpacked.folder]).binaries:
             try:

@@ -11,7 +11,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from abicheck.knowledge.torch_wheels import releases_in_label
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.packages.requirement import Requirement
 from abicheck.packages.wheel import tags_in
@@ -134,7 +134,7 @@ class Promises:
         for file in ("METADATA", "WHEEL"):
             if not os.path.isfile(os.path.join(folder, found[0], file)):
                 raise self._error(f"it has no {found[0]}/{file}")
-        metadata = Distribution(os.path.join(folder, found[0]), FileSystem())
+        metadata = Distribution(os.path.join(folder, found[0]), Disk())
         for field, named, plain in (
             ("Name", self.name, canonical),
             ("Version", self.version, _public_version),

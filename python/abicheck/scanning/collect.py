@@ -44,7 +44,7 @@ def collect(
     runtime, files = scene.runtime, scene.files
     roots = [_on_this_system(path, scene) for path in paths]
     if not roots:
-        roots = [*filter(files.is_folder, caches.roots(runtime)), *scene.installed.roots()]
+        roots = [*filter(files.is_folder, caches.roots(scene)), *scene.installed.roots()]
     folders = dict.fromkeys(filter(files.is_folder, roots))
     meanwhile()
     found = files.walk(folders)
@@ -53,7 +53,7 @@ def collect(
     if "torch" in runtime.assumed and runtime.torch:  # Its own files would be replaced.
         binaries = _without_torchs_own(binaries, runtime.torch.root, scene)
     found = replace(found, binaries=binaries)
-    by_kind = {kind: list(kind.entries(folders, found, scene)) for kind in caches.kinds()}
+    by_kind = {kind: list(kind.entries(folders, found, scene)) for kind in caches.kinds(scene)}
     entries = [entry for of_kind in by_kind.values() for entry in of_kind]
     by_path = {path: entry for entry in entries for path in (entry.folder, *entry.binaries)}
     if not paths:
@@ -73,13 +73,16 @@ def collect(
 
 def _without_strays(binaries: list[str], in_entries: Container[str], scene: Scene) -> list[str]:
     """Leave out what merely lies in a cache, such as a library that was built for export."""
-    kinds = [kind for kind in caches.kinds() if not kind.judges_every_binary]
+    kinds = [kind for kind in caches.kinds(scene) if not kind.judges_every_binary]
     roots = tuple(root + os.sep for kind in kinds for root in kind.roots(scene.runtime))
     strays = {path for path in binaries if path.startswith(roots) and path not in in_entries}
     if not strays:
         return binaries
     wanted = [
-        root for kind in caches.kinds() if kind not in kinds for root in kind.roots(scene.runtime)
+        root
+        for kind in caches.kinds(scene)
+        if kind not in kinds
+        for root in kind.roots(scene.runtime)
     ]
     wanted += scene.installed.roots()
     return [p for p in binaries if p not in strays or any(is_within(p, root) for root in wanted)]
@@ -115,7 +118,7 @@ def _on_this_system(path: str, scene: Scene) -> str:
         raise AbicheckError(f"{path}: {getattr(error, 'strerror', error)}") from None
     whole, runtime = os.path.abspath(path), scene.runtime
     root = other_system_around(whole)
-    if root is None or any(is_within(whole, cache) for cache in caches.roots(runtime)):
+    if root is None or any(is_within(whole, cache) for cache in caches.roots(scene)):
         return whole
     # A Python may take its C library from such a tree, as in a cluster's software stack.
     libcs = (p for p in runtime.loaded if os.path.basename(p).startswith(("libc.so", "libc-2.")))

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from abicheck.knowledge.architectures import Sm
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import open_regular
 from abicheck.system.paths import ancestors
@@ -26,7 +27,7 @@ _OUR_TABLE = rf"""(?im)tool["'\s]*[.=][{{"'\s]*{_NAME}|^\s*["']?abicheck["']?\s*
 
 class Config(NamedTuple):
     torch: tuple[str, ...] = ()
-    gpus: tuple[str, ...] = ()
+    gpus: tuple[Sm, ...] = ()
     ignore: tuple[str, ...] = ()
     path: str | None = None
     asked: tuple[str, ...] = ()  # those of `torch` and `gpus` that the command line gave

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
+from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
-from abicheck.machine.files import FileSystem
-from abicheck.machine.runtime import Runtime
+from abicheck.machine import Machine
 from abicheck.scanning import blind_spots, pipeline
 from abicheck.scanning.request import Request
 from abicheck.sources import staging
@@ -18,12 +18,11 @@ from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
 
 
-def fulfil(
-    request: Request, runtime: Runtime, files: FileSystem, progress: Progress | None
-) -> Report:
+def fulfil(request: Request, machine: Machine, kinds: Kinds, progress: Progress | None) -> Report:
     with contextlib.ExitStack() as cleanup:
-        stage = staging.set_up(request.paths, runtime, request.also, progress, cleanup, files)
-        scene = Scene(assuming(stage.runtime, request.gpus, request.driver), stage.files)
+        stage = staging.set_up(request.paths, machine, kinds, request.also, progress, cleanup)
+        runtime = assuming(stage.machine.runtime, request.gpus, request.driver)
+        scene = Scene(stage.machine._replace(runtime=runtime), kinds)
         if request.torch is not None:
             from abicheck.sources.other_release import with_torch
 
@@ -38,7 +37,7 @@ def fulfil(
 
             report = confirm(report, scene, Scope(stage.paths), progress).report
         report = staging.in_the_users_terms(report, scene, stage)
-        unseen = (*blind_spots.not_checked(scene, report), *files.not_checked())
+        unseen = (*blind_spots.not_checked(scene, report), *scene.files.not_checked())
         return replace(report, not_checked=(*report.not_checked, *unseen))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from abicheck.diagnose import caches
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix, Report
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.wheel import is_wheel
@@ -33,7 +34,7 @@ _HINTS = {
 _USUAL_HINT = "name a folder that holds shared libraries or a build cache"
 
 
-def reported(report: Report, request: Request, runtime: Runtime) -> Report:
+def reported(report: Report, request: Request, scene: Scene) -> Report:
     """Return the report with a warning for each such path."""
     seen = [
         *(binary.path for binary in report.binaries),
@@ -47,12 +48,12 @@ def reported(report: Report, request: Request, runtime: Runtime) -> Report:
         folders = [form(folder) for folder in set(map(os.path.dirname, seen))] if idle else []
         judged = {*seen, *(above for folder in folders for above in (folder, *ancestors(folder)))}
         idle = [path for path in idle if form(path) not in judged]
-    idle = [path for path in idle if not _is_cache(path, runtime)]
+    idle = [path for path in idle if not _is_cache(path, scene)]
     if request.confirm and any(check.result != "skipped" for check in report.checks):
         # A package needs no binary to be imported.
         idle = [path for path in idle if not any(n.endswith(".py") for n in names_in(path))]
     findings = (
-        Finding(_CODE, _NOTHING, "warning", path=path, fix=Fix(_hint(path, request, runtime)))
+        Finding(_CODE, _NOTHING, "warning", path=path, fix=Fix(_hint(path, request, scene.runtime)))
         for path in idle
     )
     return replace(report, findings=(*report.findings, *findings))
@@ -66,9 +67,9 @@ def complaint(report: Report) -> str | None:
     return None
 
 
-def _is_cache(path: str, runtime: Runtime) -> bool:
+def _is_cache(path: str, scene: Scene) -> bool:
     """A cache that holds nothing yet is healthy."""
-    roots = map(os.path.realpath, caches.roots(runtime))
+    roots = map(os.path.realpath, caches.roots(scene))
     is_ours = any(is_within(os.path.realpath(path), root) for root in roots)
     return is_ours or bool(re.fullmatch(_CACHE, path.replace(os.sep, "/")))
 

@@ -13,12 +13,13 @@ from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
 
 if TYPE_CHECKING:
+    from abicheck.diagnose.kinds import Kinds
     from abicheck.machine.runtime import Runtime
 
 _MOST_FILES = 3
 
 
-def explain_here(blocks: Iterable[bytes], python: str | None) -> Report:
+def explain_here(blocks: Iterable[bytes], python: str | None, kinds: Kinds) -> Report:
     """Return the log's causes. A scan of a file that it names can make the first one certain."""
     told = explanation(blocks)
     # A relative path would be taken from wherever this command happens to run.
@@ -26,10 +27,13 @@ def explain_here(blocks: Iterable[bytes], python: str | None) -> Report:
     if not here:
         return told.report
     from abicheck.diagnose.scene import Scene
+    from abicheck.machine.disk import this_machine
     from abicheck.scanning import pipeline
 
     runtime = _runtime_of(told, python)
-    scanned = runtime and pipeline.judge(here[:_MOST_FILES], Scene(runtime), check_toolchain=False)
+    scanned = runtime and pipeline.judge(
+        here[:_MOST_FILES], Scene(this_machine(runtime), kinds), check_toolchain=False
+    )
     if scanned and not scanned.nothing_judged:
         return _with_the_scan(told.report, scanned)
     return replace(told.report, not_checked=(*told.report.not_checked, _how_to_scan(here, told)))

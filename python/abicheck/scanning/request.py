@@ -8,18 +8,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.sources.live import interpreter
+from abicheck.system import process
 from abicheck.system.errors import AbicheckError
 
 if TYPE_CHECKING:
+    from abicheck.diagnose.kinds import Kinds
     from abicheck.findings import Report
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Runtime
+    from abicheck.machine import Machine
     from abicheck.system.progress import Progress
 
 
 # As many of these are imported as there is time for while the interpreter describes itself.
 _IMPORTED_IN_TURN = (
-    "machine.files",
+    "machine.disk",
     "sources.live.read",
     "diagnose.scene",
     "diagnose.verdict",
@@ -40,7 +41,7 @@ class Request(NamedTuple):
     confirm: bool = False
 
 
-def scan(request: Request, progress: Progress | None = None) -> Report:
+def scan(request: Request, kinds: Kinds, progress: Progress | None = None) -> Report:
     if request.snapshot is not None and request.python is not None:
         raise AbicheckError("give python or runtime, not both: a snapshot has its interpreter")
     if request.confirm:
@@ -48,43 +49,44 @@ def scan(request: Request, progress: Progress | None = None) -> Report:
     if request.snapshot is not None:
         from abicheck.sources.snapshot.use import machine_in
 
-        with machine_in(request.snapshot, request.paths, request.also) as recorded:
-            return _answer(request, *recorded, progress)
-    return _scan_this_machine(request, progress)
+        with machine_in(request.snapshot, request.paths, request.also, kinds) as recorded:
+            return _answer(request, recorded, kinds, progress)
+    return _scan_this_machine(request, kinds, progress)
 
 
-def _scan_this_machine(request: Request, progress: Progress | None) -> Report:
+def _scan_this_machine(request: Request, kinds: Kinds, progress: Progress | None) -> Report:
     """Each import stands where another core has something to do in the meantime."""
     meanwhile = (partial(import_module, f"abicheck.{name}") for name in _IMPORTED_IN_TURN)
     executable = interpreter.choose(request.python, as_a_whole=not request.paths)
     facts = interpreter.ask(executable, meanwhile)
-    from abicheck.machine.files import FileSystem
+    from abicheck.machine import Machine
+    from abicheck.machine.disk import Disk
     from abicheck.scanning import head_start
 
-    files = FileSystem()
+    files = Disk()
     try:
         head_start.begin(request.paths, facts, files)
         from abicheck.sources.live.read import runtime_from
 
-        return _answer(request, runtime_from(facts), files, progress)
+        return _answer(request, Machine(runtime_from(facts), files, process.run), kinds, progress)
     finally:
         files.stop_reading_ahead()
 
 
-def _answer(
-    request: Request, runtime: Runtime, files: FileSystem, progress: Progress | None
-) -> Report:
+def _answer(request: Request, machine: Machine, kinds: Kinds, progress: Progress | None) -> Report:
+    from abicheck.diagnose.scene import Scene
     from abicheck.scanning import secrets
     from abicheck.scanning.fulfil import fulfil
 
-    report = fulfil(request, runtime, files, progress)
+    runtime, files, _ = machine
+    report = fulfil(request, machine, kinds, progress)
     if request.paths:
         from abicheck.scanning import idle_paths, other_environments
 
         if not (request.python or request.snapshot or request.also):
             owned = (b.path for b in report.binaries if b.owner and b.owner.kind == "distribution")
             other_environments.require_none([*request.paths, *owned], runtime.python)
-        report = idle_paths.reported(report, request, runtime)
+        report = idle_paths.reported(report, request, Scene(machine, kinds))
     return secrets.withheld(report, runtime, files)
 
 

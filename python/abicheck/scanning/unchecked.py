@@ -13,6 +13,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch import builder
 from abicheck.findings import BinaryReport, Finding, Fix, Report
 from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.sources.live.gpus import GPU_ORDER
 from abicheck.system.paths import is_within
@@ -31,7 +32,7 @@ def with_omissions(report: Report, scene: Scene) -> Report:
     if scene.obstacle:  # The report says so already, under `not_checked`.
         warnings = [_warning(asked, scene.obstacle)] if asked else []
         return replace(report, findings=(*report.findings, *warnings))
-    found = [*_of_torch(report, scene), *_of_gpus(report, scene), *_of_caches(report)]
+    found = [*_of_torch(report, scene), *_of_gpus(report, scene), *_of_caches(report, scene)]
     warnings = [_warning([x.option], x.text) for x in found if x.option and x.option in asked]
     return replace(
         report,
@@ -98,20 +99,20 @@ def _of_driver(
     if static and gpus.is_older(driver, gpus.DRIVER_FOR_ANY_CUDA):
         text = f"whether driver {driver} suits the CUDA that is linked into {_names(static)}"
         yield Omission(text, "driver")
-    chips = [gpus.number_of(gpu.architecture) for gpu in dict.fromkeys(runtime.gpus)]
+    chips = dict.fromkeys(runtime.nvidia_chips)
     for chip in chips if {"gpu", "driver"} & set(runtime.assumed) else ():
         if gpus.is_older(driver, first := gpus.first_driver_for(chip)):
-            yield Omission(f"whether driver {driver} knows sm_{chip}, which came with {first}")
+            yield Omission(f"whether driver {driver} knows {chip}, which came with {first}")
     if gpus.is_older(gpus.DRIVER_FOR_KNOWN_PTX, driver):
         newer = [b for b in with_code if any(_needs_new_ptx(b, chip, scene) for chip in chips)]
         if newer:
             yield Omission(f"whether driver {driver} compiles the PTX of {_names(newer)}", "driver")
 
 
-def _needs_new_ptx(binary: BinaryReport, chip: int, scene: Scene) -> bool:
+def _needs_new_ptx(binary: BinaryReport, chip: Sm, scene: Scene) -> bool:
     """Return whether it runs on this GPU only through PTX that is newer than our table."""
     forms = binary.built_for.gpu
-    if f"sm_{chip}" in forms or not any(form.startswith("compute_") for form in forms):
+    if str(chip) in forms or not any(form.startswith("compute_") for form in forms):
         return False
     lacking = gap(scene.gpu_code(binary.path), chip, gpus.DRIVER_FOR_KNOWN_PTX)
     return lacking is not None and lacking.isa is not None
@@ -121,13 +122,13 @@ def _names(binaries: list[BinaryReport]) -> str:
     return listed(b.owner.name if b.owner else os.path.basename(b.path) for b in binaries)
 
 
-def _of_caches(report: Report) -> Iterator[Omission]:
+def _of_caches(report: Report, scene: Scene) -> Iterator[Omission]:
     """Name the libraries that another machine may have tuned to its own CPU."""
     for cache in (cache for cache in report.caches if cache.entries):
         from abicheck.machine.cluster import network_file_system
 
         if network_file_system(cache.path):
-            kinds = (kind for kind in caches.kinds() if kind.title == cache.kind)
+            kinds = (kind for kind in caches.kinds(scene) if kind.title == cache.kind)
             inside = [
                 b for b in report.binaries if b.status == "ok" and is_within(b.path, cache.path)
             ]

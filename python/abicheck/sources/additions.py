@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.platforms import platform_of
 from abicheck.machine import frameworks
 from abicheck.machine.files import FileSystem
@@ -13,7 +14,11 @@ from abicheck.machine.runtime import Runtime
 
 
 def with_packages(
-    runtime: Runtime, installed: Sequence[str], scanned: Sequence[str], files: FileSystem
+    runtime: Runtime,
+    installed: Sequence[str],
+    scanned: Sequence[str],
+    files: FileSystem,
+    kinds: Kinds,
 ) -> Runtime:
     """As if these folders' packages were installed too, in place of any of the same name."""
     folders = [*installed, *scanned]
@@ -31,6 +36,6 @@ def with_packages(
         torch = frameworks.read_torch(root, [*folders, *python.path], files) or torch
     if root := root_of("numpy"):
         numpy = frameworks.read_numpy(root, python.extension_suffixes, files)
-    added = platform_of(runtime).folders_added_for(folders, files)
+    added = platform_of(runtime, kinds).folders_added_for(folders, files)
     search = runtime.search._replace(default_folders=(*runtime.search.default_folders, *added))
     return replace(runtime, python=python, torch=torch, numpy=numpy, search=search)

@@ -10,12 +10,11 @@ from string import digits
 from abicheck.binary.fatbin import Code, GpuCode
 from abicheck.binary.listed import ListedSymbols
 from abicheck.binary.model import BadBinary, Binary
-from abicheck.diagnose.platforms import platform_of
+from abicheck.diagnose.scene import Scene
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.symbols import origin_of
 from abicheck.knowledge.torch_index import Release, TorchIndex
-from abicheck.machine.files import FileSystem, Layer
-from abicheck.machine.runtime import Runtime
+from abicheck.machine.files import Layer
 from abicheck.system.paths import is_within
 from abicheck.system.text import numbers
 
@@ -30,11 +29,9 @@ class _NvidiaTable(ListedSymbols):
 class IndexedTorch(Layer):
     """A file system with this release in place of whatever is in torch's folder."""
 
-    def __init__(
-        self, files: FileSystem, runtime: Runtime, root: str, index: TorchIndex, release: Release
-    ) -> None:
-        super().__init__(files)
-        platform = platform_of(runtime)
+    def __init__(self, scene: Scene, root: str, index: TorchIndex, release: Release) -> None:
+        super().__init__(scene.files)
+        runtime, platform = scene.runtime, scene.platform
         self._root = root
         self._lib = os.path.join(root, "lib")
         self._binaries: dict[str, Binary] = {}
@@ -50,7 +47,7 @@ class IndexedTorch(Layer):
                 path,
                 table,
                 runtime.platform.machine,
-                format=platform.binary_format,
+                format=platform.binary_format or "elf",
                 soname=name,
                 needed=tuple(needed),
                 runpath=(self._lib,),

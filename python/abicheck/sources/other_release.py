@@ -26,7 +26,8 @@ def with_torch(scene: Scene, version: str) -> Scene:
     root = runtime.torch.root if runtime.torch else os.path.join(site, "torch")
     assumed = (*runtime.assumed, "torch")
     if index is None or release is None or not _is_that_build(release, label, runtime):
-        unknown = Scene(replace(runtime, torch=Torch(version, root, None), assumed=assumed))
+        asked = replace(runtime, torch=Torch(version, root, None), assumed=assumed)
+        unknown = Scene(scene.machine._replace(runtime=asked), scene.kinds)
         unknown.obstacle = f"torch {version} for this machine is not in the index"
         if index and release:
             unknown.obstacle = (
@@ -34,7 +35,8 @@ def with_torch(scene: Scene, version: str) -> Scene:
             )
         return unknown
     runtime = replace(runtime, torch=Torch(release.version, root, release.cuda), assumed=assumed)
-    return Scene(runtime, IndexedTorch(scene.files, runtime, root, index, release), scene.installed)
+    files = IndexedTorch(scene, root, index, release)
+    return Scene(scene.machine._replace(runtime=runtime, files=files), scene.kinds, scene.installed)
 
 
 def _is_that_build(release: Release, label: str, runtime: Runtime) -> bool:

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.platforms import runtime_for_wheels
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report, rewritten
+from abicheck.machine import Machine
 from abicheck.machine.files import FileSystem
 from abicheck.machine.overlay import Overlay
 from abicheck.machine.runtime import Runtime
@@ -26,20 +28,20 @@ from abicheck.system.progress import Progress
 
 class Stage(NamedTuple):
     paths: list[str]
-    runtime: Runtime
-    files: FileSystem
+    machine: Machine
     layers: list[Unpacked]
 
 
 def set_up(
     paths: Sequence[str],
-    runtime: Runtime,
+    machine: Machine,
+    kinds: Kinds,
     also: Sequence[str],
     progress: Progress | None,
     cleanup: contextlib.ExitStack,
-    files: FileSystem,
 ) -> Stage:
     """`also` are the wheels and folders that are to be taken as installed."""
+    runtime, files, runner = machine
 
     def unpacked(path: str) -> Unpacked:
         path = os.path.abspath(path)
@@ -60,16 +62,18 @@ def set_up(
     others = (_site_around(folder, runtime, files) for folder in folders)
     beside = [Unpacked(site, site) for site in dict.fromkeys(filter(None, others))]
     tags = [tag for layer in (*wheels.values(), *beside, *installed) for tag in layer.tags]
-    made_up = runtime_for_wheels(tags, runtime)
+    made_up = runtime_for_wheels(tags, runtime, kinds)
     # Left alone, an unpacked Linux wheel is judged where it lies, as `dlopen` would judge it.
     scanned = [*wheels.values(), *(beside if installed or made_up else ())]
     if not scanned and not installed:
-        return Stage(list(paths), runtime, files, [])
+        return Stage(list(paths), machine, [])
     first, own = [x.folder for x in installed], [x.folder for x in scanned]
-    runtime = additions.with_packages(made_up or runtime, first, own, files)
+    runtime = additions.with_packages(made_up or runtime, first, own, files, kinds)
     files = Overlay(list(dict.fromkeys([*first, *own, *runtime.python.path])), own, files)
     targets = [wheels[path].folder if path in wheels else path for path in paths]
-    return Stage(targets, runtime, files, [*installed, *scanned])
+    return Stage(
+        targets, Machine(runtime, files, None if made_up else runner), [*installed, *scanned]
+    )
 
 
 def _site_around(path: str, runtime: Runtime, files: FileSystem) -> str | None:

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from abicheck.diagnose.building import jit_toolchain
-from abicheck.diagnose.scene import Scene
 from abicheck.sources.live.gpus import assuming
 from abicheck.sources.live.read import read_runtime
+from support.scenes import scene_with
 
 _OF_THE_DEVELOPER = ("CC", "CXX", "LIBRARY_PATH", "TRITON_", "FLASHINFER_", "TVM_FFI_", "SLURM_")
 
@@ -29,7 +29,7 @@ def check(monkeypatch):
             for name, value in variables.items():
                 patch.setenv(name, str(value))
             runtime = assuming(read_runtime(str(python)), [gpu] if gpu else [], driver)
-            found = list(jit_toolchain.diagnose(Scene(runtime), [*map(str, paths)]))
+            found = list(jit_toolchain.diagnose(scene_with(runtime), [*map(str, paths)]))
         assert all(finding.severity == "warning" for finding in found)
         return {finding.code.partition("/")[2]: finding for finding in found}
 

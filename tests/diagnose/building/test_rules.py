@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 from abicheck.diagnose.building import jit_toolchain
-from abicheck.diagnose.scene import Scene
 from abicheck.machine import cluster
 from abicheck.sources.live.read import read_runtime
 from support import codes, library, scan
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -116,7 +116,7 @@ def test_a_fault_that_two_compilers_share_is_reported_once(venv, home):
     install_triton(venv)
     venv.install("unsloth")
     runtime = read_runtime(str(venv.python))
-    scene = Scene(replace(runtime, python=runtime.python._replace(base_prefix=str(home))))
+    scene = scene_with(replace(runtime, python=runtime.python._replace(base_prefix=str(home))))
     (finding,) = jit_toolchain.diagnose(scene)
     assert finding.code == "toolchain/no-python-headers"
     assert jit_toolchain.news([finding], known=[finding]) == []

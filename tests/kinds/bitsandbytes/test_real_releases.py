@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from abicheck.kinds.bitsandbytes import choice as selection
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.bitsandbytes import RELEASES
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.machine.runtime import Gpu, Torch
 from abicheck.packages.installed import Installed
 from abicheck.probe import child
@@ -65,7 +66,7 @@ def release(tmp_path_factory):
 )
 def test_the_predicted_library_is_the_one_opened(release, version, system):
     folder, base = release(version, system), read_runtime(sys.executable)
-    names = selection.libraries_in(str(folder), FileSystem())
+    names = selection.libraries_in(str(folder), Disk())
     cases = [
         {"cuda": cuda, "hip": hip, "gpus": gpus, "environment": variables, "system": system}
         for (cuda, hip), gpus, variables in itertools.product(_TORCHES, _GPUS, _SETTINGS)
@@ -78,12 +79,12 @@ def test_the_predicted_library_is_the_one_opened(release, version, system):
             base,
             platform=base.platform._replace(system="win32" if system == "Windows" else "linux"),
             torch=Torch("2.5.0", "", case["cuda"], case["hip"]),
-            gpus=tuple(Gpu(f"sm_{number}", "") for number in case["gpus"]),
+            gpus=tuple(Gpu(Sm(number), "") for number in case["gpus"]),
             environment=case["environment"],
             driver=None,
             driver_fault=None,
         )
-        return selection.pick(version, names, runtime, Installed(base.python, FileSystem())).loaded
+        return selection.pick(version, names, runtime, Installed(base.python, Disk())).loaded
 
     command = [sys.executable, Path(__file__).with_name("real_choice.py"), folder]
     real = json.loads(subprocess.check_output(command, input=json.dumps(cases), text=True))

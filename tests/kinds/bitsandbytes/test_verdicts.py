@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.kinds.bitsandbytes import chooser
 from abicheck.sources.live.gpus import assuming
 from abicheck.sources.live.read import read_runtime
 from support import abicheck, codes, library, scan
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -166,7 +166,7 @@ def test_a_release_without_dlls_on_windows(install, venv):
     folder = install("0.41.1", cuda124="sm_80")
     runtime = assuming(read_runtime(str(venv.python)), ["89"])
     runtime = replace(runtime, platform=runtime.platform._replace(system="win32"))
-    (finding,) = chooser.chooser(str(folder), Scene(runtime)).findings()
+    (finding,) = chooser.Bitsandbytes().chooser(str(folder), scene_with(runtime)).findings()
     assert (finding.code, finding.severity) == ("bitsandbytes-setup/no-dll", "error")
     assert finding.fix.summary.endswith("libbitsandbytes_cuda124.dll")
 

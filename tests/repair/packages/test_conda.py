@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.repair.packages import conda, transaction
 from abicheck.repair.packages.conda_tool import Tool, without_credentials
 from abicheck.repair.packages.model import Impossible
@@ -17,6 +16,7 @@ from abicheck.sources.live.read import read_runtime
 from support.changing import die, in_child, state_of
 from support.compiler import EXT_SUFFIX, extension, library
 from support.conda_channel import SITE, Channel
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,7 @@ def env(request, channel, tmp_path, monkeypatch):
 
 
 def scene_of(env):
-    return Scene(read_runtime(str(env.python)))
+    return scene_with(read_runtime(str(env.python)))
 
 
 def planned(env, wanted, keep=()):
@@ -120,7 +120,7 @@ def transact(env, wanted, verify=lambda: None, then=lambda: None):
 
 
 def undo(env):
-    return transaction.undo(scene_of(env).runtime, False, print)
+    return transaction.undo(scene_of(env), False, print)
 
 
 def install_with_the_tool(env, channel, *specs):
@@ -191,7 +191,7 @@ def test_undo_needs_no_tool(env, monkeypatch):
     transaction.apply(scene, changes, install, lambda: None, print, touched)
     assert (version_of(env, "vision"), version_of(env, "frames")) == ("conda 0.1", "conda 1.0")
     monkeypatch.setenv("PATH", os.devnull)
-    transaction.undo(scene.runtime, False, print)
+    transaction.undo(scene, False, print)
     assert {p: data for p, data in contents(env).items() if ".abicheck" not in p} == before
 
 

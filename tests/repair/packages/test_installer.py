@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.repair.packages import installer
 from abicheck.repair.packages.model import Change, Impossible
 from abicheck.system.errors import AbicheckError
 from support.changing import carry_out, change_to, made_for, scene_of, state_of
 from support.index import NATIVE_TAG, LocalIndex, build_wheel
+from support.scenes import scene_with
 
 
 @pytest.fixture(params=["uv", pytest.param("pip", marks=pytest.mark.slow)])
@@ -157,7 +157,7 @@ def test_a_pip_without_a_dry_run_is_told_to_upgrade(venv):
 def test_an_environment_that_uv_made_is_uvs_even_with_pip(tmp_path):
     made = made_for("uv", tmp_path)
     runtime = scene_of(made).runtime
-    scene = Scene(dataclasses.replace(runtime, python=runtime.python._replace(has_pip=True)))
+    scene = scene_with(dataclasses.replace(runtime, python=runtime.python._replace(has_pip=True)))
     assert installer.tool(scene.runtime) == "pip"
     with open(made.root / "pyvenv.cfg", "a") as settings:
         settings.write("uv = 0.9.0\n")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.repair.packages import transaction
 from abicheck.repair.packages.model import Change, Impossible
 from abicheck.sources.live.read import read_runtime
@@ -26,6 +25,7 @@ from support.changing import (
     state_of,
 )
 from support.index import build_wheel
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -146,10 +146,10 @@ class Layout:
         return {p: what for p, what in state if not any(map(p.is_relative_to, self.followed))}
 
     def repair(self, **options):
-        carry_out(Scene(self.runtime), self.changes, **options)
+        carry_out(scene_with(self.runtime), self.changes, **options)
 
     def undo(self):
-        return transaction.undo(self.runtime, False, lambda _: None)
+        return transaction.undo(scene_with(self.runtime), False, lambda _: None)
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ import threading
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.findings import Fix
 from abicheck.findings.actions import Install, actions_of
 from abicheck.packages.project import project_of
 from abicheck.sources.live.read import read_runtime
 from support.conda_channel import Channel
+from support.scenes import scene_with
 from support.venvs import Venv
 from support.wheels import pack
 
@@ -83,7 +83,7 @@ def paste(commands):
 
 
 def found(python):
-    return project_of(Scene(read_runtime(str(python))))
+    return project_of(scene_with(read_runtime(str(python))))
 
 
 def version(python):

@@ -7,13 +7,13 @@ import subprocess
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution
 from abicheck.repair.packages import source_build
 from abicheck.repair.packages.model import Impossible
 from abicheck.sources.live.read import read_runtime
 from support.index import build_wheel
+from support.scenes import scene_with
 
 BACKEND = """\
 import os, subprocess, zipfile
@@ -32,11 +32,11 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 def installed(venv, direct_url, installer="pip"):
     info = venv.install("acme", installer=installer)
     (info / "direct_url.json").write_text(json.dumps(direct_url))
-    return Distribution(str(info), FileSystem())
+    return Distribution(str(info), Disk())
 
 
 def scene_of(venv):
-    return Scene(read_runtime(str(venv.python)))
+    return scene_with(read_runtime(str(venv.python)))
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.repair.packages import installer, journal, transaction
 from abicheck.repair.packages.model import Change, Impossible
 from abicheck.sources.live.read import read_runtime
@@ -33,6 +32,7 @@ from support.changing import (
     state_of,
 )
 from support.index import build_wheel
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -63,10 +63,10 @@ class Example:
         return state_of(self.venv.root)
 
     def apply(self, changes=None, **options):
-        return carry_out(Scene(self.runtime), changes or self.changes, **options)
+        return carry_out(scene_with(self.runtime), changes or self.changes, **options)
 
     def undo(self, dry_run=False):
-        return transaction.undo(self.runtime, dry_run, lambda _: None)
+        return transaction.undo(scene_with(self.runtime), dry_run, lambda _: None)
 
     def recover(self):
         with transaction.exclusive(self.runtime, lambda _: None) as rows:
@@ -188,7 +188,7 @@ def test_a_rebuilt_package_keeps_its_origin(example, tmp_path):
 def test_a_wheel_that_the_change_does_not_name_is_not_installed(example, tmp_path):
     wheel = str(build_wheel(tmp_path, "app", "1.0", {"fresh/deep/er/z.py": ""}))
     with pytest.raises(Impossible, match="not those that the change has recorded"):
-        example.apply(install=lambda: installer.install(Scene(example.runtime), [wheel]))
+        example.apply(install=lambda: installer.install(scene_with(example.runtime), [wheel]))
     assert example.state() == example.before
 
 
@@ -239,7 +239,7 @@ def test_undo_spares_what_was_added_since(example):
 def test_a_copy_of_the_environment_undoes_its_own_files(example, tmp_path):
     example.apply()
     copy = shutil.copytree(example.venv.root, tmp_path / "copy", symlinks=True)
-    transaction.undo(read_runtime(str(copy / "bin/python")), False, print)
+    transaction.undo(scene_with(read_runtime(str(copy / "bin/python"))), False, print)
     assert state_of(copy) == example.before
     assert example.is_changed()
 
@@ -300,7 +300,7 @@ def test_a_copy_of_an_environment_does_not_undo_the_site_of_the_original(example
     (copy / example.site.relative_to(example.venv.root)).unlink()
     shutil.copytree(tmp_path / "disk", copy / example.site.relative_to(example.venv.root))
     with pytest.raises(AbicheckError, match="no longer leads to"):
-        transaction.undo(read_runtime(str(copy / "bin/python")), False, print)
+        transaction.undo(scene_with(read_runtime(str(copy / "bin/python"))), False, print)
     assert example.is_changed()
 
 
@@ -409,7 +409,7 @@ def on_a_small_disk(folder):
 
     def fill_and_install():
         fill()
-        installer.install(Scene(example.runtime), [example.changes[0].file])
+        installer.install(scene_with(example.runtime), [example.changes[0].file])
 
     for options in ({"install": fill_and_install}, {"verify": lambda: fill() or "No space left"}):
         with pytest.raises(Impossible, match="No space left"):

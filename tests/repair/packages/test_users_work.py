@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.repair.packages import journal, transaction
 from abicheck.system.errors import AbicheckError
 from support.changing import (
@@ -27,6 +26,7 @@ from support.changing import (
 )
 from support.compiler import EXT_SUFFIX, extension, library
 from support.index import build_wheel
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -51,10 +51,12 @@ class Example:
         install_by_hand(self.venv, wheel, tool=self.tool)
 
     def repair(self, version="2.0", **options):
-        return carry_out(Scene(self.runtime), [change_to(self.wheels[version], "1.0")], **options)
+        return carry_out(
+            scene_with(self.runtime), [change_to(self.wheels[version], "1.0")], **options
+        )
 
     def undo(self, dry_run=False):
-        return transaction.undo(self.runtime, dry_run, self.said.append)
+        return transaction.undo(scene_with(self.runtime), dry_run, self.said.append)
 
     def state(self):
         return state_of(self.venv.root)
@@ -192,7 +194,7 @@ def test_undo_stops_at_a_newer_package_that_declares_nothing(tmp_path, is_plain)
 
 def test_undo_stops_at_a_package_that_was_reinstalled_since(example, tmp_path):
     example.by_hand(build_wheel(tmp_path, "user", files={"user.py": ""}))
-    carry_out(Scene(example.runtime), [change_to(build_wheel(tmp_path, "added"))])
+    carry_out(scene_with(example.runtime), [change_to(build_wheel(tmp_path, "added"))])
     example.by_hand(build_wheel(tmp_path, "user", files={"user.py": "import added"}))
     example.assert_undo_stops("user would no longer import.*added")
 
@@ -226,7 +228,7 @@ def test_the_processes_that_use_the_environment_are_named(example, by_name):
     with subprocess.Popen([command[0], "-u", *command[1:]], env=variables, **pipes) as job:
         job.stdout.readline()
         assert transaction.users_of(example.runtime) == [f"python (pid {job.pid})"]
-        transaction.apply(Scene(example.runtime), [], list, lambda: None, example.said.append)
+        transaction.apply(scene_with(example.runtime), [], list, lambda: None, example.said.append)
         example.undo()
     assert sum(f"python (pid {job.pid})" in line for line in example.said) == 2
     assert "s3cret" not in "".join(example.said)

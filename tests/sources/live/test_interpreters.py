@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.scanning import pipeline
 from abicheck.sources.live import interpreter
 from abicheck.sources.live.read import read_runtime
 from abicheck.system.errors import AbicheckError
 from support import codes, dlopen_error, library, scan, validate
+from support.scenes import scene_with
 from support.snippets import uses
 
 # Read on import, before a fixture replaces HOME.
@@ -107,7 +107,7 @@ def test_torch_is_read_but_never_imported(tmp_path, venv):
 def test_a_loader_without_a_model_gives_unknown(tmp_path, venv, change, named):
     runtime = read_runtime(str(venv.python))
     runtime = replace(runtime, platform=runtime.platform._replace(**change))
-    report = pipeline.judge([str(library(tmp_path / "op.so"))], Scene(runtime))
+    report = pipeline.judge([str(library(tmp_path / "op.so"))], scene_with(runtime))
     (binary,) = validate(report.to_dict())["binaries"]
     assert (binary["loads"], binary["status"]) == (None, "unknown")
     assert codes(binary) == ["wrong-platform/not-modelled"]

@@ -13,7 +13,7 @@ from abicheck.diagnose.building.tools import Nvcc
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import prepend_to_variable, set_variable
-from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.knowledge.jit_compilers import FLASHINFER_OLDEST_CUDA, FLASHINFER_PREBUILT
 from abicheck.knowledge.triton import cuda_knows, first_cuda_for
@@ -54,7 +54,7 @@ def flashinfer(scene: Scene, use: Use) -> Iterator[Finding]:
         yield _no_nvcc(runtime, "FlashInfer", home, named)
         return
     yield from _flashinfer_release(runtime, nvcc)
-    if not scene.platform.uses_msvc:
+    if not scene.runtime.uses_msvc:
         yield from checks.host_compiler(runtime, nvcc)
         yield from _flashinfer_libraries(runtime, home, nvcc)
 
@@ -76,7 +76,7 @@ def _has_source(roots: Sequence[str], suffix: str) -> bool:
 
 
 def _ninja_and_compiler(scene: Scene, builder: checks.Builder) -> Iterator[Finding]:
-    if not scene.platform.uses_msvc:  # MSVC may be found even where it is not on PATH.
+    if not scene.runtime.uses_msvc:  # MSVC may be found even where it is not on PATH.
         yield from checks.cxx_compiler(scene, builder)
     if not process.which("ninja", tools.build_path(scene.runtime)):
         yield checks.no_ninja(scene.runtime, f"{builder.name} needs ninja to build {builder.what}")
@@ -94,9 +94,9 @@ def _no_nvcc(runtime: Runtime, who: str, home: str | None, named: str | None = N
     return Finding("toolchain/no-nvcc", message, "warning", fix=fix)
 
 
-def _unknown_gpus(runtime: Runtime, nvcc: Nvcc) -> list[int]:
-    present = sorted({gpus.number_of(gpu.architecture) for gpu in runtime.gpus})
-    return [gpu for gpu in present if not cuda_knows(numbers(nvcc.version), gpu)]
+def _unknown_gpus(runtime: Runtime, nvcc: Nvcc) -> list[Sm]:
+    present = sorted(set(runtime.nvidia_chips))
+    return [gpu for gpu in present if not cuda_knows(numbers(nvcc.version), gpu.number)]
 
 
 def _flashinfer_release(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
@@ -113,13 +113,13 @@ def _flashinfer_release(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
         )
 
 
-def _cannot_compile(runtime: Runtime, who: str, nvcc: Nvcc, lacking: Sequence[int]) -> Finding:
-    least = max(map(first_cuda_for, lacking))
+def _cannot_compile(runtime: Runtime, who: str, nvcc: Nvcc, lacking: Sequence[Sm]) -> Finding:
+    least = max(first_cuda_for(gpu.number) for gpu in lacking)
     is_too_old = numbers(nvcc.version) < least
     return Finding(
         "toolchain/unsupported-architecture",
         f"{who} builds with nvcc {nvcc.version}, which cannot compile for "
-        + listed(f"sm_{gpu}" for gpu in lacking),
+        + listed(map(str, lacking)),
         "warning",
         (Evidence("nvcc", nvcc.path),),
         fix=_newer_toolkit(runtime, least) if is_too_old else checks.toolkit(runtime, "12.9"),

@@ -53,7 +53,7 @@ def news(findings: Sequence[Finding], known: Sequence[Finding]) -> list[Finding]
 
 
 def uses(scene: Scene, paths: Sequence[str] = ()) -> dict[str, Use]:
-    roots, found = caches.roots_in_use(scene.runtime), {}
+    roots, found = caches.roots_in_use(scene), {}
     for kind, providers in PROVIDERS.items():
         filled = [r for r in roots.get(kind, ()) if _is_covered(r, paths) and _has_entries(r)]
         users = [] if paths else [name for name, kinds in ALWAYS_COMPILING.items() if kind in kinds]

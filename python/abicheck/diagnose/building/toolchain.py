@@ -11,7 +11,6 @@ from abicheck.diagnose import commands
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.tools import Compiler, Nvcc
 from abicheck.diagnose.caches import BuildFacts
-from abicheck.diagnose.platforms import platform_of
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import (
@@ -54,7 +53,7 @@ def diagnose(scene: Scene, builds: Sequence[BuildFacts] = ()) -> Iterator[Findin
 def for_a_package(scene: Scene, with_cuda: bool) -> Iterator[Finding]:
     """Yield what would stop a package's own build, which may need neither torch nor CUDA."""
     runtime = scene.runtime
-    if not scene.platform.uses_msvc:  # setuptools finds MSVC even where it is not on PATH.
+    if not scene.runtime.uses_msvc:  # setuptools finds MSVC even where it is not on PATH.
         yield from cxx_compiler(scene)
     yield from python_files(runtime)
     if with_cuda and runtime.torch and runtime.torch.cuda:
@@ -92,7 +91,7 @@ def matching_compiler(scene: Scene, first: Sequence[str] = ()) -> Compiler | Non
 
 def cxx_compiler(scene: Scene, builder: Builder = _TORCH) -> Iterator[Finding]:
     runtime = scene.runtime
-    if scene.platform.uses_msvc:
+    if scene.runtime.uses_msvc:
         # On Windows, torch's extensions are always built with MSVC.
         name = "cl" if builder is _TORCH else runtime.environment.get("CXX") or "cl"
         if not process.which(name, tools.build_path(runtime)):
@@ -115,7 +114,7 @@ def cxx_compiler(scene: Scene, builder: Builder = _TORCH) -> Iterator[Finding]:
 
 def no_compiler(scene: Scene, builder: Builder = _TORCH) -> Finding:
     builds = f"{builder.name} builds {builder.what}"
-    if scene.platform.uses_msvc:
+    if scene.runtime.uses_msvc:
         fix = Fix("install Visual Studio's C++ Build Tools, and use their x64 Native Tools prompt")
         message = f"{builds} with MSVC's `cl`, which is not on PATH"
         return Finding("toolchain/no-compiler", message, "warning", fix=fix)
@@ -149,7 +148,7 @@ def python_files(runtime: Runtime) -> Iterator[Finding]:
     """Yield a finding if this Python lacks what an extension module is built against."""
     if not tools.python_headers(runtime):
         yield no_python_headers(runtime)
-    elif platform_of(runtime).uses_msvc and not tools.has_python_library(runtime):
+    elif runtime.uses_msvc and not tools.has_python_library(runtime):
         python = runtime.python
         yield Finding(
             "toolchain/no-python-headers",
@@ -192,7 +191,7 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
             (Evidence("nvcc", nvcc.path),),
             fix=toolkit(runtime, cuda),
         )
-    if not platform_of(runtime).uses_msvc:
+    if not runtime.uses_msvc:
         yield from host_compiler(runtime, nvcc)
     listed_for_torch = re.findall(
         r"(?<!\d)(\d{1,2})\.(\d)", runtime.environment.get("TORCH_CUDA_ARCH_LIST", "")

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from abicheck.diagnose.platforms import platform_of
 from abicheck.machine.runtime import Runtime
 from abicheck.system import process
 from abicheck.system.files import read_text
@@ -64,7 +63,7 @@ def _ask(arguments: Sequence[str]) -> str:
 def build_path(runtime: Runtime) -> str:
     """PATH as a job has it once its environment is activated."""
     own = os.path.dirname(runtime.python.executable)
-    more = [os.path.join(own, "Scripts")] if platform_of(runtime).uses_msvc else []
+    more = [os.path.join(own, "Scripts")] if runtime.uses_msvc else []
     return os.pathsep.join([*runtime.folders_in("PATH"), own, *more])
 
 
@@ -172,7 +171,7 @@ def cuda_home(runtime: Runtime) -> str | None:
     named = runtime.environment.get("CUDA_HOME") or runtime.environment.get("CUDA_PATH")
     nvcc = process.which("nvcc", build_path(runtime))
     homes = ["/usr/local/cuda"]
-    if platform_of(runtime).uses_msvc:
+    if runtime.uses_msvc:
         toolkits = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA"
         homes = [os.path.join(toolkits, name) for name in names_in(toolkits)]
     usual = next(filter(os.path.isdir, homes), None)

@@ -14,6 +14,7 @@ from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import Install, set_variable
 from abicheck.knowledge import gpus
 from abicheck.knowledge import triton as known
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.triton import Release
 from abicheck.system.paths import names_in
 
@@ -21,24 +22,24 @@ _CODE = "toolchain/triton-ptxas"
 
 
 def diagnose(scene: Scene, triton: Triton) -> Iterator[Finding]:
-    for gpu in sorted({gpus.number_of(gpu.architecture) for gpu in scene.runtime.gpus}):
-        if triton.release < (first := known.first_triton_for(gpu)):
-            message = f"{triton} cannot generate code for sm_{gpu}"
+    for gpu in sorted(set(scene.runtime.nvidia_chips)):
+        if triton.release < (first := known.first_triton_for(gpu.number)):
+            message = f"{triton} cannot generate code for {gpu}"
             fix = Fix(f"upgrade torch to a release that goes with Triton {_dotted(first)} or newer")
             yield Finding(_CODE, message, "warning", fix=fix)
         else:
             yield from _for_gpu(scene, triton, gpu)
 
 
-def _for_gpu(scene: Scene, triton: Triton, gpu: int) -> Iterator[Finding]:
-    choice = triton.ptxas_choice(gpu)
+def _for_gpu(scene: Scene, triton: Triton, gpu: Sm) -> Iterator[Finding]:
+    choice = triton.ptxas_choice(gpu.number)
     named = scene.runtime.environment.get(choice.variable, "")
     path = named if os.path.isfile(named) else choice.own
     if path is None:
         return
     evidence = (Evidence(choice.variable if path == named else "ptxas", path),)
     if not (os.path.isfile(path) and os.access(path, os.X_OK)):
-        message = f"the ptxas that {triton} needs for sm_{gpu} is gone, or cannot be run"
+        message = f"the ptxas that {triton} needs for {gpu} is gone, or cannot be run"
         fix = remedies.reinstall(scene, triton.distribution)
         if path == named:
             fix = _other_ptxas(triton, gpu, choice)
@@ -48,9 +49,9 @@ def _for_gpu(scene: Scene, triton: Triton, gpu: int) -> Iterator[Finding]:
         yield Finding(_CODE, message, "warning", evidence, _other_ptxas(triton, gpu, choice))
 
 
-def _fault(triton: Triton, ptxas: Release, gpu: int) -> str | None:
-    if not known.cuda_knows(ptxas, gpu):
-        return f"which does not know sm_{gpu}"
+def _fault(triton: Triton, ptxas: Release, gpu: Sm) -> str | None:
+    if not known.cuda_knows(ptxas, gpu.number):
+        return f"which does not know {gpu}"
     if not known.accepts_ptxas(triton.release, ptxas):
         return "which is too new for it"
     if least := _driver_needed(triton, ptxas):
@@ -65,7 +66,7 @@ def _driver_needed(triton: Triton, ptxas: Release) -> str | None:
     return least if ours and least and gpus.is_older(ours, least) else None
 
 
-def _other_ptxas(triton: Triton, gpu: int, choice: PtxasChoice) -> Fix:
+def _other_ptxas(triton: Triton, gpu: Sm, choice: PtxasChoice) -> Fix:
     runtime = triton.runtime
 
     def suits(path: str) -> bool:
@@ -85,7 +86,7 @@ def _other_ptxas(triton: Triton, gpu: int, choice: PtxasChoice) -> Fix:
                 install = commands.install(runtime, Install((requirement,), target=home))
                 steps = (*install, set_variable(choice.variable, os.path.join(home, program)))
                 return Fix(f"install the ptxas of CUDA {_dotted(release)}, and use that", steps)
-    first = known.first_cuda_for(gpu)
+    first = known.first_cuda_for(gpu.number)
     if first and (least := _driver_needed(triton, first)):
         return driver.upgrade(least, runtime)
     return Fix("upgrade torch, and Triton with it")

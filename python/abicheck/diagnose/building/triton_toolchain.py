@@ -34,13 +34,13 @@ def diagnose(scene: Scene, use: Use) -> Iterator[Finding]:
     if not triton.release:
         return
     yield from _release(scene, triton)
-    yield from _c_compiler_on_windows(triton) if scene.platform.uses_msvc else _c_compiler(triton)
+    yield from _c_compiler_on_windows(triton) if scene.runtime.uses_msvc else _c_compiler(triton)
     yield from checks.python_files(runtime)
     if not (runtime.torch and (runtime.torch.hip or runtime.torch.is_xpu)):
         yield from triton_ptxas.diagnose(scene, triton)
-        if runtime.libcuda and not scene.platform.uses_msvc:
+        if runtime.libcuda and not scene.runtime.uses_msvc:
             yield from _libcuda(triton, runtime.libcuda)
-    yield from shared_cache(runtime)
+    yield from shared_cache(scene)
 
 
 def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
@@ -153,12 +153,13 @@ def _libcuda(triton: Triton, driver: str) -> Iterator[Finding]:
     yield Finding("toolchain/no-libcuda", message, "warning", (Evidence("driver", driver),), fix)
 
 
-def shared_cache(runtime: Runtime) -> Iterator[Finding]:
+def shared_cache(scene: Scene) -> Iterator[Finding]:
     """Each rank renames its own copy over a file that another machine is about to read."""
+    runtime = scene.runtime
     sign = cluster.sign_of_several_machines()
     if not sign or runtime.environment.get("TRITON_CACHE_MANAGER"):
         return
-    for root in caches.kind("triton").roots(runtime):
+    for root in caches.kind("triton", scene).roots(runtime):
         system = cluster.network_file_system(root)
         if system and not cluster.is_named_for_this_machine(root):
             yield Finding(

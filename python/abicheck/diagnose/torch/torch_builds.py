@@ -13,7 +13,7 @@ from abicheck.system.text import numbers
 
 def suitable_torch(scene: Scene) -> Fix:
     runtime, owner = scene.runtime, scene.installed.distribution("torch")
-    wanted = [gpus.number_of(gpu.architecture) for gpu in runtime.gpus]
+    wanted = [chip.number for chip in runtime.nvidia_chips]
     python = numbers(runtime.python.version)[1]
     build = gpus.torch_build_for(wanted, runtime.cuda_driver, runtime.platform.system, python)
     if runtime.torch and torch_wheels.is_vendor_build(runtime.torch.version):

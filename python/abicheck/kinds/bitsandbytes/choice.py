@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from abicheck.diagnose.platforms import platform_of
 from abicheck.knowledge import bitsandbytes as known
 from abicheck.knowledge import gpus
 from abicheck.knowledge.bitsandbytes import Rule
@@ -57,7 +56,7 @@ def version_in(folder: str, files: FileSystem) -> str | None:
 
 def suffix_for(version: str, runtime: Runtime) -> str:
     knows_windows = known.release_of(version) >= known.FIRST_FOR_WINDOWS
-    return ".dll" if platform_of(runtime).binary_format == "pe" and knows_windows else ".so"
+    return ".dll" if runtime.is_windows and knows_windows else ".so"
 
 
 def pick(
@@ -110,7 +109,7 @@ def _digits(rule: Rule, version: str) -> str:
 
 
 def _for_cuda(rule: Rule, cuda: str, because: str, suffix: str, runtime: Runtime) -> Pick:
-    chips = [gpus.number_of(gpu.architecture) for gpu in runtime.gpus]
+    chips = [chip.number for chip in runtime.nvidia_chips]
     best = max(chips if rule.asks_torch else chips[-1:], default=known.OLDEST_WITH_CUBLASLT)
     tail = "_nocublaslt" if rule.has_nocublaslt and best < known.OLDEST_WITH_CUBLASLT else ""
     stem = f"{PREFIX}cuda{_digits(rule, cuda)}{tail}"

@@ -28,19 +28,20 @@ _CONSEQUENCES = {
 }
 
 
-def chooser(folder: str, scene: Scene) -> Setup | Unknown | None:
-    owner = scene.installed.package_of(os.path.join(folder, "__init__.py")).distribution
-    if owner and owner.name != "bitsandbytes":  # a fork has rules of its own
-        return Unknown(f"{owner.name} {owner.version}")
-    version = owner.version if owner else selection.version_in(folder, scene.files)
-    names = selection.libraries_in(folder, scene.files)
-    if version is None:
-        return None
-    is_port = known.release_of(version) < known.FIRST_FOR_WINDOWS and any(
-        name.endswith(".dll") for name in names
-    )
-    pick = None if is_port else selection.pick(version, names, scene.runtime, scene.installed)
-    return Setup(folder, version, pick, scene) if pick else Unknown(f"bitsandbytes {version}")
+class Bitsandbytes:
+    def chooser(self, folder: str, scene: Scene) -> Setup | Unknown | None:
+        owner = scene.installed.package_of(os.path.join(folder, "__init__.py")).distribution
+        if owner and owner.name != "bitsandbytes":  # a fork has rules of its own
+            return Unknown(f"{owner.name} {owner.version}")
+        version = owner.version if owner else selection.version_in(folder, scene.files)
+        names = selection.libraries_in(folder, scene.files)
+        if version is None:
+            return None
+        is_port = known.release_of(version) < known.FIRST_FOR_WINDOWS and any(
+            name.endswith(".dll") for name in names
+        )
+        pick = None if is_port else selection.pick(version, names, scene.runtime, scene.installed)
+        return Setup(folder, version, pick, scene) if pick else Unknown(f"bitsandbytes {version}")
 
 
 class Unknown(NamedTuple):

@@ -9,11 +9,9 @@ from typing import NamedTuple
 from abicheck.diagnose import commands
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.tools import Nvcc
-from abicheck.diagnose.platforms import platform_of
 from abicheck.findings import Fix
 from abicheck.findings.actions import Install
 from abicheck.kinds.bitsandbytes import choice as selection
-from abicheck.knowledge import gpus
 from abicheck.machine.runtime import Runtime
 from abicheck.repair.caches import obstacles
 from abicheck.system import process, resources, shell
@@ -51,7 +49,7 @@ def prepare(name: str, runtime: Runtime) -> Build:
         options += [f"-DCMAKE_CUDA_COMPILER={nvcc.path}", *_host_compiler(nvcc, runtime)]
         options += ["-DNO_CUBLASLT=ON"] if variant.nocublaslt else []
         purpose = f"for {listed(f'sm_{chip}' for chip in chips)}, with CUDA {nvcc.version}"
-    if not platform_of(runtime).uses_msvc and not process.which("make", path):
+    if not runtime.uses_msvc and not process.which("make", path):
         ninjas = tools.ninjas(runtime)[:1]
         options += [word for n in ninjas for word in ("-GNinja", f"-DCMAKE_MAKE_PROGRAM={n}")]
     jobs = str(resources.compile_jobs())
@@ -77,11 +75,11 @@ def _chips(nvcc: Nvcc, runtime: Runtime) -> list[int]:
     offered, chips = set(map(int, nvcc.architectures())), set()
     if not runtime.gpus:
         raise obstacles.failed("it needs machine code; say for which GPU, with --gpu")
-    for gpu in runtime.gpus:
-        below = [chip for chip in offered if chip <= gpus.number_of(gpu.architecture)]
+    for gpu in runtime.nvidia_chips:
+        below = [chip for chip in offered if chip <= gpu.number]
         if not below:
             raise obstacles.failed(
-                f"{nvcc.path} cannot compile for {gpu.architecture}; that takes an older CUDA"
+                f"{nvcc.path} cannot compile for {gpu}; that takes an older CUDA"
             )
         chips.add(max(below))
     return sorted(chips)
@@ -89,7 +87,7 @@ def _chips(nvcc: Nvcc, runtime: Runtime) -> list[int]:
 
 def _host_compiler(nvcc: Nvcc, runtime: Runtime) -> list[str]:
     """nvcc refuses a GCC that is newer than it knows."""
-    if nvcc.newest_gcc is None or platform_of(runtime).uses_msvc:
+    if nvcc.newest_gcc is None or runtime.uses_msvc:
         return []
     for compiler in tools.compilers(runtime):
         fits = compiler.family == "GCC" and compiler.major <= nvcc.newest_gcc

@@ -62,7 +62,7 @@ def _serving(candidate: known.Release, runtime: Runtime, scene: Scene) -> select
     if variant is None or variant.backend == "rocm":
         return pick if pick.backend != "cuda" else None
     code = [Code("sm", chip) for chip in candidate.cuda[variant.digits]]
-    chips = (gpus.number_of(gpu.architecture) for gpu in runtime.gpus)
+    chips = runtime.nvidia_chips
     return pick if all(any(gpus.runs_on(c, chip) for c in code) for chip in chips) else None
 
 
@@ -71,7 +71,7 @@ def source(version: str, runtime: Runtime) -> Fix | None:
         return None
     tag = ".".join(map(str, numbers(version)))
     clone = shell.command("git", "clone", "--branch", tag, known.REPOSITORY, _CHECKOUT)
-    asked = [("--gpu", gpu.architecture) for gpu in runtime.gpus if "gpu" in runtime.assumed]
+    asked = [("--gpu", str(gpu.architecture)) for gpu in runtime.gpus if "gpu" in runtime.assumed]
     words = ["--source", _CHECKOUT, *(word for pair in asked for word in pair)]
     build = commands.abicheck(runtime, "repair", *words)
     if runtime.from_tags:  # it is run on that Windows, where this installation is not

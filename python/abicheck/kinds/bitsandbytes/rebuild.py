@@ -7,6 +7,7 @@ import shutil
 from dataclasses import replace
 
 from abicheck.binary.model import Binary
+from abicheck.diagnose.choosers import imported_folder
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix, Repair, Report
 from abicheck.findings.actions import set_variable
@@ -14,9 +15,7 @@ from abicheck.kinds.bitsandbytes import choice as selection
 from abicheck.kinds.bitsandbytes import chooser, cmake_build
 from abicheck.kinds.bitsandbytes.chooser import Setup
 from abicheck.knowledge import bitsandbytes as known
-from abicheck.machine.files import FileSystem
-from abicheck.machine.runtime import Runtime
-from abicheck.packages import rebuildable_folders
+from abicheck.machine.disk import Disk
 from abicheck.repair.caches import journal, obstacles, swap, verify
 from abicheck.repair.caches.obstacles import Obstacle
 from abicheck.repair.caches.options import Options, our_lock
@@ -30,16 +29,15 @@ from abicheck.system.text import minor_release
 _ACTION = "rebuild"
 
 
-def repair(checkout: str, runtime: Runtime, options: Options) -> Report:
+def repair(checkout: str, scene: Scene, options: Options) -> Report:
     checkout = os.path.abspath(checkout)
     if not os.path.isfile(os.path.join(checkout, "CMakeLists.txt")):
         raise AbicheckError(
             f"{checkout}: no CMakeLists.txt there; --source takes a checkout of bitsandbytes "
             f"0.43 or newer, from {known.REPOSITORY}"
         )
-    scene = Scene(runtime)
     folder = _package_folder(scene)
-    setup = chooser.chooser(folder, scene)
+    setup = chooser.Bitsandbytes().chooser(folder, scene)
     if not isinstance(setup, chooser.Setup):
         raise AbicheckError(
             f"cannot tell which library {folder} would load; that takes bitsandbytes 0.39 or "
@@ -54,16 +52,16 @@ def repair(checkout: str, runtime: Runtime, options: Options) -> Report:
         failed = finding.code == "jit-cache/repair-failed"
         why = (replace(finding, code="bitsandbytes-setup/build-failed") if failed else finding,)
         done = Repair(folder, _ACTION, "failed" if failed else "skipped", finding.message)
-    after = pipeline.judge([folder], Scene(runtime))
+    after = pipeline.judge([folder], scene.afresh())
     return replace(after, findings=(*why, *after.findings), repairs=(done,))
 
 
-def undo(runtime: Runtime, options: Options) -> Report:
-    return undo_under([_package_folder(Scene(runtime))], runtime, options)
+def undo(scene: Scene, options: Options) -> Report:
+    return undo_under([_package_folder(scene)], scene, options)
 
 
 def _package_folder(scene: Scene) -> str:
-    for folder in rebuildable_folders(scene):
+    if folder := imported_folder("bitsandbytes", scene):
         return folder
     raise AbicheckError(f"bitsandbytes is not installed for {scene.runtime.python.executable}")
 
@@ -98,7 +96,7 @@ def _rebuild(checkout: str, setup: Setup, scene: Scene, options: Options) -> Rep
 
 def _require_same_release(checkout: str, installed: str) -> None:
     """ctypes checks no signature, so another release's library may load and then misbehave."""
-    theirs = selection.version_in(os.path.join(checkout, "bitsandbytes"), FileSystem())
+    theirs = selection.version_in(os.path.join(checkout, "bitsandbytes"), Disk())
     if theirs and minor_release(theirs) != minor_release(installed):
         switch = shell.command("git", "-C", checkout, "checkout", installed.partition("+")[0])
         has_cmake = known.release_of(installed) >= known.FIRST_WITH_CMAKE

@@ -11,16 +11,14 @@ from abicheck.diagnose import remedies
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Report
 from abicheck.findings.actions import Rebuild
-from abicheck.machine.runtime import Runtime
 from abicheck.repair.caches.options import Options, Outcome
 from abicheck.scanning import pipeline
 from abicheck.scanning.collect import collect
 from abicheck.system import process, resources
 
 
-def repair(paths: Sequence[str], runtime: Runtime, options: Options) -> Report:
+def repair(paths: Sequence[str], scene: Scene, options: Options) -> Report:
     """Repair the cache entries under `paths`, and report on what is there afterwards."""
-    scene = Scene(runtime)
     before = pipeline.judge(paths, scene)
     own = (entry for entry in collect(paths, scene).entries if not entry.foreign)
     # A repair covers every entry in its folder.
@@ -30,14 +28,14 @@ def repair(paths: Sequence[str], runtime: Runtime, options: Options) -> Report:
     options = replace(options, jobs=jobs // at_once)
     with ThreadPoolExecutor(at_once) as pool:
         try:
-            outcomes = list(pool.map(lambda entry: entry.repair(runtime, options), wanted))
+            outcomes = list(pool.map(lambda entry: entry.repair(scene, options), wanted))
         except (KeyboardInterrupt, SystemExit):
             pool.shutdown(wait=False, cancel_futures=True)
             process.stop_all()
             raise
     still_there = list(filter(os.path.lexists, paths)) or [entry.folder for entry in wanted]
     unchanged = options.dry_run or not wanted
-    after = before if unchanged else pipeline.judge(still_there if paths else [], Scene(runtime))
+    after = before if unchanged else pipeline.judge(still_there if paths else [], scene.afresh())
     return _with_outcomes(after, outcomes)
 
 

@@ -8,17 +8,16 @@ from typing import Any
 
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Repair
-from abicheck.machine.runtime import Runtime
 from abicheck.repair.caches import journal, obstacles, swap
 from abicheck.repair.caches.options import Options, Outcome, our_lock
 from abicheck.system.errors import AbicheckError
 
 
 class FolderRepair(ABC):
-    def __init__(self, folder: str, runtime: Runtime, options: Options) -> None:
+    def __init__(self, folder: str, scene: Scene, options: Options) -> None:
         self._folder = folder
-        self._scene = Scene(runtime)
-        self._runtime = runtime
+        self._scene = scene.afresh()
+        self._runtime = scene.runtime
         self._options = options
         self._outcome = Outcome()
         self._action = "repair"  # The journal and the report give this name to the current step.

@@ -79,7 +79,7 @@ def describe_runtime(scene: Scene) -> dict[str, Any]:
         "cpu": [runtime.platform.machine, *runtime.platform.cpu_features],
     }
     if runtime.gpus:  # a node without any is no other kind of machine: it runs no kernels
-        machine["gpus"] = sorted({gpu.architecture for gpu in runtime.gpus})
+        machine["gpus"] = sorted({str(gpu.architecture) for gpu in runtime.gpus})
     return {"torch": describe_torch(runtime), "machine": machine}
 
 

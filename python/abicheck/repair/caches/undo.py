@@ -9,10 +9,9 @@ from dataclasses import replace
 
 from abicheck.binary.walk import walk
 from abicheck.diagnose import caches
+from abicheck.diagnose.choosers import imported_folder
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Repair, Report, Severity
-from abicheck.machine.runtime import Runtime
-from abicheck.packages import rebuildable_folders
 from abicheck.repair.caches import journal, obstacles, swap
 from abicheck.repair.caches.journal import Record
 from abicheck.repair.caches.obstacles import Obstacle
@@ -23,18 +22,20 @@ from abicheck.system.paths import is_within
 _REBUILT = "it has been rebuilt since the repair, so it is left alone"
 
 
-def undo(paths: Sequence[str], runtime: Runtime, options: Options) -> Report:
+def undo(paths: Sequence[str], scene: Scene, options: Options) -> Report:
     """Undo the latest repair of each folder under `paths`; with none, of this interpreter's."""
     for path in paths:
         if not os.path.lexists(path):
             raise AbicheckError(f"{path}: No such file or directory")
     named = [os.path.realpath(p if os.path.isdir(p) else os.path.dirname(p) or ".") for p in paths]
-    scene = Scene(runtime)
-    packages = [os.path.realpath(folder) for folder in rebuildable_folders(scene)]
-    roots = named or [*caches.roots(runtime), *packages]
+    installed = (imported_folder(name, scene) for name in scene.kinds.packages)
+    packages = [os.path.realpath(folder) for folder in installed if folder]
+    roots = named or [*caches.roots(scene), *packages]
 
     def is_meant(folder: str, record: Record | None) -> bool:
-        is_ours = folder in packages or any(k.owns(folder, record, scene) for k in caches.kinds())
+        is_ours = folder in packages or any(
+            k.owns(folder, record, scene) for k in caches.kinds(scene)
+        )
         return bool(named) or is_ours
 
     repairs: list[Repair] = []
@@ -53,7 +54,7 @@ def undo(paths: Sequence[str], runtime: Runtime, options: Options) -> Report:
         if not is_meant(folder, record):
             not_checked.append(f"the repair of {folder}: it is another interpreter's, so name it")
             continue
-        outcome = _try_to_undo(record, runtime, options, was_named=folder in named)
+        outcome = _try_to_undo(record, scene, options, was_named=folder in named)
         repairs += outcome.repairs
         findings += outcome.findings
     for folder, why in unreadable.items():
@@ -65,7 +66,7 @@ def undo(paths: Sequence[str], runtime: Runtime, options: Options) -> Report:
     if not repairs:
         not_checked.append("anything: there is no repair to undo")
     return Report(
-        runtime.summary(),
+        scene.runtime.summary(),
         findings=tuple(findings),
         repairs=tuple(repairs),
         not_checked=tuple(not_checked),
@@ -85,7 +86,7 @@ def _folders_with_records(roots: Sequence[str], scene: Scene, *, only_within: bo
         *roots,
         *found.with_own_folder,
         *found.build_folders,
-        *(e.folder for kind in caches.kinds() for e in kind.entries(roots, found, scene)),
+        *(e.folder for kind in caches.kinds(scene) for e in kind.entries(roots, found, scene)),
     ]
     return sorted({os.path.realpath(folder) for folder in filter(os.path.isdir, candidates)})
 
@@ -94,12 +95,12 @@ def _not_undone(folder: str, why: str, severity: Severity) -> Finding:
     return replace(obstacles.failed(why).finding, severity=severity, path=folder)
 
 
-def _try_to_undo(record: Record, runtime: Runtime, options: Options, *, was_named: bool) -> Outcome:
+def _try_to_undo(record: Record, scene: Scene, options: Options, *, was_named: bool) -> Outcome:
     folder = record.folder
     try:
         # A later build has undone it already, which is a failure only if it was named.
         if was_named or not swap.changed_since(record):
-            return Outcome(_undo_one(folder, runtime, options))
+            return Outcome(_undo_one(folder, scene, options))
     except (Obstacle, AbicheckError, OSError) as error:
         why = obstacles.finding_of(error, folder)
         return Outcome([Repair(folder, "undo", "failed", why.message)], [why])
@@ -107,9 +108,9 @@ def _try_to_undo(record: Record, runtime: Runtime, options: Options, *, was_name
     return Outcome([skipped], [_not_undone(folder, _REBUILT, "note")])
 
 
-def _undo_one(folder: str, runtime: Runtime, options: Options) -> list[Repair]:
+def _undo_one(folder: str, scene: Scene, options: Options) -> list[Repair]:
     def recheck() -> None:
-        if not all(kind.becomes_idle(folder, runtime) for kind in caches.kinds()):
+        if not all(kind.becomes_idle(folder, scene.runtime) for kind in caches.kinds(scene)):
             raise obstacles.busy()
 
     with our_lock(folder, options):

@@ -37,7 +37,7 @@ os._exit(0)  # tearing torch down takes a third as long as importing it
 
 
 def errors_in(path: str, scene: Scene, entry: CacheEntry | None = None) -> list[Finding]:
-    fresh = Scene(scene.runtime, installed=scene.installed)  # the file may have just been rewritten
+    fresh = scene.afresh(scene.installed)  # the file may have just been rewritten
     findings = Judge(fresh).verdict(Target(path, entry is None, entry)).findings
     return [finding for finding in findings if finding.severity == "error"]
 
@@ -61,7 +61,7 @@ def require_sound(path: str, scene: Scene, entry: CacheEntry | None = None) -> N
     """With `entry`, the file is judged and loaded as that entry's owner would load it."""
     if errors := errors_in(path, scene, entry):
         raise obstacles.failed(f"the rebuilt file is broken too: {errors[0].message}")
-    fresh = Scene(scene.runtime, installed=scene.installed)
+    fresh = scene.afresh(scene.installed)
     if entry and not Target(path, entry=entry).load_in(fresh).resolution.loads:
         return  # It lacks something that the scan excuses, such as the driver on a login node.
     outcome = load(path, fresh, entry.supplier if entry else None)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.scene import Scene
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Site, canonical
 from abicheck.packages.requirement import Requirement
 from abicheck.repair.packages.model import Impossible
@@ -31,7 +31,7 @@ class BuildEnvironment:
     def __init__(self, scene: Scene, scratch: str, variables: Mapping[str, str]) -> None:
         self._scene, self._root = scene, Path(scratch, "environment")
         runtime = scene.runtime
-        programs = self._root / ("Scripts" if scene.platform.uses_msvc else "bin")
+        programs = self._root / ("Scripts" if scene.runtime.uses_msvc else "bin")
         self.python = str(programs / os.path.basename(runtime.python.executable))
         own = os.path.dirname(runtime.python.executable)
         merged = {
@@ -63,7 +63,7 @@ class BuildEnvironment:
     def lacking(self, requirements: Iterable[str]) -> list[str]:
         """Return those that neither the user's packages nor the ones added here meet."""
         everything = [*self._scene.installed.distributions[::-1]]
-        everything += Site(str(self._site), FileSystem()).distributions
+        everything += Site(str(self._site), Disk()).distributions
         versions = {found.name: found.version for found in everything}
         found = []
         for line in sorted(requirements):

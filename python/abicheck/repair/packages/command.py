@@ -13,7 +13,6 @@ from typing import NamedTuple
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Repair, Report
 from abicheck.index.releases import Index
-from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import canonical
 from abicheck.packages.project import project_of
 from abicheck.repair.packages import causes, conda, installer, presentation, transaction
@@ -35,7 +34,7 @@ class _Task(NamedTuple):
 
     before: Confirmation
     search: Search
-    read: Callable[[], Runtime]
+    read: Callable[[], Scene]
     may_build: bool
 
     def plan(self) -> Plan:
@@ -50,7 +49,7 @@ class _Task(NamedTuple):
 
 
 def repair(
-    read: Callable[[], Runtime],
+    read: Callable[[], Scene],
     keep: Collection[str],
     dry_run: bool,
     say: Say,
@@ -65,11 +64,11 @@ def repair(
         work = cleanup.enter_context(workspace.temporary())
         recovered: list[Repair] = []
         if not dry_run:
-            runtime = read()
+            runtime = read().runtime
             transaction.require_changeable(runtime)
             recovered = cleanup.enter_context(transaction.exclusive(runtime, say))
         # A rollback, or another abicheck that held the lock, may have changed the packages.
-        scene = Scene(read())
+        scene = read()
         if dry_run and transaction.is_interrupted(scene.runtime):
             raise AbicheckError(
                 "a change of these packages is under way or was cut short; "
@@ -106,17 +105,17 @@ def _cure(task: _Task, kept: Sequence[str]) -> Report:
     return presentation.with_uncured(report, plan, scene, kept)
 
 
-def undo(read: Callable[[], Runtime], dry_run: bool, say: Say, ask: Ask | None = None) -> Report:
+def undo(read: Callable[[], Scene], dry_run: bool, say: Say, ask: Ask | None = None) -> Report:
     """Take the latest change back. The report describes the interpreter as it is afterwards."""
     workspace.clear_abandoned()
-    runtime = read()
+    scene = read()
     try:
-        Consent(None if dry_run else ask).require_despite(transaction.users_of(runtime))
+        Consent(None if dry_run else ask).require_despite(transaction.users_of(scene.runtime))
     except Declined as answer:
         raise AbicheckError(f"nothing was changed, because {answer}") from None
-    repairs = transaction.undo(runtime, dry_run, say)
+    repairs = transaction.undo(scene, dry_run, say)
     nothing = () if repairs else ("anything: there is no change of packages to undo",)
-    return Report(read().summary(), repairs=tuple(repairs), not_checked=nothing)
+    return Report(read().runtime.summary(), repairs=tuple(repairs), not_checked=nothing)
 
 
 def _installed_name(name: str, scene: Scene) -> str:

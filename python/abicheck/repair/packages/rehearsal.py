@@ -12,12 +12,12 @@ import sys
 from collections.abc import Collection, Iterable
 
 from abicheck.diagnose.scene import Scene
-from abicheck.machine.runtime import Python, Runtime
+from abicheck.machine.runtime import Python
 from abicheck.repair.packages import declared, places, restore
 from abicheck.repair.packages.model import Say
 from abicheck.repair.packages.trial import Trial
 from abicheck.scanning.real_import import import_each
-from abicheck.sources.live.read import read_runtime
+from abicheck.sources.live.read import read_machine
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import ancestors
 from abicheck.system.progress import Progress
@@ -25,16 +25,16 @@ from abicheck.system.text import listed
 
 
 def what_would_break(
-    runtime: Runtime, survey: restore.Survey, newer: Collection[str], folder: str, say: Say
+    scene: Scene, survey: restore.Survey, newer: Collection[str], folder: str, say: Say
 ) -> str | None:
     """Return how the undo would break one of the newer packages. `folder` is for the stand-in."""
-    now = Scene(runtime)
+    now, runtime = scene.afresh(), scene.runtime
     names = sorted(name for name in newer if now.installed.distribution(name))
     if not names:
         return None
     say(f"trying {listed(names)} with the packages as they were")
     root = os.path.join(os.path.realpath(folder), "undone")
-    then = Scene(read_runtime(_Mirror(runtime.python, survey).make(root)))
+    then = Scene(read_machine(_Mirror(runtime.python, survey).make(root)), scene.kinds)
     if places.root_of(then.runtime.python) != root:
         raise AbicheckError(
             f"cannot tell whether an undo would break {listed(names)}, installed since, as "

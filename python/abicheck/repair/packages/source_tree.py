@@ -11,7 +11,7 @@ from pathlib import Path
 from abicheck.binary.model import Binary
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose.from_source import SETUPTOOLS_OUTPUT, is_url
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from abicheck.packages import modules
 from abicheck.repair.packages.model import Impossible
 from abicheck.system.paths import is_within, names_in
@@ -76,5 +76,5 @@ def _is_leftover(path: str) -> bool:
         is_output = os.path.basename(folder) == "build" and re.fullmatch(SETUPTOOLS_OUTPUT, name)
         return bool(is_output) or any(os.path.exists(os.path.join(path, n)) for n in _NOT_SOURCE)
     # Other libraries may be vendored, but one that links to torch was built for the old torch.
-    binary = FileSystem().read(path) if is_binary_name(name) else None
+    binary = Disk().read(path) if is_binary_name(name) else None
     return isinstance(binary, Binary) and modules.links_torch(binary)

@@ -223,8 +223,9 @@ def _give_up(root: str, error: BaseException, say: Say) -> None:
         raise AbicheckError(f"{failure}, and is rolled back. {'. '.join(remarks)}") from error
 
 
-def undo(runtime: Runtime, dry_run: bool, say: Say) -> list[Repair]:
+def undo(scene: Scene, dry_run: bool, say: Say) -> list[Repair]:
     """Put back what the latest change replaced. No rows means that there is nothing to undo."""
+    runtime = scene.runtime
     root = places.journal_of(runtime.python)
     pending = os.path.join(root, restore.PENDING)
     if not os.path.isdir(root):
@@ -246,7 +247,7 @@ def undo(runtime: Runtime, dry_run: bool, say: Say) -> list[Repair]:
         with _naming(home):
             survey = restore.Survey(home)
             obstacle = journal.why_not_undoable(survey)
-        if obstacle := obstacle or _what_would_break(runtime, survey, dry_run, say):
+        if obstacle := obstacle or _what_would_break(scene, survey, dry_run, say):
             raise AbicheckError(f"cannot undo the latest repair: {obstacle}; nothing was changed")
         _name_users(runtime, say)
         if dry_run:
@@ -259,10 +260,8 @@ def undo(runtime: Runtime, dry_run: bool, say: Say) -> list[Repair]:
         return undo_rows.tell(_go_back(root, restore.roll_back, "is undone"), say)
 
 
-def _what_would_break(
-    runtime: Runtime, survey: restore.Survey, dry_run: bool, say: Say
-) -> str | None:
-    newer = journal.installed_since(runtime.python, survey)
+def _what_would_break(scene: Scene, survey: restore.Survey, dry_run: bool, say: Say) -> str | None:
+    newer = journal.installed_since(scene.runtime.python, survey)
     if not newer:
         return None
     # Beside the journal, files are linked and not copied. A dry run writes nothing there.
@@ -271,7 +270,7 @@ def _what_would_break(
         if scratch:
             os.makedirs(scratch, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=folders.TEMPORARY_PREFIX, dir=scratch) as folder:
-            reason = rehearsal.what_would_break(runtime, survey, newer, folder, say)
+            reason = rehearsal.what_would_break(scene, survey, newer, folder, say)
     except OSError as error:
         return f"what was installed since could not be tried with the old packages: {error}"
     return reason and f"it would break what has been installed since. {reason}"

@@ -34,9 +34,9 @@ class Trial:
     def __init__(self, scene: Scene, folders: Iterable[str]) -> None:
         """`folders` are unpacked wheels, which take the place of the installed packages."""
         stage = staging.set_up(
-            (), scene.runtime, list(folders), None, contextlib.ExitStack(), scene.files
+            (), scene.machine, scene.kinds, list(folders), None, contextlib.ExitStack()
         )
-        self.scene = Scene(stage.runtime, stage.files)
+        self.scene = Scene(stage.machine, scene.kinds)
 
     @cached_property
     def _judge(self) -> Judge:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from abicheck.diagnose import displaced
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Report
-from abicheck.machine.runtime import Runtime
 from abicheck.packages.import_names import import_names
 from abicheck.repair.packages import causes, declared
 from abicheck.repair.packages.model import Say
@@ -59,7 +58,7 @@ class Verification:
     """Make this before the change: it finds out what works then, which must still work after."""
 
     def __init__(
-        self, plan: Plan, before: Confirmation, scene: Scene, read: Callable[[], Runtime], say: Say
+        self, plan: Plan, before: Confirmation, scene: Scene, read: Callable[[], Scene], say: Say
     ) -> None:
         self.report = before.report
         self.objection: Objection | None = None
@@ -81,7 +80,7 @@ class Verification:
 
     def run(self) -> str | None:
         """Return why the change must be rolled back, if it must."""
-        scene = Scene(self._read())
+        scene = self._read()
         self.objection = self._objection_to_requirements(scene) or self._objection_to_result(scene)
         return self.objection.reason if self.objection else None
 

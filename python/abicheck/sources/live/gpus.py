@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from abicheck.knowledge.architectures import Gfx, Sm
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.machine.runtime import Gpu, Runtime
 from abicheck.sources.live import ask_nvml
@@ -59,16 +60,22 @@ def assuming(runtime: Runtime, gpus: Sequence[str] = (), driver: str | None = No
     return runtime
 
 
-def architecture(text: str) -> str:
-    """Return the usual spelling of an architecture: "sm_90" for sm_90, sm_90a, 90, 9.0 or H100."""
+def architecture(text: str) -> Sm:
+    """Return the architecture that a user means by sm_90, sm_90a, 90, 9.0 or H100."""
     if found := re.fullmatch(r"(?:sm_?)?([3-9]|[12][0-9])\.?([0-9])[af]?", text.lower()):
-        return f"sm_{found[1]}{found[2]}"
+        return Sm(int(found[1] + found[2]))
+    if amd := Gfx.parse(text.lower()):
+        raise AbicheckError(
+            f"{amd} is an AMD GPU, and abicheck cannot read AMD's GPU code yet; "
+            "without --gpu, everything else is still checked"
+        )
     from abicheck.knowledge.gpu_names import nvidia_named
 
-    meanings = [f"sm_{number}" for number in nvidia_named(text)]
+    meanings = nvidia_named(text)
     if len(meanings) > 1:
         raise AbicheckError(
-            f"{text!r} can be {' or '.join(meanings)}; give one of those, or the GPU's full name"
+            f"{text!r} can be {' or '.join(map(str, meanings))}; "
+            "give one of those, or the GPU's full name"
         )
     if not meanings:
         raise AbicheckError(
@@ -140,4 +147,4 @@ def _visible(
         if len(named) != 1:
             break
         chosen += named
-    return tuple(Gpu(arch, name) for arch, name, _ in chosen)
+    return tuple(Gpu(chip, name) for text, name, _ in chosen if (chip := Sm.parse(text)))

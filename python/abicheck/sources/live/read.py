@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from abicheck.diagnose.platforms import platform_named
 from abicheck.knowledge.cpu import KNOWN_FEATURES
-from abicheck.machine import frameworks
+from abicheck.machine import Machine, frameworks
+from abicheck.machine.disk import Disk, this_machine
 from abicheck.machine.files import FileSystem
-from abicheck.machine.runtime import Host, Python, Runtime
-from abicheck.sources.live import gpus, interpreter
+from abicheck.machine.runtime import Host, Python, Runtime, Search
+from abicheck.sources.live import gpus, interpreter, ld_so
+
+
+def read_machine(python: str | None = None) -> Machine:
+    """Return this machine, with the interpreter that is named or else the usual one."""
+    return this_machine(read_runtime(python))
 
 
 def read_runtime(python: str | None = None) -> Runtime:
@@ -19,20 +24,35 @@ def read_runtime(python: str | None = None) -> Runtime:
 
 def runtime_from(facts: dict[str, Any]) -> Runtime:
     """Complete what an interpreter said about itself."""
-    described, files = _python(facts), FileSystem()
+    described, files = _python(facts), Disk()
     torch, numpy = facts["packages"]["torch"], facts["packages"]["numpy"]
     runtime = Runtime(
         python=described,
         platform=Host(
             facts["system"], facts["machine"], facts["glibc"], facts["page_size"], _cpu_features()
         ),
-        search=platform_named(facts["system"]).read_search(facts),
+        search=_search(facts, files),
         torch=torch and frameworks.read_torch(torch, described.path, files),
         numpy=numpy and frameworks.read_numpy(numpy, described.extension_suffixes, files),
         environment=facts["environment"],
         loaded=tuple(facts["loaded"]),
     )
     return gpus.with_this_machines(runtime)
+
+
+def _search(facts: dict[str, Any], files: FileSystem) -> Search:
+    """Ask glibc's loader where it looks. Other loaders have no settings that matter here."""
+    if not facts["glibc"]:
+        return Search()
+
+    def mapped(*starts: str) -> str | None:
+        return next((p for p in facts["loaded"] if os.path.basename(p).startswith(starts)), None)
+
+    loader, subject = mapped("ld-linux", "ld-2.", "ld64."), mapped("libc.so", "libc-2.")
+    if not (loader and subject):  # Without /proc, only the interpreter's file names its loader.
+        subject = facts["image"]
+        loader = getattr(files.read(subject), "interpreter", None)
+    return ld_so.read_search(loader, subject, facts["environment"])
 
 
 def _python(facts: dict[str, Any]) -> Python:

@@ -10,9 +10,11 @@ Fields are copied by name, going by the format's record. When an internal record
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from abicheck.binary import fatbin, model
+from abicheck.knowledge import architectures
+from abicheck.knowledge.architectures import GpuArch
 from abicheck.machine import runtime
 from abicheck.sources.snapshot import format as stored
 
@@ -38,6 +40,8 @@ _CHANGED_FIELDS: dict[tuple[type, str], str | None] = {}
 
 def to_stored(value: Any) -> Any:
     """Return `value` with each internal record in it replaced by the format's."""
+    if isinstance(value, GpuArch):
+        return str(value)
     if kind := _STORED.get(type(value)):
         return kind(**{key: to_stored(getattr(value, name)) for key, name in _field_names(kind)})
     return type(value)(map(to_stored, value)) if type(value) in (tuple, frozenset) else value
@@ -45,6 +49,8 @@ def to_stored(value: Any) -> Any:
 
 def to_internal(value: Any, **unsaved: Any) -> Any:
     """Undo `to_stored`. `unsaved` holds the outermost record's fields that no snapshot has."""
+    if isinstance(value, stored.Gpu):
+        return runtime.Gpu(cast("GpuArch", architectures.parse(value.architecture)), value.name)
     if internal := _INTERNAL.get(type(value)):
         fields = {name: to_internal(getattr(value, key)) for key, name in _field_names(type(value))}
         return internal(**fields, **unsaved)

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from abicheck.binary.fatbin import GpuCode
 from abicheck.binary.model import BadBinary, Binary
-from abicheck.machine.files import LINK_LOOP, NO_SUCH_FILE, FileSystem, Status
+from abicheck.machine.disk import Disk
+from abicheck.machine.files import LINK_LOOP, NO_SUCH_FILE, Layer, Status
 from abicheck.sources.snapshot.format import Entry
 from abicheck.sources.snapshot.read import Recorded, Snapshot
 from abicheck.system.files import TEXT_LIMIT
@@ -21,10 +22,10 @@ _MOST_LINKS = 40  # as in Linux
 _ABSENT, _LOOP = Entry("absent"), Entry("absent", LINK_LOOP)
 
 
-class SnapshotFiles(FileSystem):
+class SnapshotFiles(Layer):
     def __init__(self, snapshot: Snapshot, own: Sequence[str]) -> None:
         """`own` are the paths under test, which are this machine's whatever was recorded."""
-        super().__init__()
+        super().__init__(Disk())
         self.borrowed: dict[Binary, str] = {}  # other libraries that were read here
         self._snapshot = snapshot
         self._entries = snapshot.manifest.paths

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from abicheck.binary.fatbin import GpuCode
 from abicheck.binary.model import BadBinary, Binary
+from abicheck.knowledge import architectures
 from abicheck.machine.runtime import Runtime
-from abicheck.sources.live.gpus import architecture
 from abicheck.sources.snapshot import codec, library
 from abicheck.sources.snapshot.convert import to_internal
 from abicheck.sources.snapshot.format import (
@@ -85,10 +85,8 @@ class Snapshot:
             if value and not is_version(value):
                 raise codec.MalformedError(f"runtime.{name} cannot be {value!r:.40}")
         for gpu in runtime.gpus:
-            with contextlib.suppress(AbicheckError):
-                if architecture(gpu.architecture) == gpu.architecture:
-                    continue
-            raise codec.MalformedError(f"{gpu.architecture!r:.40} is not a GPU architecture")
+            if not architectures.parse(gpu.architecture):
+                raise codec.MalformedError(f"{gpu.architecture!r:.40} is not a GPU architecture")
         return manifest
 
     def _json(self, member: str) -> Any:

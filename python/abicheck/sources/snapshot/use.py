@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abicheck.diagnose import caches
-from abicheck.machine import frameworks
-from abicheck.machine.files import FileSystem
-from abicheck.machine.runtime import Runtime
-from abicheck.packages.installed import Installed
+from abicheck.diagnose.kinds import Kinds
+from abicheck.diagnose.scene import Scene
+from abicheck.machine import Machine, frameworks
+from abicheck.machine.disk import this_machine
 from abicheck.sources.snapshot.files import SnapshotFiles
 from abicheck.sources.snapshot.read import opened
 from abicheck.system.errors import AbicheckError
@@ -19,19 +19,20 @@ from abicheck.system.errors import AbicheckError
 
 @contextlib.contextmanager
 def machine_in(
-    file: str, paths: Sequence[str], also: Sequence[str]
-) -> Iterator[tuple[Runtime, FileSystem]]:
+    file: str, paths: Sequence[str], also: Sequence[str], kinds: Kinds
+) -> Iterator[Machine]:
     """Open the recorded machine, on which `paths` and `also` are this machine's own."""
     if os.name == "nt":
         raise AbicheckError(f"{file}: a snapshot holds Linux paths, and cannot be used on Windows")
     with opened(file) as snapshot:
         runtime = replace(snapshot.runtime, from_snapshot=True)
-        yield runtime, SnapshotFiles(snapshot, [*(paths or _shared(runtime, file)), *also])
+        own = paths or _shared(Scene(this_machine(runtime), kinds), file)
+        yield Machine(runtime, SnapshotFiles(snapshot, [*own, *also]), None)
 
 
-def _shared(runtime: Runtime, file: str) -> list[str]:
+def _shared(scene: Scene, file: str) -> list[str]:
     """With no path, the recorded caches and packages are judged, so they must be visible here."""
-    python, torch, disk = runtime.python, runtime.torch, FileSystem()
+    python, torch, disk = scene.runtime.python, scene.runtime.torch, scene.files
     here = torch and frameworks.read_torch(torch.root, python.path, disk)
     same_torch = (here and here.version) == (torch and torch.version)
     if not same_torch or not all(map(os.path.isdir, python.path)):
@@ -39,4 +40,4 @@ def _shared(runtime: Runtime, file: str) -> list[str]:
             f"{file} is of an environment that is not here, or has changed ({python.prefix}): "
             "name a PATH to scan"
         )
-    return [*caches.roots(runtime), *Installed(python, disk).roots()]
+    return [*caches.roots(scene), *scene.installed.roots()]

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from abicheck import __version__
 from abicheck.diagnose.scene import Scene
-from abicheck.machine.runtime import INSTALLERS, Runtime
+from abicheck.machine.runtime import INSTALLERS
 from abicheck.sources.snapshot import codec, library
 from abicheck.sources.snapshot.convert import to_stored
 from abicheck.sources.snapshot.format import FORMAT, MANIFEST, VERSION, Manifest
@@ -21,11 +21,9 @@ from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
 
 
-def save(runtime: Runtime, path: str, progress: Progress | None = None) -> int:
+def save(scene: Scene, path: str, progress: Progress | None = None) -> int:
     """Write a snapshot to `path` atomically, and return the number of libraries recorded."""
-    scene = Scene(runtime)
-    is_linux = scene.platform.binary_format == "elf"
-    if why := scene.obstacle if is_linux else "only Linux runtimes can be saved":
+    if why := "only Linux runtimes can be saved" if scene.runtime.is_windows else scene.obstacle:
         raise AbicheckError(f"cannot take a snapshot: {why}")
     if os.path.exists(path) and not os.path.isfile(path):
         raise AbicheckError(f"{path} is not a regular file")

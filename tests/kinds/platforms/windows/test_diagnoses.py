@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.diagnose.scene import Scene
 from abicheck.knowledge.cuda_libraries import cuda_major_of
 from abicheck.scanning import pipeline
 from support import library, mingw
 from support.mingw import dll
+from support.scenes import scene_with
 
 pytestmark = mingw.needs_mingw
 
@@ -39,7 +39,7 @@ def torch(site, imports=None, cuda=None):
 
 
 def report(path, runtime):
-    return pipeline.judge([str(path)], Scene(runtime))
+    return pipeline.judge([str(path)], scene_with(runtime))
 
 
 def only(path, runtime, code):

@@ -6,7 +6,7 @@ import pytest
 
 from abicheck.kinds.platforms.windows import startup
 from abicheck.loader.process import MissingLibrary, MissingSymbol
-from abicheck.machine.files import FileSystem
+from abicheck.machine.disk import Disk
 from support import codes, library, mingw
 from support.mingw import dll
 
@@ -112,9 +112,7 @@ def build(root, rule):
 def predicted(root, python, system_root):
     runtime = mingw.machine(python, system_root, added=[root / "added"], path=[root / "path"])
     first = [str(path) for path in root.glob("first/*")]
-    problems = (
-        startup.start(runtime, FileSystem()).resolve(str(root / "own/top.dll"), first).problems
-    )
+    problems = startup.start(runtime, Disk()).resolve(str(root / "own/top.dll"), first).problems
     kinds = {MissingLibrary: "no library", MissingSymbol: "no export"}
     return kinds.get(type(problems[0]), "refused") if problems else "loads"
 
@@ -149,7 +147,7 @@ def test_a_delayed_load_uses_the_old_search(wine, tmp_path, folder, works):
     runtime = mingw.machine(
         wine.home, wine.system32.parent, added=[tmp_path / "added"], path=[tmp_path / "path"]
     )
-    resolution = startup.start(runtime, FileSystem()).resolve(str(top))
+    resolution = startup.start(runtime, Disk()).resolve(str(top))
     assert resolution.loads
     assert (not resolution.deferred) == works
 

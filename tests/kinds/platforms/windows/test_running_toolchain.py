@@ -7,7 +7,9 @@ pytestmark = pytest.mark.slow
 CHECK = """
 import sys
 from dataclasses import replace
-from abicheck.diagnose import jit_toolchain
+from abicheck.diagnose.building import jit_toolchain
+from abicheck.kinds.table import KINDS
+from abicheck.machine.disk import this_machine
 from abicheck.sources.live.read import read_runtime
 from abicheck.diagnose.scene import Scene
 
@@ -15,7 +17,8 @@ runtime, home = read_runtime(), sys.argv[1]
 python = runtime.python._replace(
     executable=home + "\\\\python.exe", prefix=home, base_prefix=home, path=(home,)
 )
-for finding in jit_toolchain.diagnose(Scene(replace(runtime, python=python, torch=None))):
+machine = this_machine(replace(runtime, python=python, torch=None))
+for finding in jit_toolchain.diagnose(Scene(machine, KINDS)):
     print(finding.code, finding.fix.summary)
 """
 

@@ -59,5 +59,5 @@ def _other_owner(modules: str, build: BuildFile | None, scene: Scene) -> str | N
 def _architectures(runtime: Runtime) -> set[str]:
     """Return the GPUs that would name the folder, such as "90". With none, any folder may be."""
     named = runtime.environment.get("FLASHINFER_CUDA_ARCH_LIST")
-    text = named.replace(".", "") if named else " ".join(g.architecture for g in runtime.gpus)
+    text = named.replace(".", "") if named else " ".join(map(str, runtime.nvidia_chips))
     return set(re.findall(r"\d+", text))

@@ -51,6 +51,3 @@ class FlashInfer(CacheKind):
 def variable_of(runtime: Runtime) -> str:
     is_windows = runtime.platform.system == "win32"
     return "FLASHINFER_CACHE_DIR" if is_windows else "FLASHINFER_WORKSPACE_BASE"
-
-
-KIND = FlashInfer()

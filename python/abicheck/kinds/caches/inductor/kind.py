@@ -77,6 +77,3 @@ def _temporary_folder() -> str:
     """`tempfile.gettempdir` writes a file to find this out, and a scan writes nothing."""
     folders = [*map(os.environ.get, ("TMPDIR", "TEMP", "TMP")), "/tmp", "/var/tmp", "/usr/tmp"]
     return next((f for f in folders if f and os.access(f, os.W_OK | os.X_OK)), os.curdir)
-
-
-KIND = Inductor()

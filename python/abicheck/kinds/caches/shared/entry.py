@@ -122,10 +122,10 @@ class OwnedEntry(CacheEntry):
     def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
         return bool(self.causes(scene))
 
-    def repair(self, runtime: Runtime, options: Options) -> Outcome:
+    def repair(self, scene: Scene, options: Options) -> Outcome:
         from abicheck.kinds.caches.shared.entry_repair import OwnedRepair
 
-        return OwnedRepair(self, runtime, options).run()
+        return OwnedRepair(self, scene, options).run()
 
 
 def is_damaged(causes: Iterable[Finding]) -> bool:

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
+from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix
 from abicheck.kinds.caches.shared.entry import OwnedEntry
 from abicheck.kinds.caches.shared.faults import own_cache
-from abicheck.machine.runtime import Runtime
 from abicheck.repair.caches import journal, obstacles, verify
 from abicheck.repair.caches.folder_repair import FolderRepair
 from abicheck.repair.caches.options import Options
@@ -20,8 +20,8 @@ from abicheck.system.text import listed
 
 
 class OwnedRepair(FolderRepair):
-    def __init__(self, entry: OwnedEntry, runtime: Runtime, options: Options) -> None:
-        super().__init__(entry.folder, runtime, options)
+    def __init__(self, entry: OwnedEntry, scene: Scene, options: Options) -> None:
+        super().__init__(entry.folder, scene, options)
         self._entry = entry
         self._files: dict[str, str | None] = {}
         self._notes: list[tuple[str, str, tuple[str, ...]]] = []

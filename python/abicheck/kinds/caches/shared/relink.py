@@ -43,7 +43,7 @@ _STATEFUL = frozenset(
 
 def is_needed_with(command: Sequence[str], scene: Scene) -> bool:
     """Tell whether this compiler is newer than the libstdc++ that loads here."""
-    compiler = None if scene.platform.uses_msvc else tools.describe_compiler(command, scene.runtime)
+    compiler = None if scene.runtime.uses_msvc else tools.describe_compiler(command, scene.runtime)
     return compiler is not None and is_too_new(compiler, scene)
 
 

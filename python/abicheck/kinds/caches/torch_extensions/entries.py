@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose import remedies
 from abicheck.diagnose.caches import BuildFacts, CacheEntry, Excuse
-from abicheck.diagnose.platforms import platform_of
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix, Report
 from abicheck.findings.actions import Rebuild, SetAside, step
@@ -100,7 +99,7 @@ class Entry(CacheEntry):
             return Fix("run the job again: torch writes a new build.ninja, and builds it")
         aside = (step(shell.command("mv", p, f"{p}.old"), SetAside(p)) for p in self.binaries)
         summary = "nothing says how it was built: move it aside, and torch builds it on next use"
-        return Fix(summary, tuple(aside) if platform_of(runtime).shell == "posix" else ())
+        return Fix(summary, () if runtime.is_windows else tuple(aside))
 
     def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
         from abicheck.kinds.caches.torch_extensions import plan, torch_lock
@@ -110,10 +109,10 @@ class Entry(CacheEntry):
             is_locked or self.is_tuned_to_its_builder or bool(plan.plans_for(self, report, scene))
         )
 
-    def repair(self, runtime: Runtime, options: Options) -> Outcome:
+    def repair(self, scene: Scene, options: Options) -> Outcome:
         from abicheck.kinds.caches.torch_extensions.entry_repair import EntryRepair
 
-        return EntryRepair(self.folder, runtime, options).run()
+        return EntryRepair(self.folder, scene, options).run()
 
 
 def read_entry(folder: str, scene: Scene) -> Entry | None:

@@ -112,7 +112,7 @@ class EntryRepair(FolderRepair):
     def _carry_out(self, plan: Plan, entry: Entry) -> None:
         if plan.action == "clear":
             then = "torch builds what it needs on next use"
-            if self._scene.platform.uses_msvc:
+            if self._scene.runtime.uses_msvc:
                 if self._options.in_job:  # which is about to load what we would remove
                     clear = commands.abicheck(self._runtime, "repair", self._folder)
                     fix = Fix(_CLEAR_AFTER_THE_JOB, (clear,))
@@ -231,7 +231,7 @@ class EntryRepair(FolderRepair):
                 os.rename(draft, copy)
             self._outcome.own_folder = copy
             options = replace(self._options, holds_owners_lock=False)
-            own = EntryRepair(copy, self._runtime, options).run()
+            own = EntryRepair(copy, self._scene, options).run()
             self._outcome.repairs += own.repairs
             self._outcome.findings += own.findings
         message = "it was repaired for a machine unlike this one, and stays so"

@@ -11,6 +11,7 @@ from abicheck.diagnose.gpu_arch import lacks_code
 from abicheck.findings import Finding
 from abicheck.kinds.caches.shared.build_file import BuildFile
 from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Sm
 from abicheck.machine.runtime import Runtime
 from abicheck.repair.caches import obstacles
 from abicheck.system import process
@@ -22,7 +23,7 @@ _VARIABLES = r"(?m)^(?:cuda_cflags *=.*|cuda_dlink_post_cflags *= *\S.*)$"
 
 def adapted(text: str, build: BuildFile, runtime: Runtime, causes: Sequence[Finding]) -> str:
     """The old architectures stay, since other nodes may share the entry."""
-    wanted = sorted({gpus.number_of(gpu.architecture) for gpu in runtime.gpus})
+    wanted = sorted(set(runtime.nvidia_chips))
     if not any(map(lacks_code, causes)):
         built = _named_in(text)
         wanted = [gpu for gpu in wanted if built and not any(gpus.runs_on(c, gpu) for c in built)]
@@ -51,9 +52,9 @@ def _named_in(text: str) -> list[Code]:
     return [Code(kind, int(number), suffix) for kind, number, suffix in found]
 
 
-def _flag(gpu: int, known: Sequence[int], nvcc: str) -> str:
+def _flag(gpu: Sm, known: Sequence[int], nvcc: str) -> str:
     """Machine code where this nvcc can make it; for a GPU newer than it, PTX."""
     for kind in ("sm", "compute"):
         if best := max((n for n in known if gpus.runs_on(Code(kind, n), gpu)), default=None):
             return f" -gencode=arch=compute_{best},code={kind}_{best}"
-    raise obstacles.failed(f"{nvcc} cannot compile for sm_{gpu}; that takes an older CUDA")
+    raise obstacles.failed(f"{nvcc} cannot compile for {gpu}; that takes an older CUDA")

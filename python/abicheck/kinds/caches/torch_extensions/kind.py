@@ -97,6 +97,3 @@ def _folders_in_caches(root: str, scene: Scene) -> list[str]:
         ]
         found += level
     return found
-
-
-KIND = TorchExtensions()

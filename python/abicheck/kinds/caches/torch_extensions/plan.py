@@ -43,7 +43,7 @@ def plans_for(entry: Entry, report: Report, scene: Scene) -> list[Plan]:
         )
     if not causes:
         return plans
-    on_windows = scene.platform.uses_msvc
+    on_windows = scene.runtime.uses_msvc
     if on_windows or (entry.half_built and not all(map(os.path.exists, entry.build.sources))):
         outputs = [os.path.basename(step.output) for step in entry.build.steps]
         made = {*outputs, *(f"{name}.d" for name in outputs), FILE_NAME, NINJA_DEPS, NINJA_LOG}

@@ -14,7 +14,7 @@ from abicheck.findings import Evidence, Finding
 from abicheck.kinds.caches.shared import damage
 from abicheck.kinds.caches.shared.entry import Damage, Mending, OwnedEntry
 from abicheck.kinds.caches.triton import releases
-from abicheck.kinds.caches.triton.kind import KIND, VARIABLE
+from abicheck.kinds.caches.triton.kind import VARIABLE, Triton
 from abicheck.kinds.caches.triton.releases import Release
 from abicheck.packages import modules
 from abicheck.system.text import count, numbers
@@ -62,7 +62,7 @@ class Entry(OwnedEntry):
 
     def _is_launcher(self, name: str, scene: Scene) -> bool:
         """Other programs name folders after hashes too, but none in capitals of base 32."""
-        is_in_our_cache = self.root in KIND.roots(scene.runtime)
+        is_in_our_cache = self.root in Triton().roots(scene.runtime)
         return name.startswith(_LAUNCHERS) or self.name.isupper() or is_in_our_cache
 
     def _is_picked(self, launcher: str, scene: Scene) -> bool:
@@ -117,7 +117,7 @@ class Entry(OwnedEntry):
         if version != self._release.version and self._release.records_its_version:
             self.foreign = f"Triton {version}" if version else "an older Triton"
         elif isinstance(target, dict) and scene.runtime.gpus:
-            ours = {numbers(gpu.architecture.removeprefix("sm_"))[:1] for gpu in scene.runtime.gpus}
+            ours = {(chip.number,) for chip in scene.runtime.nvidia_chips}
             if numbers(str(target.get("arch")))[:1] not in ours:
                 self.foreign = f"another GPU ({target.get('arch')})"
 

@@ -52,6 +52,3 @@ class Triton(CacheKind):
 def _is_named_like_an_entry(folder: str) -> bool:
     name = folder.rpartition(os.sep)[2]
     return len(name) in _KEY_LENGTHS and re.fullmatch(_KEY, name) is not None
-
-
-KIND = Triton()

@@ -62,6 +62,3 @@ class TvmFfi(CacheKind):
 def is_named_like_an_entry(folder: str) -> bool:
     """In the cache, a module's name is followed by 16 digits of a hash."""
     return folder[-17:-16] == "_" and set(folder[-16:]) <= set("0123456789abcdef")
-
-
-KIND = TvmFfi()

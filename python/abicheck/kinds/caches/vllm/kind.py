@@ -35,6 +35,3 @@ class Vllm(CacheKind):
                 from abicheck.kinds.caches.vllm.entries import Index
 
                 yield Index(folder, scene)
-
-
-KIND = Vllm()
