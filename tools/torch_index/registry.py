@@ -4,21 +4,25 @@ import html
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import urllib.parse
 import urllib.request
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 _TAIL_BYTES = 8 << 20  # holds torch's table of contents several times over
 _SMALL_GAP = 1 << 20
-_TIME_LIMIT = 300
+# One TLS context serves every request, because loading the certificates takes longer than most.
+_HTTPS = urllib.request.HTTPSHandler(context=ssl.create_default_context())
+_open = partial(urllib.request.build_opener(_HTTPS).open, timeout=300)
 
 
 def index_url() -> str:
-    """pip's help shows the default that its configuration and the environment come to."""
+    """Return pip's index. Its help shows what its configuration and the environment come to."""
     asked = [sys.executable, "-m", "pip", "download", "--help"]
     wide = {**os.environ, "COLUMNS": "1000"}
     found = re.search(
@@ -27,21 +31,28 @@ def index_url() -> str:
     return found[1] if found else sys.exit("pip names no package index")
 
 
-def wheels_of(project: str, platform: str) -> dict[str, str]:
-    """A URL for each final release that has a wheel whose platform tag matches the pattern."""
-    page = f"{index_url().rstrip('/')}/{project}/"
-    with urllib.request.urlopen(page, timeout=_TIME_LIMIT) as response:
-        links = re.findall(r'href="([^"#]+\.whl)', response.read().decode())
+def files_of(index: str, project: str) -> dict[str, str]:
+    """Return the URL of each of a project's files, by its name. Yanked files are left out."""
+    with _open(f"{index.rstrip('/')}/{project}/") as response:
+        anchors = re.findall(r"<a\s[^>]*>", response.read().decode())
         base = response.url
-    name = rf"{project}-(\d+\.\d+\.\d+)(?:-\d+)?-cp3(\d+)-cp3\d+-{platform}\.whl"
-    found = [(m[1], m[2] == "11", link) for link in links if (m := re.search(name, link))]
+    links = (re.search(r'href="([^"#]+)', tag) for tag in anchors if "data-yanked" not in tag)
+    urls = (urllib.parse.urljoin(base, html.unescape(link[1])) for link in links if link)
+    return {urllib.parse.unquote(urllib.parse.urlsplit(u).path.rpartition("/")[2]): u for u in urls}
+
+
+def wheels_of(project: str, platform: str) -> dict[str, str]:
+    """Return a URL for each final release with a wheel whose platform tag matches the pattern."""
+    pattern = rf"{project}-(\d+\.\d+\.\d+)(?:-\d+)?-cp3(\d+)-cp3\d+-{platform}\.whl"
+    files = files_of(index_url(), project).items()
+    found = [(m[1], m[2] == "11", url) for name, url in files if (m := re.search(pattern, name))]
     # One Python throughout, where there is a choice, so that releases differ by nothing else.
-    return {v: urllib.parse.urljoin(base, html.unescape(link)) for v, _, link in sorted(found)}
+    return {version: url for version, _, url in sorted(found)}
 
 
-def fetch_members(url: str, wanted: Callable[[str], bool], folder: Path) -> None:
-    """Fills in just those parts of a sparse copy of the wheel, then unpacks them."""
-    with urllib.request.urlopen(urllib.request.Request(url, method="HEAD")) as response:
+def fetch_members(url: str, wanted: Callable[[str], object], folder: Path) -> None:
+    """Unpack the wanted members of a wheel, downloading only their parts of it."""
+    with _open(urllib.request.Request(url, method="HEAD")) as response:
         size = int(response.headers["Content-Length"])
     copy = folder / "sparse.whl"
     copy.touch()
@@ -71,9 +82,6 @@ def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 def _fetch(url: str, copy: Path, start: int, end: int) -> None:
     request = urllib.request.Request(url, headers={"Range": f"bytes={start}-{end - 1}"})
-    with (
-        urllib.request.urlopen(request, timeout=_TIME_LIMIT) as response,
-        open(copy, "r+b") as file,
-    ):
+    with _open(request) as response, open(copy, "r+b") as file:
         file.seek(start if response.status == 206 else 0)  # a server may ignore the range
         shutil.copyfileobj(response, file, 1 << 20)

@@ -45,7 +45,7 @@ class CudaLibrary(NamedTuple):
 
 
 _SAME_AS_CUDA = {9: 9, 10: 10, 11: 11, 12: 12, 13: 13}
-_LIBRARIES = (
+LIBRARIES = (
     CudaLibrary("cudart", "nvidia-cuda-runtime", "cuda_runtime", _SAME_AS_CUDA),
     CudaLibrary("cublas", "nvidia-cublas", "cublas", _SAME_AS_CUDA),
     CudaLibrary("cupti", "nvidia-cuda-cupti", "cuda_cupti", _SAME_AS_CUDA),
@@ -70,7 +70,7 @@ OLDEST_WITH_WHEELS = 11
 @cache
 def cuda_library(name: str) -> CudaLibrary | None:
     stem = library_stem(name).lower().removeprefix("lib")
-    return next((library for library in _LIBRARIES if stem.startswith(library.stem)), None)
+    return next((library for library in LIBRARIES if stem.startswith(library.stem)), None)
 
 
 def file_version(name: str) -> int | None:

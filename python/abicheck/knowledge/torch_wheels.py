@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 
+from abicheck.knowledge import torch_facts
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.symbols import is_torch_library, library_stem
 from abicheck.system.text import numbers
 
 TORCH_INDEX = "https://download.pytorch.org/whl/"
-# For each minor release of Python 3, the first and last minor of torch 2 that has wheels for it.
-_TORCH_MINORS_BY_PYTHON = {8: (0, 4), 9: (0, 8), 12: (2, 999), 13: (5, 999), 14: (9, 999)}
 _MOST_PATCHES = 4
-_CUDA_NOT_INSTALLED_WITH_TORCH = ("nvjpeg", "npp")
 _INSTALLED_WITH_TORCH = (
     r"gomp|iomp5md|uv",
     r"amdhip64.*|hip(?:blas|blaslt|fft|rand|rtc|solver|sparse|sparselt)|miopen|rccl|hsa-runtime64",
@@ -22,16 +20,31 @@ _INSTALLED_WITH_TORCH = (
 
 
 def has_wheels(torch: str, python_minor: int) -> bool:
-    first, last = _TORCH_MINORS_BY_PYTHON.get(python_minor, (0, 999))
-    return (2, first) <= numbers(torch)[:2] <= (2, last)
+    """Return whether PyPI has this torch for this Python 3, or may have if the torch is newer."""
+    is_newer = numbers(torch)[:2] > numbers(torch_facts.KNOWN_UP_TO)
+    listed = torch_facts.listed_version(torch_facts.KNOWN_UP_TO if is_newer else torch)
+    rows = torch_facts.tables()["pypi"]["linux-x86_64"].items()
+    pythons = [p for name, row in rows if name.startswith(f"{listed}+") for p in row.split()]
+    return f"3.{python_minor}" in pythons or (is_newer and (3, python_minor) > numbers(pythons[0]))
 
 
-def comes_with_torch(library: str) -> bool:
-    """Return whether installing torch, in its build for the right accelerator, installs this."""
+def comes_with_torch(library: str, torch_version: str | None = None) -> bool:
+    """Return whether installing torch, in its build for the right accelerator, installs this.
+
+    Without a version, return whether any release does. One that is too new counts as the last.
+    """
     if nvidia := cuda_library(library):
-        return nvidia.stem not in _CUDA_NOT_INSTALLED_WITH_TORCH
+        return nvidia.stem in _nvidia_libraries_of(torch_version)
     stem = library_stem(library).lower().removeprefix("lib")
     return is_torch_library(library) or bool(re.fullmatch("|".join(_INSTALLED_WITH_TORCH), stem))
+
+
+def _nvidia_libraries_of(torch_version: str | None) -> list[str]:
+    brings = torch_facts.tables()["brings"]
+    if torch_version and numbers(torch_version) >= (2,):  # torch 1 bundles them, and names none.
+        listed = torch_facts.listed_version(torch_version) or torch_facts.versions()[-1]
+        return brings[listed]["nvidia"].split()
+    return [stem for row in brings.values() for stem in row["nvidia"].split()]
 
 
 def is_stable_symbol(symbol: str) -> bool:

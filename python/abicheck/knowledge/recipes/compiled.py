@@ -50,6 +50,8 @@ def _from_git(name: str, repository: str, *modules: str, folder: str = "") -> Re
     )
 
 
+# Later headers refuse anything below C++20, and some setup.py files insist on C++17.
+_LAST_TORCH_FOR_CXX17 = "2.13"
 _FORCE_CUDA = {"FORCE_CUDA": "1"}
 _OWN_ATTENTION = "most programs then use torch's own attention"
 _LARGE_MODEL_TRAINERS = ("megatron", "nemo", "verl", "cosmos", "colossalai", "opensora")
@@ -74,6 +76,8 @@ RECIPES = (
         spell_architectures=_as_flash_attn_spells,
         build_requirements=("ninja", "packaging", "psutil", "wheel"),
         is_heavy=True,
+        sdist_up_to=_LAST_TORCH_FOR_CXX17,
+        newer_source="git+https://github.com/Dao-AILab/flash-attention.git",
         conservative_release="2.7.4.post1",
         without=_OWN_ATTENTION,
         on_windows="take a community's wheel, as from "
@@ -85,7 +89,7 @@ RECIPES = (
         "selective_scan_cuda",
         "MAMBA_FORCE_BUILD",
         "MAMBA_KEEP_CUDA_BUILD",  # Without this, its later releases leave the kernels out.
-    ),
+    )._replace(sdist_up_to=_LAST_TORCH_FOR_CXX17),
     _on_github(
         "causal-conv1d",
         "Dao-AILab/causal-conv1d",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from abicheck.knowledge import torch_facts
 from abicheck.knowledge.cuda_libraries import build_label
 from abicheck.system.text import minor_release, numbers
 
@@ -26,6 +27,10 @@ class Recipe(NamedTuple):
     build_requirements: tuple[str, ...] = ()  # What setup.py needs, and may not declare.
     has_sdist: bool = True  # PyPI has its source, and the requirements above suffice to build it.
     repository: str | None = None  # The source, as pip takes it, where PyPI does not have it.
+    sdist_up_to: str | None = None  # The last torch with which PyPI's newest source compiles.
+    newer_source: str | None = None  # The source, as pip takes it, that compiles with later ones.
+    # From this torch on, PyTorch's index has its wheels for each build, and PyPI for one at most.
+    on_torchs_index_from: str | None = None
     is_heavy: bool = False  # Its build runs out of memory unless the number of jobs is limited.
     # The releases for each minor of torch 2, from the first listed. ">=" serves later ones too.
     releases: Mapping[int, str] = {}
@@ -56,13 +61,33 @@ class Recipe(NamedTuple):
             version=(version or "").partition("+")[0],
         )
 
+    @property
+    def pairings(self) -> Mapping[str, str]:
+        """A specifier of its releases for each version of torch, if its releases follow torch's."""
+        return torch_facts.tables()["pairings"].get(self.name, {})
+
+    @property
+    def known_up_to(self) -> str | None:
+        """The last minor release of torch for which `release_for` has an answer."""
+        known = filter(torch_facts.is_known, self.pairings)
+        return max(map(minor_release, known), key=numbers, default=None)
+
     def release_for(self, torch_version: str) -> str | None:
-        """Return a specifier for the releases that were built for this torch."""
-        major, minor, *_ = (*numbers(torch_version), 0, 0)
-        newest = max(self.releases, default=0)
-        if major == 2 and minor > newest and self.releases.get(newest, "").startswith(">="):
-            return self.releases[newest]
-        return self.releases.get(minor) if major == 2 else None
+        """Return a specifier for the releases that go with this torch, if any is known to."""
+        listed = torch_facts.listed_version(torch_version)
+        if listed and numbers(torch_version)[:3] > numbers(listed):
+            return self.pairings.get(f"{minor_release(listed)}.*")
+        return self.pairings.get(listed) if listed else None
+
+    def comes_from_torchs_index(self, torch_version: str) -> bool:
+        """Return whether to take its wheels from the index of torch's build, and not from PyPI."""
+        first = self.on_torchs_index_from
+        return first is not None and numbers(torch_version) >= numbers(first)
+
+    def sdist_compiles_with(self, torch_version: str) -> bool:
+        """Return whether its newest source on PyPI compiles against this torch's headers."""
+        last = self.sdist_up_to
+        return self.has_sdist and (last is None or numbers(torch_version)[:2] <= numbers(last))
 
     def build_variables(self, with_cuda: bool, gpus: Iterable[int] = ()) -> dict[str, str]:
         """Return the variables for a build from source. `gpus` are numbers, such as 86."""

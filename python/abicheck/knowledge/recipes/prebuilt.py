@@ -13,6 +13,11 @@ def _wheels(name: str, source: str, *modules: str) -> Recipe:
     return Recipe(name, modules or (name,), source, has_sdist=False)
 
 
+def _beside_torch(name: str, first_torch: str, *modules: str) -> Recipe:
+    """Return the recipe of a package that PyTorch's index has for each build of torch."""
+    return _wheels(name, _METADATA, *modules)._replace(on_torchs_index_from=first_torch)
+
+
 def _by_cuda(name: str, source: str, builds: dict[int, str], *modules: str) -> Recipe:
     return _wheels(name, source, *modules)._replace(for_cuda=builds, links_torch=False)
 
@@ -22,11 +27,11 @@ _SGL_KERNEL = _wheels("sgl-kernel", "SGLang's installation guide", "sgl_kernel")
     page="https://docs.sglang.io/whl/{cuda}/sgl-kernel/", pinned_by="sglang"
 )
 RECIPES = (
-    # knowledge/packages.py pairs the releases of these four with torch's.
-    _wheels("torchvision", _METADATA),
-    _wheels("torchaudio", _METADATA, "torchaudio", "libtorchaudio", "_torchaudio", "torio"),
+    # tools/torch_facts pairs the releases of these seven with torch's.
+    _beside_torch("torchvision", "1.7"),
+    _beside_torch("torchaudio", "1.10", "torchaudio", "libtorchaudio", "_torchaudio", "torio"),
     _wheels("torchtext", _METADATA, "torchtext", "libtorchtext"),
-    _wheels("xformers", _METADATA, "xformers", "xFormers", "_C_flashattention")._replace(
+    _beside_torch("xformers", "2.1", "xformers", "xFormers", "_C_flashattention")._replace(
         without="most programs then use torch's own attention"
     ),
     _wheels("torchcodec", "its README", "torchcodec", "libtorchcodec", "TorchCodec")._replace(
@@ -43,6 +48,7 @@ RECIPES = (
         without="only quantisation with torchao needs it",
     ),
     _wheels("fbgemm-gpu", "its table of releases", "fbgemm_gpu")._replace(
+        on_torchs_index_from="2.0",
         releases={
             0: "==0.4.*", 1: "==0.5.*", 2: "==0.6.*", 3: "==0.7.*", 4: "==0.8.*", 5: "==1.0.*",
             6: "==1.1.*", 7: "==1.2.*", 8: "==1.3.*", 9: "==1.4.*", 10: "==1.5.*",
