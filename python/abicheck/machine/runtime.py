@@ -102,7 +102,7 @@ class Runtime:
     # Made up from wheels' tags: of that machine only the packages exist, and no system file.
     from_tags: bool = False
     from_snapshot: bool = False  # of another machine, so nothing can be run on it
-    installers: tuple[str, ...] = ()  # a snapshot's: those of uv, conda and the like on its PATH
+    installers: tuple[str, ...] = ()  # those of INSTALLERS that are on its PATH
 
     @property
     def is_windows(self) -> bool:

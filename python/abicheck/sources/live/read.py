@@ -9,8 +9,9 @@ from abicheck.knowledge.cpu import KNOWN_FEATURES
 from abicheck.machine import Machine, frameworks
 from abicheck.machine.disk import Disk, this_machine
 from abicheck.machine.files import FileSystem
-from abicheck.machine.runtime import Host, Python, Runtime, Search
+from abicheck.machine.runtime import INSTALLERS, Host, Python, Runtime, Search
 from abicheck.sources.live import gpus, interpreter, ld_so
+from abicheck.system import process
 
 
 def read_machine(python: str | None = None) -> Machine:
@@ -26,6 +27,7 @@ def runtime_from(facts: dict[str, Any]) -> Runtime:
     """Complete what an interpreter said about itself."""
     described, files = _python(facts), Disk()
     torch, numpy = facts["packages"]["torch"], facts["packages"]["numpy"]
+    search_path = facts["environment"].get("PATH", "")
     runtime = Runtime(
         python=described,
         platform=Host(
@@ -36,6 +38,7 @@ def runtime_from(facts: dict[str, Any]) -> Runtime:
         numpy=numpy and frameworks.read_numpy(numpy, described.extension_suffixes, files),
         environment=facts["environment"],
         loaded=tuple(facts["loaded"]),
+        installers=tuple(name for name in INSTALLERS if process.which(name, search_path)),
     )
     return gpus.with_this_machines(runtime)
 

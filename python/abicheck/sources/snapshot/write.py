@@ -7,16 +7,13 @@ import json
 import os
 import time
 import zipfile
-from dataclasses import replace
 
 from abicheck import __version__
 from abicheck.diagnose.scene import Scene
-from abicheck.machine.runtime import INSTALLERS
 from abicheck.sources.snapshot import codec, library
 from abicheck.sources.snapshot.convert import to_stored
 from abicheck.sources.snapshot.format import FORMAT, MANIFEST, VERSION, Manifest
 from abicheck.sources.snapshot.survey import Survey
-from abicheck.system import process
 from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
 
@@ -58,9 +55,7 @@ def _write_members(archive: zipfile.ZipFile, scene: Scene, progress: Progress | 
             members[binary] = f"libraries/{len(members)}.json"
             add(members[binary], library.describe(binary, files.header(path)))
         survey.paths[path] = survey.paths[path]._replace(library=members[binary])
-    search_path = scene.runtime.environment.get("PATH", "")
-    installers = tuple(name for name in INSTALLERS if process.which(name, search_path))
     created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    runtime = replace(to_stored(scene.runtime), installers=installers)
+    runtime = to_stored(scene.runtime)
     add(MANIFEST, Manifest(FORMAT, VERSION, runtime, survey.paths, created, __version__))
     return len(members)
