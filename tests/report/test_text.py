@@ -96,16 +96,17 @@ def test_a_command_can_be_pasted_from_an_ascii_terminal():
     assert os.fsdecode(subprocess.check_output(["bash", "-c", command])).split(":")[:-1] == names
 
 
-def test_a_package_is_one_section_that_loses_no_cause():
+def test_each_cause_in_a_package_stands_beside_its_own_fix():
     owner = Owner("distribution", "flash", "2.0")
     worded = replace(FINDING, message="needs yet more")
     other = Finding("missing-library/not-found", "needs libsox.so", fix=Fix("install sox"))
     files = {"a.so": FINDING, "b.so": worded, "c.so": other}
     binaries = [broken(f"/p/{name}", finding, owner=owner) for name, finding in files.items()]
     shown = text(*binaries)
-    assert (shown.count("✗"), shown.count("make op"), shown.count("install sox")) == (1, 1, 1)
-    assert "likewise  b.so: needs yet more" in shown
-    assert "in  c.so" in shown
+    first, second = shown.split("✗")[1:]
+    assert (first.count("Fix:"), first.count("make op"), second.count("Fix:")) == (1, 1, 1)
+    assert "likewise  b.so: needs yet more" in first
+    assert all(words in second for words in ("/p/c.so", "Needs libsox.so", "install sox"))
     assert text(*binaries, verbose=True).count("✗") == 3
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -22,20 +22,16 @@ class _Case(NamedTuple):
 
 
 def render(report: Report, *, strict: bool = False) -> str:
+    status = report.exit_status(strict)
     suites = {
         "binaries": [_binary_case(binary, strict) for binary in report.binaries],
         "findings": [
             _findings_case(": ".join(filter(None, (f.code, f.path))), [f], strict)
             for f in report.findings
         ],
-        "checks": [
-            _step(check.name, check.result, check.detail, (), report.exit_status(strict))
-            for check in report.checks
-        ],
+        "checks": [_step(*check, (), status) for check in report.checks],
         "repairs": [
-            _step(
-                f"{r.action} {r.path}", r.result, r.detail, r.commands, report.exit_status(strict)
-            )
+            _step(f"{r.action} {r.path}", r.result, r.detail, r.commands, status)
             for r in report.repairs
         ],
         "not-checked": [_Case(what, "skipped", "not checked") for what in report.not_checked],
@@ -78,11 +74,8 @@ def _step(name: str, result: str, detail: str, commands: Sequence[str], status: 
 
 
 def _summary(report: Report) -> _Case:
-    lines = list(
-        filter(
-            None, (outline.tally(report), outline.runtime_line(report), outline.caches_line(report))
-        )
-    )
+    said = (outline.tally(report), outline.runtime_line(report), outline.caches_line(report))
+    lines = list(filter(None, said))
     for title, columns, rows in report.tables:
         lines += ["", title, *(" | ".join(row) for row in (columns, *rows))]
     if report.exit_status() == 2:
@@ -93,8 +86,8 @@ def _summary(report: Report) -> _Case:
 def _finding_lines(finding: Finding) -> Iterator[str]:
     yield f"{finding.severity}: {outline.sentence(finding.message)} [{finding.code}]"
     yield from (f"    {line}" for line in outline.evidence_lines(finding))
-    for fix in (finding.fix, *finding.fix.alternatives) if finding.fix else ():
-        yield f"  {'Fix' if fix is finding.fix else 'Or'}: {fix.summary}"
+    for word, fix in outline.ways_out(finding.fix):
+        yield f"  {word}: {fix.summary}"
         yield from (f"    {command}" for command in fix.commands)
 
 
@@ -107,16 +100,11 @@ def _add_suite(root: ElementTree.Element, name: str, cases: Sequence[_Case]) -> 
         if not case.outcome and not case.lines:
             continue
         detail = ElementTree.SubElement(element, case.outcome or "system-out")
-        detail.text = _text(case.lines)
+        detail.text = "\n".join(map(printable, case.lines))  # XML cannot hold control codes.
         if case.outcome:
             detail.set("message", printable(case.message))
         if case.code:
             detail.set("type", printable(case.code))
-
-
-def _text(lines: Iterable[str]) -> str:
-    """XML has no way to write most control codes, so they are spelt out."""
-    return "\n".join(map(printable, lines))
 
 
 def _counts(cases: Sequence[_Case]) -> dict[str, str]:

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from abicheck import __version__
-from abicheck.findings import Finding, Fix, Report
-from abicheck.report import outline
+from abicheck.findings import Report
+from abicheck.report import causes, outline
 from abicheck.report.section import Section
 from abicheck.system.text import printable
 
-_MOST_PATHS = 10
 _MARKUP = r"[\\`*\[\]<>&|~#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
 # GitHub makes links, mentions and emoji of these even when they are escaped.
 _AUTO_LINKED = r"(?i)@|://|www\.|#\d|:[\w+-]+:(?<!::)"
@@ -27,10 +26,10 @@ def _blocks(report: Report, verbose: bool) -> Iterator[str]:
         yield _escaped(runtime)
     if caches := outline.caches_line(report):
         yield _escaped(caches)
-    sections = outline.sections(report, verbose)
+    sections = causes.sections(report, verbose)
     for section in sections:
         yield from _section(section, verbose)
-    if hint := outline.hint(sections):
+    if hint := outline.hint(sections, verbose):
         yield _escaped(hint)
     for title, columns, rows in report.tables:
         yield from _table(title, columns, rows)
@@ -51,34 +50,19 @@ def _blocks(report: Report, verbose: bool) -> Iterator[str]:
 def _section(section: Section, verbose: bool) -> Iterator[str]:
     title = section.title or section.findings[0].family
     yield f"### {section.severity.capitalize()}: {_escaped(title)}"
-    paths = [_code_span(path) for path in section.paths]
-    if section.of_packages and len(paths) > 1:
-        paths = [f"{paths[0]} and {len(paths) - 1} more"]
-    elif not verbose and len(paths) > _MOST_PATHS + 1:
-        paths[_MOST_PATHS:] = [f"and {len(paths) - _MOST_PATHS} more"]
-    if paths:
+    if paths := outline.paths_of(section, verbose, _code_span):
         yield "\n".join(f"- {path}" for path in paths)
     if section.remark:
         yield f"Status: {_escaped(section.remark)}"
     for finding in section.findings:
-        yield from _finding(finding)
-    for fix in section.fixes:
-        yield from _fix(fix, "Fix")
-        for other in fix.alternatives:
-            yield from _fix(other, "Or")
-
-
-def _finding(finding: Finding) -> Iterator[str]:
-    sure = f" ({finding.confidence})" if finding.confidence else ""
-    yield f"{_code_span(finding.code)}{sure}: {_escaped(outline.sentence(finding.message))}"
-    if evidence := outline.evidence_lines(finding):
-        yield _fenced(evidence, "text")
-
-
-def _fix(fix: Fix, word: str) -> Iterator[str]:
-    yield f"**{word}:** {_escaped(fix.summary)}"
-    if fix.commands:
-        yield _fenced(fix.commands, "shell")
+        sure = f" ({finding.confidence})" if finding.confidence else ""
+        yield f"{_code_span(finding.code)}{sure}: {_escaped(outline.sentence(finding.message))}"
+        if evidence := outline.evidence_lines(finding):
+            yield _fenced(evidence, "text")
+    for word, fix in outline.ways_out(section.fix):
+        yield f"**{word}:** {_escaped(fix.summary)}"
+        if fix.commands:
+            yield _fenced(fix.commands, "shell")
 
 
 def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

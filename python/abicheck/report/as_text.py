@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from abicheck.findings import Finding, Fix, Repair, Report, Table
-from abicheck.report import outline
+from abicheck.findings import Finding, Repair, Report, Table
+from abicheck.report import causes, outline
 from abicheck.report.section import Section
 from abicheck.system import shell
 from abicheck.system.text import printable
@@ -18,7 +18,6 @@ Line = list[tuple[str, str]]  # pieces of text, each with a style of rich's
 _MARKS = {"error": ("✗", "bold red"), "warning": ("!", "bold yellow"), "note": ("·", "bold")}
 _CHECK_MARKS = {"passed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("-", "dim")}
 _ASCII = str.maketrans({"✗": "x", "✓": "+", "·": "-", "→": "->"})
-_MOST_PATHS = 3
 _COMMAND = "cyan"
 
 
@@ -30,13 +29,9 @@ def write(
     seconds: float | None = None,
     colour: bool = True,
 ) -> None:
-    encoding = out.encoding or "utf-8"
-    lines = [
-        [(_encodable(printable(text), encoding, style == _COMMAND), style) for text, style in line]
-        for line in lines_of(report, verbose, seconds)
-    ]
+    lines, encoding = lines_of(report, verbose, seconds), out.encoding or "utf-8"
     if not colour or not (out.isatty() or os.environ.get("FORCE_COLOR")):
-        out.write("".join("".join(text for text, _ in line) + "\n" for line in lines))
+        out.write(_plain(lines, encoding) + "\n")
         return
     # Importing rich takes a third of a scan's time, so it is done only for coloured output.
     from rich.console import Console
@@ -48,13 +43,29 @@ def write(
 
     console = ConsoleThatRaises(file=out, soft_wrap=True)  # a wrapped command cannot be pasted
     for line in lines:
-        console.print(Text.assemble(*line))
+        console.print(Text.assemble(*((_encodable(*piece, encoding), piece[1]) for piece in line)))
 
 
-def _encodable(text: str, encoding: str, is_command: bool) -> str:
+def render(report: Report, encoding: str = "utf-8") -> str:
+    """Return the report without colour, in characters that this encoding has."""
+    return _plain(lines_of(report), encoding)
+
+
+def render_findings(report: Report) -> str:
+    """Return only the causes and their fixes, for a job's log."""
+    sections = causes.sections(report, verbose=False)
+    return _plain((line for s in sections for line in _section(s, verbose=False)), "utf-8")
+
+
+def _plain(lines: Iterable[Line], encoding: str) -> str:
+    return "\n".join("".join(_encodable(*p, encoding) for p in line) for line in lines).rstrip()
+
+
+def _encodable(text: str, style: str, encoding: str) -> str:
+    text = printable(text)
     if encoding.lower().replace("-", "") == "utf8":
         return text
-    if is_command and shell.dialect() == "posix":
+    if style == _COMMAND and shell.dialect() == "posix":
         return re.sub(r"[^\x00-\x7f]+", _as_octal, text)
     return text.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding)
 
@@ -67,8 +78,8 @@ def _as_octal(match: re.Match[str]) -> str:
     return "'$'" + "".join(f"\\{byte:03o}" for byte in os.fsencode(match[0])) + "''"
 
 
-def lines_of(report: Report, verbose: bool, seconds: float | None) -> Iterator[Line]:
-    sections = outline.sections(report, verbose)
+def lines_of(report: Report, verbose: bool = False, seconds: float | None = None) -> Iterator[Line]:
+    sections = causes.sections(report, verbose)
     for section in sections:
         yield from _section(section, verbose)
     for table in report.tables:
@@ -81,7 +92,7 @@ def lines_of(report: Report, verbose: bool, seconds: float | None) -> Iterator[L
         yield [_CHECK_MARKS[check.result], (f" {check.name:{width}}  ", ""), (check.detail, "dim")]
     if report.checks:
         yield []
-    if hint := outline.hint(sections):
+    if hint := outline.hint(sections, verbose):
         yield [(hint, "dim")]
     if caches := outline.caches_line(report):
         yield [(caches.replace(f" in {os.path.expanduser('~')}{os.sep}", f" in ~{os.sep}"), "dim")]
@@ -117,13 +128,8 @@ def _repair(repair: Repair, verbose: bool) -> Iterator[Line]:
 
 def _section(section: Section, verbose: bool) -> Iterator[Line]:
     mark, style = _MARKS[section.severity]
-    paths = [_with_tilde(path) for path in section.paths]
-    if section.of_packages and len(paths) > 1:
-        paths = [f"{paths[0]} and {len(paths) - 1} more"]
-    elif not verbose and len(paths) > _MOST_PATHS + 1:
-        paths[_MOST_PATHS:] = [f"and {len(paths) - _MOST_PATHS} more"]
-    has_heading = bool(paths) or section.of_packages
-    if has_heading:
+    paths = outline.paths_of(section, verbose, _with_tilde)
+    if section.title:
         where = f"  {paths[0]}" if paths else ""
         remark = f"  ({section.remark})" if section.remark else ""
         yield [(f"{mark} {section.title}", style), (where, ""), (remark, "dim")]
@@ -131,13 +137,11 @@ def _section(section: Section, verbose: bool) -> Iterator[Line]:
         yield [(" " * (len(section.title) + 4) + path, "")]
     gap: list[Line] = [] if section.is_brief else [[]]
     for finding in section.findings:
-        yield from _finding(finding, ("  ", "") if has_heading else (f"{mark} ", style), gap)
-    for fix in section.fixes:
-        yield from _fix(fix, "Fix")
-        for other in fix.alternatives:
-            yield from _fix(other, "Or")
-        yield from gap
-    if section.is_brief:
+        yield from _finding(finding, ("  ", "") if section.title else (f"{mark} ", style), gap)
+    for word, fix in outline.ways_out(section.fix):
+        yield [(f"  {word}: ", "bold"), (fix.summary, "")]
+        yield from ([(f"    {command}", _COMMAND)] for command in fix.commands)
+    if section.is_brief or section.fix:
         yield []
 
 
@@ -151,12 +155,6 @@ def _finding(finding: Finding, start: tuple[str, str], gap: list[Line]) -> Itera
         yield [(f"    {label:{width}}  ", "dim"), (_with_tilde(text), "")]
     if evidence:
         yield from gap
-
-
-def _fix(fix: Fix, word: str) -> Iterator[Line]:
-    yield [(f"  {word}: ", "bold"), (fix.summary, "")]
-    for command in fix.commands:
-        yield [(f"    {command}", _COMMAND)]
 
 
 def _with_tilde(text: str) -> str:

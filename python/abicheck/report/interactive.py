@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import sys
 from html import escape
 
@@ -23,17 +22,12 @@ _CSS = {
 
 def text(report: Report) -> str:
     """Return the text in characters that `print` can write, whatever the output's encoding."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    with io.TextIOWrapper(io.BytesIO(), encoding) as out:
-        as_text.write(report, out, colour=False)
-        out.seek(0)
-        return out.read().rstrip()
+    return as_text.render(report, getattr(sys.stdout, "encoding", None) or "utf-8")
 
 
 def html(report: Report) -> str:
-    """A notebook neither renders markup nor typesets "$...$" inside <pre>."""
-    lines = as_text.lines_of(report, verbose=False, seconds=None)
-    body = "\n".join("".join(_span(*piece) for piece in line) for line in lines)
+    """Return the coloured text in a <pre>, where a notebook typesets no markup and no "$...$"."""
+    body = "\n".join("".join(_span(*piece) for piece in line) for line in as_text.lines_of(report))
     return f'<pre style="white-space:pre-wrap">{body}</pre>'
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -24,24 +25,12 @@ def joined(fixes: Mapping[str, Fix]) -> Fix | None:
     summary = re.sub(r"\ban? each package\b", "a release of each package", summaries.pop())
     rows = zip(*(fix.alternatives for fix in fixes.values()), strict=False)
     alternatives = (joined(dict(zip(fixes, row, strict=True))) for row in rows)
-    return Fix(summary, _commands(fixes), tuple(filter(None, alternatives)))
+    commands = _commands([fix.commands for fix in fixes.values()])
+    return Fix(summary, commands, tuple(filter(None, alternatives)))
 
 
-def _commands(fixes: Mapping[str, Fix]) -> tuple[str, ...]:
-    """Take each step once for all the packages where that is possible, and else in turn."""
-    recipes = [fix.commands for fix in fixes.values()]
-    if len(set(map(len, recipes))) == 1:
-        steps = [_one_command(list(fixes), step) for step in zip(*recipes, strict=True)]
-        if all(steps):
-            return tuple(steps)
-    return tuple(command for recipe in dict.fromkeys(recipes) for command in recipe)
-
-
-def _one_command(names: Sequence[str], commands: Sequence[str]) -> str:
-    """Installers take many names at once. Return "" if the commands differ in anything else."""
-    if len(set(commands)) == 1:
-        return commands[0]
-    start = commands[0].rpartition(" ")[0]
-    if "install" in start.split() and list(commands) == [f"{start} {name}" for name in names]:
-        return " ".join([start, *names])
-    return ""
+def _commands(recipes: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """Return the first steps that all the recipes share, then the rest of each recipe in turn."""
+    steps = itertools.takewhile(lambda step: len(set(step)) == 1, zip(*recipes, strict=False))
+    shared = [step[0] for step in steps]
+    return (*shared, *(step for each in dict.fromkeys(recipes) for step in each[len(shared) :]))

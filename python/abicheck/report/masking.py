@@ -36,7 +36,7 @@ class Mask:
     def __init__(
         self, home: str, user: str, hosts: Iterable[str], aliases: Iterable[str] = ()
     ) -> None:
-        """`user` is what the shell's own variable holds; `aliases` are the user's other names."""
+        """Mask these names. `user` is what the shell's variable holds, and `aliases` are others."""
         homes = {path.rstrip("/\\") for path in (home, os.path.realpath(home))}
         homes |= {path.replace("'", "'\"'\"'") for path in homes}  # as shlex quotes it
         self._home = _any_of((path for path in homes if len(path) > 2), _START, _END)

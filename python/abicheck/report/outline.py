@@ -1,18 +1,20 @@
-"""Chooses which parts of a report a person sees, and in which order, for every format."""
+"""The wording that every format for people shares."""
 
 from __future__ import annotations
 
 import itertools
 import os
 from collections import Counter
+from collections.abc import Callable
 
-from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding, Report, Table
+from abicheck.findings import Evidence, Finding, Fix, Report, Table
 from abicheck.knowledge.packages import NEVER_CAPITALISED
-from abicheck.report import by_package, subjects
-from abicheck.report.section import Section, merged, title_of
+from abicheck.report import subjects
+from abicheck.report.section import Section
 from abicheck.system.text import count, listed, spans
 
 _UNDOING = {"done": "undone", "planned": "to undo", "failed": "not undone", "skipped": "not undone"}
+_MOST_PATHS = 3
 _NOTHING = "anything: "  # starts the `not_checked` item that explains an empty report
 HINT = "-v shows every file, each with all its evidence."
 NO_TORCH = (
@@ -21,79 +23,19 @@ NO_TORCH = (
 )
 
 
-def sections(report: Report, verbose: bool) -> list[Section]:
-    same_fault: dict[object, list[Finding]] = {}
-    for number, f in enumerate(report.findings):
-        if verbose or not _of_package(f):
-            is_an_entrys = not verbose and subjects.sufferer(f)
-            same_fault.setdefault(
-                (f.code, f.message, f.fix) if is_an_entrys else number, []
-            ).append(f)
-    found = [_of_findings(group) for group in same_fault.values()]
-    if not verbose:
-        found += by_package.sections(report)
-    alike: dict[object, list[BinaryReport]] = {}
-    for binary in report.binaries:
-        if verbose or _needs_attention(binary, report):
-            owner = None if _shares_its_fix(binary) and not verbose else binary.owner
-            key = (owner, binary.status, binary.reason, _grouping_key(binary, verbose))
-            alike.setdefault(key, []).append(binary)
-    found += [_section(group, verbose) for group in alike.values()]
-    return sorted(found, key=lambda section: SEVERITIES.index(section.severity))
+def paths_of(section: Section, verbose: bool, spelt: Callable[[str], str]) -> list[str]:
+    """Return the lines that list a section's files. A package's files get one line."""
+    paths = list(map(spelt, section.paths))
+    if not verbose and section.of_packages and len(paths) > 1:
+        return [f"{paths[0]} and {len(paths) - 1} more"]
+    if not verbose and len(paths) > _MOST_PATHS + 1:
+        paths[_MOST_PATHS:] = [f"and {len(paths) - _MOST_PATHS} more"]
+    return paths
 
 
-def _of_package(finding: Finding) -> bool:
-    owner = subjects.sufferer(finding)
-    return owner is not None and owner.kind == "distribution"
-
-
-def _of_findings(group: list[Finding]) -> Section:
-    """Several findings are one section only where entries of a cache share a fault and its fix."""
-    first = group[0]
-    owner, paths = subjects.sufferer(first), tuple(f.path for f in group if f.path)
-    title = title_of(owner) if owner else os.path.basename(first.path or "")
-    if owner and owner.kind == "cache-entry":
-        return Section(count(len(group), "cache entry", "cache entries"), paths, (first,))
-    return Section(title, paths, (first,), of_packages=owner is not None)
-
-
-def _shares_its_fix(binary: BinaryReport) -> bool:
-    """One command repairs all the entries of a cache that fail alike, and there may be hundreds."""
-    is_entry = binary.owner is not None and binary.owner.kind == "cache-entry"
-    errors = [finding for finding in binary.findings if finding.severity == "error"]
-    return is_entry and bool(errors) and all(f.fix and f.fix.commands for f in errors)
-
-
-def _grouping_key(binary: BinaryReport, verbose: bool) -> object:
-    # Copies of one extension in several caches are grouped even if their evidence differs. Files
-    # that have no owner may be unrelated, so their evidence must be equal too.
-    exact = verbose or binary.owner is None
-    return tuple((f.code, f.message, f.fix, exact and f.evidence) for f in binary.findings)
-
-
-def _needs_attention(binary: BinaryReport, report: Report) -> bool:
-    if binary.status == "foreign":
-        return report.nothing_judged
-    if binary.owner and binary.owner.kind == "distribution":
-        return False  # by_package.py gives it its place
-    return binary.status == "unknown" or any(f.severity != "note" for f in binary.findings)
-
-
-def _section(group: list[BinaryReport], verbose: bool) -> Section:
-    first = group[0]
-    owner = first.owner
-    title = title_of(owner) if owner else os.path.basename(first.path)
-    if len(owners := {binary.owner for binary in group}) > 1:
-        title = count(len(owners), "cache entry", "cache entries")
-    findings = first.findings
-    if first.status == "foreign" and not verbose:
-        findings = findings[:1]
-    elif len(group) > 1 and not verbose:
-        findings = merged(((f, b.path) for b in group for f in b.findings), len(group))
-    remark = (
-        None if first.status == "broken" else ": ".join(filter(None, (first.status, first.reason)))
-    )
-    return Section(title, tuple(binary.path for binary in group), findings, remark)
+def ways_out(fix: Fix | None) -> list[tuple[str, Fix]]:
+    """Return the fix and its alternatives, each with the word that introduces it."""
+    return [("Fix", fix), *(("Or", other) for other in fix.alternatives)] if fix else []
 
 
 def evidence_of(finding: Finding) -> list[Evidence]:
@@ -143,9 +85,9 @@ def is_all_clear(report: Report) -> bool:
     return bool(was_done) and NO_TORCH not in report.not_checked
 
 
-def hint(shown: list[Section]) -> str | None:
-    is_cut = any(section.is_brief or section.joint_fixes for section in shown)
-    return HINT if is_cut else None
+def hint(shown: list[Section], verbose: bool) -> str | None:
+    is_cut = any(section.is_brief or len(section.owners) > 1 for section in shown)
+    return HINT if is_cut and not verbose else None
 
 
 def not_checked(report: Report, verbose: bool) -> list[str]:

@@ -54,7 +54,7 @@ def subjects(report: Report) -> list[Subject]:
 
 
 def _place(binary: BinaryReport) -> str:
-    """Tell apart the wheels of one release, and the entries of one name in several caches."""
+    """Return what tells apart the wheels of one release, or one name's entries in two caches."""
     if binary.owner is None:
         return binary.path
     if binary.owner.kind == "distribution":

@@ -41,7 +41,7 @@ def test_one_cause_stands_once_with_its_packages(render):
     shown = render(report)
     assert shown.count("against NumPy 1") == shown.count("numpy<2") == shown.count("ensurepip") == 1
     assert "aa 1.0, bb 1.0 and cc 1.0" in shown
-    assert "pip install -U aa bb cc\n" in shown
+    assert all(f"pip install -U {name}\n" in shown for name in names)
     assert "Needs libx.so" in shown
     assert "3 packages broken" in shown
     assert "aa_symbol" not in shown  # It is not true of the others.
@@ -59,14 +59,14 @@ def test_eight_packages_with_eight_causes_stay_short():
     assert "/lib3/libx.so" in text(Report(None, tuple(files("alone", MISSING))))
 
 
-def test_a_finding_about_a_package_joins_its_section_and_breaks_it():
+def test_a_finding_about_a_package_breaks_it():
     gone = Finding("x/gone", "a file is gone", owners=(package("aa"), package("bb")))
     healthy = [BinaryReport(f"/{n}.so", True, "ok", owner=package(n)) for n in ("aa", "bb")]
     report = Report(None, tuple(healthy), (gone,))
     assert outline.tally(report) == "1 package broken, 1 ok"
     assert text(report).splitlines()[:2] == ["✗ aa 1.0", "  A file is gone.  [x/gone]"]
     shown = text(Report(None, tuple(files("aa", MISSING)), (gone,)))
-    assert (shown.count("✗"), shown.count("is gone"), shown.count("Needs libx")) == (1, 1, 1)
+    assert (shown.count("✗"), shown.count("is gone"), shown.count("Needs libx")) == (2, 1, 1)
 
 
 def test_a_part_that_fails_is_visible_and_short():

@@ -1,0 +1,179 @@
+"""Sorts a report's findings into sections, so that each cause stands once, beside its fix.
+
+Findings have the same cause if their fixes have the same summary and commands.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding, Report, worst_first
+from abicheck.report.joint_fix import joined
+from abicheck.report.section import Section, worst_severity
+from abicheck.report.subjects import Subject, subjects, sufferer
+from abicheck.system.text import listed
+
+_T = TypeVar("_T")
+_Case = tuple[Finding, str | None]  # A finding, and the file that has it.
+_MOST_VARIATIONS = 4
+_MOST_CAUSES_IN_FULL = 3
+_MOST_BRIEF_EVIDENCE = 2
+_LIKEWISE = "likewise"  # This labels the evidence that gives another wording of the same fault.
+
+
+def sections(report: Report, verbose: bool) -> list[Section]:
+    """Return the sections to show, the worst first."""
+    found = [
+        Section(tuple(filter(None, [sufferer(f)])), tuple(filter(None, [f.path])), (f,))
+        for f in report.findings
+        if verbose or not sufferer(f)
+    ]
+    if verbose:
+        found += map(_of_files, _groups(_of_each_file(report), lambda s: s._replace(paths=())))
+    else:
+        parts = (s for subject in subjects(report) for s in _of_subject(subject, report))
+        found += (section for alike in _groups(parts, _fault) for section in _merged(alike))
+    found.sort(key=lambda section: SEVERITIES.index(section.severity))
+    return found if verbose else _shortened(found)
+
+
+def _groups(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T]]:
+    found: dict[Hashable, list[_T]] = {}
+    for item in items:
+        found.setdefault(key(item), []).append(item)
+    return list(found.values())
+
+
+def _cause(finding: Finding) -> Hashable:
+    return finding.fix[:2] if finding.fix else finding.code
+
+
+def _of_each_file(report: Report) -> Iterator[Section]:
+    for binary in report.binaries:
+        status = ": ".join(filter(None, (binary.status, binary.reason)))
+        owners, remark = tuple(filter(None, [binary.owner])), None if status == "broken" else status
+        for findings in _groups(binary.findings, _cause) or [[]]:
+            yield Section(owners, (binary.path,), tuple(findings), remark)
+
+
+def _of_subject(subject: Subject, report: Report) -> Iterator[Section]:
+    """Yield a section for each cause from which one package, cache entry or file suffers."""
+    owners = tuple(filter(None, [subject.owner]))
+    with_notes = ("unknown", "foreign") if report.nothing_judged else ("unknown",)
+    for severity in SEVERITIES:
+        binaries = [
+            binary._replace(findings=binary.findings[:1]) if binary.status == "foreign" else binary
+            for binary in subject.binaries
+            if worst_severity(binary.findings) == severity
+            and (binary.status in with_notes or (severity != "note" and binary.status != "foreign"))
+        ]
+        cases = [(f, f.path) for f in subject.findings if f.severity == severity]
+        cases += [(f, binary.path) for binary in binaries for f in binary.findings]
+        if severity == "warning":  # A warning is to be short, so the notes beside it wait for -v.
+            cases = [case for case in cases if case[0].severity != "note"]
+        for alike in _groups(cases, lambda case: _cause(case[0])):
+            paths = tuple(dict.fromkeys(path for _, path in alike if path))
+            faults = _groups(alike, lambda case: (case[0].code, case[0].severity))
+            findings = worst_first(_worded_once(fault, len(paths)) for fault in faults)
+            yield Section(owners, paths, tuple(findings), _remark(binaries))
+        if silent := tuple(binary.path for binary in binaries if not binary.findings):
+            yield Section(owners, silent, (), _remark(binaries))
+
+
+def _remark(binaries: Sequence[BinaryReport]) -> str | None:
+    """Say why files with findings are not broken. For a part that fails, the reason says it all."""
+    remarks = [
+        b.reason
+        if b.status == "unused" and b.reason
+        else ": ".join(filter(None, (b.status, b.reason)))
+        for b in binaries
+        if b.status != "broken"
+    ]
+    return listed(remarks, 2) or None
+
+
+def _worded_once(cases: Sequence[_Case], files: int) -> Finding:
+    """Return one finding for a fault that some of a section's files have.
+
+    It names the files unless all have it alike. Each other wording becomes a line of evidence.
+    """
+    first, *others = _groups(cases, lambda case: case[0].message)
+    names = _names((path for _, path in first), 2)
+    extra = [Evidence("in", names)] if names and (others or len(first) < files) else []
+    for alike in others[:_MOST_VARIATIONS]:
+        parts = (_names((path for _, path in alike), 1), alike[0][0].message)
+        extra.append(Evidence(_LIKEWISE, ": ".join(filter(None, parts))))
+    if hidden := others[_MOST_VARIATIONS:]:
+        extra.append(Evidence(_LIKEWISE, f"{len(hidden)} more, which -v shows"))
+    return replace(first[0][0], evidence=(*first[0][0].evidence, *extra))
+
+
+def _names(paths: Iterable[str | None], most: int) -> str:
+    return listed((os.path.basename(path) for path in paths if path), most)
+
+
+def _fault(section: Section) -> Hashable:
+    """Return what the sections of several subjects must have in common to become one."""
+    if not section.owners:  # Files that have no owner may be unrelated, so everything must agree.
+        return section._replace(paths=())
+    wording = tuple(
+        (f.code, f.severity, f.message, *(e for e in f.evidence if e.label == _LIKEWISE))
+        for f in section.findings
+    )
+    if section.of_packages:
+        return section.remark, wording
+    # One command repairs all the entries of a cache that fail alike, and there may be hundreds.
+    has_command = section.fix and section.fix.commands
+    return section.remark, wording, section.fix, None if has_command else section.owners
+
+
+def _merged(alike: Sequence[Section]) -> Sequence[Section]:
+    """Return one section for subjects that fail alike, unless their fixes cannot be joined."""
+    if not alike[0].of_packages:
+        return [_of_files(alike)]
+    alike = sorted(alike, key=lambda section: section.title.lower())
+    fixes = {s.owners[0].name: s.fix for s in alike if s.fix}
+    fix = joined(fixes) if len(fixes) == len(alike) else None
+    # Several wheels of one package keep their own sections, whose paths tell them apart.
+    if (
+        len(alike) == 1
+        or len({s.owners[0].name for s in alike}) < len(alike)
+        or (fixes and not fix)
+    ):
+        return alike
+    whole = _of_files(alike)
+    findings: list[Finding] = []
+    for same in zip(*(section.findings for section in alike), strict=True):
+        common = [
+            e for e in same[0].evidence if e.label != "in" and all(e in f.evidence for f in same)
+        ]
+        where = [Evidence("in", _names(whole.paths, 2))] if whole.paths and not findings else []
+        findings.append(replace(same[0], evidence=(*common, *where), fix=fix))
+    return [whole._replace(paths=() if findings else whole.paths, findings=tuple(findings))]
+
+
+def _of_files(alike: Sequence[Section]) -> Section:
+    owners = tuple(owner for section in alike for owner in section.owners)
+    return alike[0]._replace(owners=owners, paths=tuple(p for s in alike for p in s.paths))
+
+
+def _shortened(found: Sequence[Section]) -> list[Section]:
+    """Cut the evidence of packages' warnings, and of their errors too where there are many."""
+    is_crowded = sum(s.of_packages and s.severity == "error" for s in found) > _MOST_CAUSES_IN_FULL
+    return [
+        s._replace(findings=tuple(map(_brief, s.findings)), is_brief=True)
+        if s.of_packages and (is_crowded or s.severity == "warning")
+        else s
+        for s in found
+    ]
+
+
+def _brief(finding: Finding) -> Finding:
+    """Leave the paths that were tried, and all but the first evidence, for -v."""
+    evidence = [e for e in finding.evidence if e.label not in ("tried", _LIKEWISE, "")]
+    # Another wording may name another library, so it is not mere detail.
+    others = [e for e in finding.evidence if e.label == _LIKEWISE]
+    return replace(finding, evidence=(*evidence[:_MOST_BRIEF_EVIDENCE], *others))
