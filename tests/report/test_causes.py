@@ -1,10 +1,13 @@
+import html
 import io
+import re
+import subprocess
 from dataclasses import replace
 
 import pytest
 
-from abicheck.findings import BinaryReport, Evidence, Finding, Fix, Owner, Report
-from abicheck.report import as_markdown, as_text, outline
+from abicheck.findings import BinaryReport, Cache, Evidence, Finding, Fix, Owner, Report
+from abicheck.report import as_markdown, as_text, tally
 from abicheck.report.joint_fix import joined
 
 TRIED = tuple(Evidence("tried", f"/lib{number}/libx.so") for number in range(4))
@@ -31,6 +34,13 @@ def text(report, verbose=False):
     out = io.StringIO()
     as_text.write(report, out, verbose=verbose, colour=False)
     return out.getvalue()
+
+
+def in_a_notebook(report):
+    return html.unescape(re.sub("<[^>]*>", "", report._repr_html_()))
+
+
+FORMATS = [text, as_markdown.render, in_a_notebook]
 
 
 @pytest.mark.parametrize("render", [text, as_markdown.render])
@@ -63,10 +73,10 @@ def test_a_finding_about_a_package_breaks_it():
     gone = Finding("x/gone", "a file is gone", owners=(package("aa"), package("bb")))
     healthy = [BinaryReport(f"/{n}.so", True, "ok", owner=package(n)) for n in ("aa", "bb")]
     report = Report(None, tuple(healthy), (gone,))
-    assert outline.tally(report) == "1 package broken, 1 ok"
+    assert tally.of(report) == ("error", "1 of 2 packages broken")
     assert text(report).splitlines()[:2] == ["✗ aa 1.0", "  A file is gone.  [x/gone]"]
     shown = text(Report(None, tuple(files("aa", MISSING)), (gone,)))
-    assert (shown.count("✗"), shown.count("is gone"), shown.count("Needs libx")) == (2, 1, 1)
+    assert (shown.count("✗ aa"), shown.count("is gone"), shown.count("Needs libx")) == (2, 1, 1)
 
 
 def test_a_part_that_fails_is_visible_and_short():
@@ -77,8 +87,8 @@ def test_a_part_that_fails_is_visible_and_short():
         "  Needs libx.so.  [missing-library/not-found]",
         "  Fix: install x",
         "",
-        "-v shows every file, each with all its evidence.",
-        "1 package with a warning",
+        "-v shows every file, with all its evidence and every other fix.",
+        "! Nothing broken in 1 package, 1 warning",
     ]
 
 
@@ -92,7 +102,66 @@ def test_the_tally_counts_each_kind():
     paths = ("/py310/op/op.so", "/py311/op/op.so", "/py311/op/op_v1.so")
     binaries = [BinaryReport(path, True, "ok", owner=entry) for path in paths]
     report = Report(None, (*files("aa", MISSING), *binaries, BinaryReport("/a.so", True, "ok")))
-    assert outline.tally(report) == "1 package broken, 2 cache entries ok, 1 other file ok"
+    assert text(report).endswith("\n✗ 1 package broken\n")
+    assert "Packages: 1 broken\nCache entries: 2 ok\nFiles: 1 ok\n" in text(report, verbose=True)
+    healthy = replace(report, binaries=report.binaries[20:])
+    assert text(healthy) == "✓ Nothing broken in 2 cache entries and 1 file\n"
+
+
+@pytest.mark.parametrize("render", FORMATS)
+def test_one_fix_stands_once_below_all_that_it_cures(render):
+    driver = Fix("upgrade the driver")
+    fix = Fix("install another torch", ("pip install torch",), (driver,))
+    old = Finding("driver/old", "the driver is old", fix=fix)
+    no_code = Finding("gpu-arch/none", "has no code", fix=fix._replace(alternatives=()))
+    idle = replace(no_code, message="would not use the GPU", severity="warning")
+    part = BinaryReport("/s/x.so", True, "ok", (idle,), package("bnb"))
+    shown = render(Report(None, (*files("torch", no_code), part), (old,)))
+    assert shown.count("Fix:") == shown.count("pip install torch") == 1
+    causes = ("driver is old", "in torch 1.0: has no code", "in bnb 1.0: would not use the GPU")
+    assert all(cause in shown.partition("Fix:")[0] for cause in causes)
+    assert driver.summary not in shown  # It would leave torch without code for this GPU.
+    assert driver.summary in render(Report(None, (part,), (old,)))
+
+
+def test_a_fix_without_commands_is_not_taken_to_cure_another_package():
+    first, second = (replace(MISSING, message=name, fix=Fix("rebuild it")) for name in "xy")
+    shown = text(Report(None, (*files("aa", first), *files("bb", second))))
+    assert shown.count("Fix: rebuild it") == 2
+    assert "scan again after each" in shown
+
+
+def test_packages_whose_fixes_differ_keep_their_own():
+    first, second = (replace(MISSING, fix=Fix(f"install {name}")) for name in ("x 2", "y 3"))
+    blocks = text(Report(None, (*files("aa", first), *files("bb", second)))).split("\n✗")
+    assert ["install x 2" in block for block in blocks] == [True, False, False]
+    assert ["install y 3" in block for block in blocks] == [False, True, False]
+
+
+@pytest.mark.parametrize("render", FORMATS)
+def test_long_signatures_further_fixes_and_empty_caches_wait_for_verbose(render):
+    long = "at::_ops::conv::call(" + "at::Tensor const&, " * 8
+    evidence = (Evidence("needs", f"{long}int)"), Evidence("torch has", f"{long}long)"))
+    fix = Fix("first", (), tuple(Fix(f"way {number}") for number in range(4)))
+    caches = (Cache("Triton", "/t"), Cache("vLLM", "/v", False), Cache("Inductor", "/i", entries=2))
+    finding = Finding("torch-abi/x", "lacks it", evidence=evidence, fix=fix)
+    report = Report(None, findings=(finding,), caches=caches)
+    shown, details = render(report), (long, "way 2", "way 3", "Triton", "vLLM")
+    assert "torch has  at::_ops::conv::call(…), with other parameters" in shown
+    assert all(words in shown for words in ("way 1", "Inductor in /i (2 entries)", "-v shows"))
+    assert not any(words in shown for words in details)
+    assert all(words in text(report, verbose=True) for words in details)
+    assert all(words in as_markdown.render(report, verbose=True) for words in details)
+
+
+@pytest.mark.parametrize("render", FORMATS)
+def test_numbered_steps_can_be_pasted_together(render):
+    fix = Fix("both", ("export A=b", 'echo "$A"'))
+    shown = render(Report(None, findings=(Finding("x/y", "z", fix=fix),)))
+    lines = [line.strip() for line in shown.splitlines()]
+    pasted = lines[lines.index("# step 1 of 2") :][:4]
+    assert pasted[2] == "# step 2 of 2"
+    assert subprocess.check_output(["sh", "-c", "\n".join(pasted)]) == b"b\n"
 
 
 def test_commands_that_cannot_be_joined_are_all_kept_in_order():

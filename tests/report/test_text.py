@@ -47,7 +47,8 @@ def test_verdict_cause_evidence_fix():
         "  Or: preload it",
         "    export A=b",
         "",
-        "1 broken, 1 ok  ·  Python 3.11.7, torch 2.13.0  (/env/bin/python)",
+        "Python 3.11.7, torch 2.13.0  (/env/bin/python)",
+        "✗ 1 of 2 files broken",
     ]
 
 
@@ -103,11 +104,17 @@ def test_each_cause_in_a_package_stands_beside_its_own_fix():
     files = {"a.so": FINDING, "b.so": worded, "c.so": other}
     binaries = [broken(f"/p/{name}", finding, owner=owner) for name, finding in files.items()]
     shown = text(*binaries)
-    first, second = shown.split("✗")[1:]
+    first, second = shown.split("✗ flash")[1:]
     assert (first.count("Fix:"), first.count("make op"), second.count("Fix:")) == (1, 1, 1)
     assert "likewise  b.so: needs yet more" in first
     assert all(words in second for words in ("/p/c.so", "Needs libsox.so", "install sox"))
-    assert text(*binaries, verbose=True).count("✗") == 3
+    assert text(*binaries, verbose=True).count("✗ flash") == 3
+
+
+def test_what_was_not_judged_is_not_called_sound():
+    unknown, fine = BinaryReport("/a.so", None, "unknown"), BinaryReport("/b.so", True, "ok")
+    assert text(unknown, fine).endswith("! Nothing broken in 1 file, 1 file not judged\n")
+    assert text(unknown._replace(status="foreign")).endswith("\n! 1 file not judged\n")
 
 
 def test_a_foreign_entry_is_not_passed_over_in_silence():
@@ -118,12 +125,12 @@ def test_a_foreign_entry_is_not_passed_over_in_silence():
 @pytest.mark.parametrize(
     ("fields", "summary"),
     [
-        ({"findings": (replace(FINDING, line=3),)}, "1 cause found"),
-        ({"repairs": (Repair("/c/op", "undo", "done", ""),)}, "1 repair undone"),
-        ({"not_checked": ("anything: no binaries were found",)}, "no binaries were found"),
+        ({"findings": (replace(FINDING, line=3),)}, "✗ 1 cause found"),
+        ({"repairs": (Repair("/c/op", "undo", "done", ""),)}, "✓ 1 repair undone"),
+        ({"not_checked": ("anything: no binaries were found",)}, "· No binaries were found"),
     ],
 )
 def test_the_summary_says_what_happened(fields, summary):
     shown = text(**fields)
-    assert shown.splitlines()[-1].startswith(f"{summary}  ·")
+    assert shown.splitlines()[-1] == summary
     assert "Not checked" not in shown

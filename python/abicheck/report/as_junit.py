@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from abicheck.findings import BinaryReport, Finding, Report
-from abicheck.report import outline
+from abicheck.report import footer, outline, tally
 from abicheck.system.text import printable
 
 _COUNTERS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -74,8 +74,8 @@ def _step(name: str, result: str, detail: str, commands: Sequence[str], status: 
 
 
 def _summary(report: Report) -> _Case:
-    said = (outline.tally(report), outline.runtime_line(report), outline.caches_line(report))
-    lines = list(filter(None, said))
+    said = (tally.of(report).text, outline.runtime_line(report))
+    lines = [*filter(None, said), *footer.remarks(report, (), verbose=True)]
     for title, columns, rows in report.tables:
         lines += ["", title, *(" | ".join(row) for row in (columns, *rows))]
     if report.exit_status() == 2:
@@ -88,7 +88,7 @@ def _finding_lines(finding: Finding) -> Iterator[str]:
     yield from (f"    {line}" for line in outline.evidence_lines(finding))
     for word, fix in outline.ways_out(finding.fix):
         yield f"  {word}: {fix.summary}"
-        yield from (f"    {command}" for command in fix.commands)
+        yield from (f"    {line}" for line, _ in outline.steps_of(fix))
 
 
 def _add_suite(root: ElementTree.Element, name: str, cases: Sequence[_Case]) -> None:

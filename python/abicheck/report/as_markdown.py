@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from abicheck import __version__
 from abicheck.findings import Report
-from abicheck.report import causes, outline
+from abicheck.report import causes, footer, outline, tally
 from abicheck.report.section import Section
 from abicheck.system.text import printable
 
@@ -21,17 +21,14 @@ def render(report: Report, *, verbose: bool = False) -> str:
 
 
 def _blocks(report: Report, verbose: bool) -> Iterator[str]:
-    yield f"## abicheck {__version__}: {_escaped(outline.tally(report))}"
+    yield f"## abicheck {__version__}: {_escaped(tally.of(report).text)}"
     if runtime := outline.runtime_line(report):
         yield _escaped(runtime)
-    if caches := outline.caches_line(report):
-        yield _escaped(caches)
     sections = causes.sections(report, verbose)
     for section in sections:
         yield from _section(section, verbose)
-    if hint := outline.hint(sections, verbose):
-        yield _escaped(hint)
-    for title, columns, rows in report.tables:
+    yield from map(_escaped, footer.remarks(report, sections, verbose))
+    for title, columns, rows in map(outline.folded, report.tables):
         yield from _table(title, columns, rows)
     if report.checks:
         yield from _table("Checks", ("check", "result", "detail"), report.checks)
@@ -42,7 +39,7 @@ def _blocks(report: Report, verbose: bool) -> Iterator[str]:
         if repair.commands and (verbose or repair.result == "planned"):
             yield f"To {_escaped(repair.action)} {_code_span(repair.path)}:"
             yield _fenced(repair.commands, "shell")
-    if not_checked := outline.not_checked(report, verbose):
+    if not_checked := footer.not_checked(report, verbose):
         yield "### Not checked"
         yield "\n".join(f"- {_escaped(what)}" for what in not_checked)
 
@@ -55,14 +52,17 @@ def _section(section: Section, verbose: bool) -> Iterator[str]:
     if section.remark:
         yield f"Status: {_escaped(section.remark)}"
     for finding in section.findings:
-        sure = f" ({finding.confidence})" if finding.confidence else ""
-        yield f"{_code_span(finding.code)}{sure}: {_escaped(outline.sentence(finding.message))}"
+        message = outline.sentence(finding.message, section)
+        yield f"{_code_span(outline.code_of(finding))}: {_escaped(message)}"
         if evidence := outline.evidence_lines(finding):
             yield _fenced(evidence, "text")
+    for title, finding in section.also:
+        said = _escaped(f"{outline.also_label(title)} {finding.message}")
+        yield f"{said} {_code_span(outline.code_of(finding))}"
     for word, fix in outline.ways_out(section.fix):
         yield f"**{word}:** {_escaped(fix.summary)}"
         if fix.commands:
-            yield _fenced(fix.commands, "shell")
+            yield _fenced((line for line, _ in outline.steps_of(fix)), "shell")
 
 
 def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

@@ -7,17 +7,22 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from abicheck.findings import Finding, Repair, Report, Table
-from abicheck.report import causes, outline
+from abicheck.findings import Repair, Report, Table
+from abicheck.report import causes, footer, outline, tally
 from abicheck.report.section import Section
 from abicheck.system import shell
 from abicheck.system.text import printable
 
 Line = list[tuple[str, str]]  # pieces of text, each with a style of rich's
 
-_MARKS = {"error": ("✗", "bold red"), "warning": ("!", "bold yellow"), "note": ("·", "bold")}
+_MARKS = {
+    "error": ("✗", "bold red"),
+    "warning": ("!", "bold yellow"),
+    "note": ("·", "bold"),
+    "ok": ("✓", "bold green"),
+}
 _CHECK_MARKS = {"passed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("-", "dim")}
-_ASCII = str.maketrans({"✗": "x", "✓": "+", "·": "-", "→": "->"})
+_ASCII = str.maketrans({"✗": "x", "✓": "+", "·": "-", "→": "->", "…": "..."})
 _COMMAND = "cyan"
 
 
@@ -92,16 +97,17 @@ def lines_of(report: Report, verbose: bool = False, seconds: float | None = None
         yield [_CHECK_MARKS[check.result], (f" {check.name:{width}}  ", ""), (check.detail, "dim")]
     if report.checks:
         yield []
-    if hint := outline.hint(sections, verbose):
-        yield [(hint, "dim")]
-    if caches := outline.caches_line(report):
-        yield [(caches.replace(f" in {os.path.expanduser('~')}{os.sep}", f" in ~{os.sep}"), "dim")]
-    for what in outline.not_checked(report, verbose):
+    home = os.path.expanduser("~") + os.sep
+    for remark in footer.remarks(report, sections, verbose):
+        yield [(remark.replace(f" in {home}", f" in ~{os.sep}"), "dim")]
+    for what in footer.not_checked(report, verbose):
         yield [(f"Not checked: {what}", "yellow" if what == outline.NO_TORCH else "dim")]
-    rest = [outline.runtime_line(report), None if seconds is None else f"{seconds:.1f} s"]
-    healthy = "bold green" if outline.is_all_clear(report) else "bold"
-    style = "bold red" if report.exit_status() else healthy
-    yield [(outline.tally(report), style), *((f"  ·  {part}", "") for part in rest if part)]
+    if runtime := outline.runtime_line(report):
+        yield [(runtime, "dim")]
+    severity, verdict = tally.of(report)
+    mark, style = _MARKS[severity]
+    time = "" if seconds is None else f"  ·  {seconds:.1f} s"
+    yield [(f"{mark} {outline.sentence(verdict).removesuffix('.')}", style), (time, "dim")]
 
 
 def _table(table: Table) -> Iterator[Line]:
@@ -136,25 +142,26 @@ def _section(section: Section, verbose: bool) -> Iterator[Line]:
     for path in paths[1:]:
         yield [(" " * (len(section.title) + 4) + path, "")]
     gap: list[Line] = [] if section.is_brief else [[]]
-    for finding in section.findings:
-        yield from _finding(finding, ("  ", "") if section.title else (f"{mark} ", style), gap)
+    for number, finding in enumerate(section.findings):
+        start = ("  ", "") if section.title or number else (f"{mark} ", style)
+        message = outline.sentence(finding.message, section)
+        yield [start, (message, ""), (f"  [{outline.code_of(finding)}]", "dim")]
+        yield from gap
+        evidence = outline.evidence_of(finding)
+        width = max((len(label) for label, _ in evidence), default=0)
+        for label, text in evidence:
+            yield [(f"    {label:{width}}  ", "dim"), (_with_tilde(text), "")]
+        yield from gap if evidence else []
+    for title, finding in section.also:
+        label, code = outline.also_label(title), outline.code_of(finding)
+        yield [(f"  {label} ", "dim"), (finding.message, ""), (f"  [{code}]", "dim")]
+    yield from gap if section.also else []
     for word, fix in outline.ways_out(section.fix):
         yield [(f"  {word}: ", "bold"), (fix.summary, "")]
-        yield from ([(f"    {command}", _COMMAND)] for command in fix.commands)
+        for line, is_command in outline.steps_of(fix):
+            yield [(f"    {line}", _COMMAND if is_command else "dim")]
     if section.is_brief or section.fix:
         yield []
-
-
-def _finding(finding: Finding, start: tuple[str, str], gap: list[Line]) -> Iterator[Line]:
-    sure = f", {finding.confidence}" if finding.confidence else ""
-    yield [start, (outline.sentence(finding.message), ""), (f"  [{finding.code}{sure}]", "dim")]
-    yield from gap
-    evidence = outline.evidence_of(finding)
-    width = max((len(label) for label, _ in evidence), default=0)
-    for label, text in evidence:
-        yield [(f"    {label:{width}}  ", "dim"), (_with_tilde(text), "")]
-    if evidence:
-        yield from gap
 
 
 def _with_tilde(text: str) -> str:

@@ -12,16 +12,14 @@ from typing import TypeVar
 
 from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding, Report, worst_first
 from abicheck.report.joint_fix import joined
-from abicheck.report.section import Section, worst_severity
+from abicheck.report.section import LIKEWISE, Section, worst_severity
+from abicheck.report.shortening import shortened
 from abicheck.report.subjects import Subject, subjects, sufferer
 from abicheck.system.text import listed
 
 _T = TypeVar("_T")
 _Case = tuple[Finding, str | None]  # A finding, and the file that has it.
 _MOST_VARIATIONS = 4
-_MOST_CAUSES_IN_FULL = 3
-_MOST_BRIEF_EVIDENCE = 2
-_LIKEWISE = "likewise"  # This labels the evidence that gives another wording of the same fault.
 
 
 def sections(report: Report, verbose: bool) -> list[Section]:
@@ -34,10 +32,11 @@ def sections(report: Report, verbose: bool) -> list[Section]:
     if verbose:
         found += map(_of_files, _groups(_of_each_file(report), lambda s: s._replace(paths=())))
     else:
-        parts = (s for subject in subjects(report) for s in _of_subject(subject, report))
+        with_notes = ("unknown", "foreign") if report.nothing_judged else ("unknown",)
+        parts = (s for subject in subjects(report) for s in _of_subject(subject, with_notes))
         found += (section for alike in _groups(parts, _fault) for section in _merged(alike))
     found.sort(key=lambda section: SEVERITIES.index(section.severity))
-    return found if verbose else _shortened(found)
+    return found if verbose else list(shortened([*map(_folded, _groups(found, _cure))]))
 
 
 def _groups(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T]]:
@@ -59,14 +58,19 @@ def _of_each_file(report: Report) -> Iterator[Section]:
             yield Section(owners, (binary.path,), tuple(findings), remark)
 
 
-def _of_subject(subject: Subject, report: Report) -> Iterator[Section]:
-    """Yield a section for each cause from which one package, cache entry or file suffers."""
+def _of_subject(subject: Subject, with_notes: Sequence[str]) -> Iterator[Section]:
+    """Yield a section for each cause from which one package, cache entry or file suffers.
+
+    A file with no error and no warning is shown only if its status is among `with_notes`.
+    """
     owners = tuple(filter(None, [subject.owner]))
-    with_notes = ("unknown", "foreign") if report.nothing_judged else ("unknown",)
-    for severity in SEVERITIES:
+    shown = [
+        binary for binary in subject.binaries if binary.findings or binary.status in with_notes
+    ]
+    for severity in SEVERITIES if shown or subject.findings else ():
         binaries = [
             binary._replace(findings=binary.findings[:1]) if binary.status == "foreign" else binary
-            for binary in subject.binaries
+            for binary in shown
             if worst_severity(binary.findings) == severity
             and (binary.status in with_notes or (severity != "note" and binary.status != "foreign"))
         ]
@@ -105,9 +109,9 @@ def _worded_once(cases: Sequence[_Case], files: int) -> Finding:
     extra = [Evidence("in", names)] if names and (others or len(first) < files) else []
     for alike in others[:_MOST_VARIATIONS]:
         parts = (_names((path for _, path in alike), 1), alike[0][0].message)
-        extra.append(Evidence(_LIKEWISE, ": ".join(filter(None, parts))))
+        extra.append(Evidence(LIKEWISE, ": ".join(filter(None, parts))))
     if hidden := others[_MOST_VARIATIONS:]:
-        extra.append(Evidence(_LIKEWISE, f"{len(hidden)} more, which -v shows"))
+        extra.append(Evidence(LIKEWISE, f"{len(hidden)} more, which -v shows"))
     return replace(first[0][0], evidence=(*first[0][0].evidence, *extra))
 
 
@@ -120,7 +124,7 @@ def _fault(section: Section) -> Hashable:
     if not section.owners:  # Files that have no owner may be unrelated, so everything must agree.
         return section._replace(paths=())
     wording = tuple(
-        (f.code, f.severity, f.message, *(e for e in f.evidence if e.label == _LIKEWISE))
+        (f.code, f.severity, f.message, *(e for e in f.evidence if e.label == LIKEWISE))
         for f in section.findings
     )
     if section.of_packages:
@@ -160,20 +164,28 @@ def _of_files(alike: Sequence[Section]) -> Section:
     return alike[0]._replace(owners=owners, paths=tuple(p for s in alike for p in s.paths))
 
 
-def _shortened(found: Sequence[Section]) -> list[Section]:
-    """Cut the evidence of packages' warnings, and of their errors too where there are many."""
-    is_crowded = sum(s.of_packages and s.severity == "error" for s in found) > _MOST_CAUSES_IN_FULL
-    return [
-        s._replace(findings=tuple(map(_brief, s.findings)), is_brief=True)
-        if s.of_packages and (is_crowded or s.severity == "warning")
-        else s
-        for s in found
-    ]
+def _cure(section: Section) -> Hashable:
+    """Return what the sections must have in common for one fix to serve them all."""
+    if not section.fix or (section.paths and not section.of_packages):
+        return id(section)
+    # A fix without commands, such as "rebuild it", means another thing for each package.
+    return section.fix[:2], section.fix.commands or section.title or id(section)
 
 
-def _brief(finding: Finding) -> Finding:
-    """Leave the paths that were tried, and all but the first evidence, for -v."""
-    evidence = [e for e in finding.evidence if e.label not in ("tried", _LIKEWISE, "")]
-    # Another wording may name another library, so it is not mere detail.
-    others = [e for e in finding.evidence if e.label == _LIKEWISE]
-    return replace(finding, evidence=(*evidence[:_MOST_BRIEF_EVIDENCE], *others))
+def _folded(cured: Sequence[Section]) -> Section:
+    """Return the first section with one finding in full, and a line for each of the others."""
+    first = cured[0]
+    if not first.findings:
+        return first
+    cause = first.findings[0]
+    lines = {(section.title, f.message): f for section in cured for f in section.findings}
+    also = tuple(
+        ("" if title == first.title or message.startswith(title) else title, finding)
+        for (title, message), finding in lines.items()
+    )
+    # A newer driver is no alternative to another build of torch that the GPU needs as well.
+    peers = [s.fix for s in cured if s.fix and s.severity == first.severity]
+    if cause.fix:
+        common = (a for a in cause.fix.alternatives if all(a in fix.alternatives for fix in peers))
+        cause = replace(cause, fix=cause.fix._replace(alternatives=tuple(common)))
+    return first._replace(findings=(cause,), also=also[1:])

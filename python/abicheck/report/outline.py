@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import os
-from collections import Counter
 from collections.abc import Callable
 
 from abicheck.findings import Evidence, Finding, Fix, Report, Table
 from abicheck.knowledge.packages import NEVER_CAPITALISED
-from abicheck.report import subjects
 from abicheck.report.section import Section
-from abicheck.system.text import count, listed, spans
+from abicheck.system import shell
+from abicheck.system.text import listed, spans
 
-_UNDOING = {"done": "undone", "planned": "to undo", "failed": "not undone", "skipped": "not undone"}
 _MOST_PATHS = 3
-_NOTHING = "anything: "  # starts the `not_checked` item that explains an empty report
-HINT = "-v shows every file, each with all its evidence."
+NOTHING = "anything: "  # starts the `not_checked` item that explains an empty report
 NO_TORCH = (
     "torch and what is built on it: this Python has no torch. "
     "If you meant another environment, name it with --python"
@@ -36,6 +32,24 @@ def paths_of(section: Section, verbose: bool, spelt: Callable[[str], str]) -> li
 def ways_out(fix: Fix | None) -> list[tuple[str, Fix]]:
     """Return the fix and its alternatives, each with the word that introduces it."""
     return [("Fix", fix), *(("Or", other) for other in fix.alternatives)] if fix else []
+
+
+def steps_of(fix: Fix) -> list[tuple[str, bool]]:
+    """Return the lines to paste, each with whether it is a command or only the number of one.
+
+    A number is a comment on a line of its own. zsh and cmd would take one that ends a line for
+    more arguments.
+    """
+    total, comment = len(fix.commands), "rem" if shell.dialect() == "cmd" else "#"
+    lines = []
+    for number, command in enumerate(fix.commands, 1):
+        lines += [(f"{comment} step {number} of {total}", False)] if total > 1 else []
+        lines.append((command, True))
+    return lines
+
+
+def also_label(title: str) -> str:
+    return f"Also, in {title}:" if title else "Also:"
 
 
 def evidence_of(finding: Finding) -> list[Evidence]:
@@ -61,82 +75,14 @@ def folded(table: Table) -> Table:
     return Table(table.title, tuple(heads), tuple(rows))
 
 
+def code_of(finding: Finding) -> str:
+    return ", ".join(filter(None, (finding.code, finding.confidence)))
+
+
 def evidence_lines(finding: Finding) -> list[str]:
     evidence = evidence_of(finding)
     width = max((len(label) for label, _ in evidence), default=0)
     return [f"{label:{width}}  {text}" for label, text in evidence]
-
-
-def tally(report: Report) -> str:
-    """Return a count such as "1 package broken, 2 ok", or why there is nothing to count."""
-    why = _why_empty(report)
-    said = why.removeprefix(_NOTHING) if why else ", ".join(_counts(report)) or "nothing found"
-    return f"torch was not checked; {said}" if NO_TORCH in report.not_checked else said
-
-
-def is_all_clear(report: Report) -> bool:
-    """Whether a report without errors has earned the colour of health."""
-    was_done = (
-        report.binaries
-        or any(cache.unlisted_ok for cache in report.caches)
-        or report.checks
-        or report.repairs
-    )
-    return bool(was_done) and NO_TORCH not in report.not_checked
-
-
-def hint(shown: list[Section], verbose: bool) -> str | None:
-    is_cut = any(section.is_brief or len(section.owners) > 1 for section in shown)
-    return HINT if is_cut and not verbose else None
-
-
-def not_checked(report: Report, verbose: bool) -> list[str]:
-    """Return what was not checked, leaving out any item that the tally already shows."""
-    items = [what for what in report.not_checked if what != _why_empty(report)]
-    foreign = {os.path.dirname(b.path) for b in report.binaries if b.status == "foreign"}
-    if foreign and not (verbose or report.nothing_judged):
-        builds = count(len(foreign), "cached build")
-        items.append(f"{builds} of another Python or torch (-v says which --python to pass)")
-    if report.nothing_judged and any(cache.unlisted_foreign for cache in report.caches):
-        items.append("the entries of another environment or GPU: name its Python with --python")
-    return items
-
-
-def _why_empty(report: Report) -> str | None:
-    reasons = (w for w in report.not_checked if w.startswith(_NOTHING) or report.runtime is None)
-    return None if _counts(report) else next(reasons, None)
-
-
-def _counts(report: Report) -> list[str]:
-    results = Counter(check.result for check in report.checks if check.name != "imports")
-    kinds = Counter[str](
-        "cause" if f.line is not None and f.severity == "error" else f.severity
-        for f in report.findings
-        if not subjects.sufferer(f)
-    )
-    parts = [f"{count(kinds['cause'], 'cause')} found"] if kinds["cause"] else []
-    parts += [count(kinds[name], name) for name in ("error", "warning") if kinds[name]]
-    parts += subjects.counts(report)
-    parts += [check.detail.partition(";")[0] for check in report.checks if check.name == "imports"]
-    parts += [f"{count(number, 'check')} {result}" for result, number in sorted(results.items())]
-    repairs = Counter(
-        _UNDOING[r.result] if r.action == "undo" else r.result for r in report.repairs
-    )
-    parts += [f"{count(number, 'repair')} {result}" for result, number in sorted(repairs.items())]
-    return parts
-
-
-def caches_line(report: Report) -> str | None:
-    """Name the caches that were looked in, so that "ok" is never taken to cover another."""
-    there = [
-        f"{cache.kind} in {cache.path} ({count(cache.entries, 'entry', 'entries')})"
-        for cache in report.caches
-        if cache.exists
-    ]
-    present = {cache.kind for cache in report.caches if cache.exists}
-    absent = dict.fromkeys(cache.kind for cache in report.caches if cache.kind not in present)
-    parts = [*there, *([f"none yet for {', '.join(absent)}"] if absent else [])]
-    return f"Caches: {'; '.join(parts)}" if parts else None
 
 
 def runtime_line(report: Report) -> str | None:
@@ -146,8 +92,9 @@ def runtime_line(report: Report) -> str | None:
     return f"Python {python}, {f'torch {torch}' if torch else 'no torch'}  ({executable})"
 
 
-def sentence(text: str) -> str:
-    """Add a capital and a full stop. Names such as `libfoo.so` and `torch` keep their spelling."""
+def sentence(text: str, section: Section | None = None) -> str:
+    """Add a capital and a full stop. The names of files and of packages keep their spelling."""
     first = text.partition(" ")[0].rstrip(",:")
-    plain = first.isalpha() and first.islower() and first not in NEVER_CAPITALISED
+    names = (*NEVER_CAPITALISED, *(owner.name for owner in (section.owners if section else ())))
+    plain = first.isalpha() and first.islower() and first not in names
     return (text[0].upper() + text[1:] if plain else text).rstrip(".") + "."

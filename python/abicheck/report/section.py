@@ -9,13 +9,17 @@ from typing import NamedTuple
 from abicheck.findings import SEVERITIES, Finding, Fix, Owner
 from abicheck.system.text import count, listed
 
+LIKEWISE = "likewise"  # This labels the evidence that gives another wording of the same fault.
+
 
 class Section(NamedTuple):
     owners: tuple[Owner, ...]
     paths: tuple[str, ...]
     findings: tuple[Finding, ...]  # The first is the cause, and its fix cures them all.
     remark: str | None = None
-    is_brief: bool = False  # Details were left for -v.
+    also: tuple[tuple[str, Finding], ...] = ()  # The fix cures these too, each under its title.
+    is_brief: bool = False  # It has little evidence, and no empty lines.
+    is_cut: bool = False  # Something was left for -v.
 
     @property
     def of_packages(self) -> bool:

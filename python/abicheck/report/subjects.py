@@ -8,14 +8,8 @@ from typing import NamedTuple
 
 from abicheck.findings import BinaryReport, Finding, Owner, Report
 from abicheck.report.section import worst_severity
-from abicheck.system.text import count
 
-_VERDICTS = ("broken", "unknown", "with a warning", "foreign", "ok", "unused")  # worst first
-_NOUNS = {
-    "distribution": ("package", "packages"),
-    "cache-entry": ("cache entry", "cache entries"),
-    None: ("other file", "other files"),
-}
+VERDICTS = ("broken", "unknown", "with a warning", "foreign", "ok", "unused")  # worst first
 
 
 class Subject(NamedTuple):
@@ -28,7 +22,7 @@ class Subject(NamedTuple):
         severity = worst_severity([*self.findings, *(f for b in self.binaries for f in b.findings)])
         found: set[str | None] = {binary.status for binary in self.binaries}
         found.add({"error": "broken", "warning": "with a warning"}.get(severity))
-        return next((verdict for verdict in _VERDICTS if verdict in found), "ok")
+        return next((verdict for verdict in VERDICTS if verdict in found), "ok")
 
 
 def sufferer(finding: Finding) -> Owner | None:
@@ -62,20 +56,16 @@ def _place(binary: BinaryReport) -> str:
     return os.path.dirname(binary.path)
 
 
-def counts(report: Report) -> list[str]:
-    """Return the parts of a tally, such as "8 packages broken", "30 ok", "1 cache entry ok"."""
-    kinds: dict[str | None, Counter[str]] = {kind: Counter() for kind in _NOUNS}
+def verdicts(report: Report) -> dict[str | None, Counter[str]]:
+    """Count the verdicts on each kind of owner. The files that have none come last."""
+    kinds: dict[str | None, Counter[str]] = {
+        "distribution": Counter(),
+        "cache-entry": +Counter(
+            ok=sum(cache.unlisted_ok for cache in report.caches),
+            foreign=sum(cache.unlisted_foreign for cache in report.caches),
+        ),
+        None: Counter(),
+    }
     for subject in subjects(report):
         kinds[subject.owner.kind if subject.owner else None][subject.verdict] += 1
-    kinds["cache-entry"] += Counter(
-        ok=sum(cache.unlisted_ok for cache in report.caches),
-        foreign=sum(cache.unlisted_foreign for cache in report.caches),
-    )
-    parts: list[str] = []
-    for kind, verdicts in kinds.items():
-        needs_noun = bool(kind or parts)
-        for verdict in sorted(verdicts, key=_VERDICTS.index):
-            number = verdicts[verdict]
-            parts.append(f"{count(number, *_NOUNS[kind]) if needs_noun else number} {verdict}")
-            needs_noun = False
-    return parts
+    return kinds

@@ -1,0 +1,55 @@
+"""Leaves for -v whatever a person does not need in order to choose a fix and run it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from abicheck.findings import Evidence, Finding
+from abicheck.report.section import LIKEWISE, Section
+
+_MOST_CAUSES_IN_FULL = 3
+_MOST_BRIEF_EVIDENCE = 2
+_MOST_ALTERNATIVES = 2
+_LONGEST_SIGNATURE = 100
+_SIGNATURE = r"((?:\w+ )*[\w:~]+(?:\[abi:\w+\])?)[<(].*[>)](?: const)?"
+_MANGLED = r"\b(_Z\w{48})\w{8,}"
+
+
+def shortened(sections: Sequence[Section]) -> Iterator[Section]:
+    """Yield each section cut down. Packages' warnings are brief, as are many errors together."""
+    errors = sum(s.of_packages and s.severity == "error" for s in sections)
+    for section in sections:
+        is_brief = section.of_packages and (
+            errors > _MOST_CAUSES_IN_FULL or section.severity == "warning"
+        )
+        findings = tuple(_cut(finding, is_brief) for finding in section.findings)
+        is_cut = findings != section.findings or len(section.owners) > 1 or bool(section.also)
+        yield section._replace(findings=findings, is_brief=is_brief, is_cut=is_cut)
+
+
+def _cut(finding: Finding, is_brief: bool) -> Finding:
+    evidence = _without_long_names(finding.evidence)
+    if is_brief:
+        first = [e for e in evidence if e.label not in ("tried", LIKEWISE, "")]
+        # Another wording may name another library, so it is not mere detail.
+        evidence = [*first[:_MOST_BRIEF_EVIDENCE], *(e for e in evidence if e.label == LIKEWISE)]
+    fix = finding.fix
+    fix = fix and fix._replace(alternatives=fix.alternatives[:_MOST_ALTERNATIVES])
+    return replace(finding, evidence=tuple(evidence), fix=fix)
+
+
+def _without_long_names(evidence: Sequence[Evidence]) -> list[Evidence]:
+    """Drop the parameters of long C++ signatures, and the ends of long mangled names."""
+    found, names = [], set[str | None]()
+    for label, text in evidence:
+        match = re.fullmatch(_SIGNATURE, text)
+        name = match[1] if match else None
+        if name and len(text) > _LONGEST_SIGNATURE:
+            remark = ", with other parameters" if name in names else ""
+            found.append(Evidence(label, f"{name}(…){remark}"))
+        else:
+            found.append(Evidence(label, re.sub(_MANGLED, r"\1…", text)))
+        names.add(name)
+    return found
