@@ -10,7 +10,7 @@ from abicheck.system.process import which
 
 def look(program: str, cause: str, who: str = "the job") -> None:
     """Scan the caches for the Python behind `program`, and print the result. This never fails."""
-    from abicheck.hook.child import ask
+    from abicheck.hook.child import ask  # A healthy job should start without it.
 
     try:
         said = ask("death", signal=cause, who=who, python=_python_of(program), loaded=[])
@@ -22,7 +22,7 @@ def look(program: str, cause: str, who: str = "the job") -> None:
 
 
 def _python_of(program: str) -> str | None:
-    """A launcher such as torchrun lies beside its Python, and a script runs the one on PATH."""
+    """Return the Python beside a launcher such as torchrun, or for a script, the one on PATH."""
     search = os.pathsep.join(os.get_exec_path())
     path = which(program, search)
     if path is None or os.path.basename(path).startswith("python"):

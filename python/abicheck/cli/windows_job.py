@@ -6,11 +6,11 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 
 from abicheck.cli import post_mortem
 from abicheck.hook import variables
+from abicheck.hook.errors import say_once
 from abicheck.system.paths import is_embedded_python
 from abicheck.system.process import signed
 
@@ -29,7 +29,10 @@ def run(command: list[str]) -> int:
     start = _start_of_program(arguments)
     if start is not None and is_embedded_python(program):
         arguments.insert(start, os.path.join(variables.SITE_FOLDER, "launch.py"))
-        _say("this Python is embedded: it is hooked, but the Pythons that it starts are not")
+        say_once(
+            "embedded",
+            "this Python is embedded: it is hooked, but the Pythons that it starts are not",
+        )
     signal.signal(signal.SIGINT, lambda *_: None)  # the job gets Ctrl-C too, and decides
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         descriptor, witness = tempfile.mkstemp(prefix=variables.WITNESS_PREFIX, dir=folder)
@@ -39,9 +42,10 @@ def run(command: list[str]) -> int:
         status = signed(subprocess.call([program, *arguments], env=environment))
         is_unhooked = os.path.isfile(witness) and not os.path.getsize(witness)
         if is_unhooked and variables.requested_mode() != "off":
-            _say(
+            say_once(
+                "unhooked",
                 "hooked nothing: no Python that reads PYTHONPATH ran. Name an embedded "
-                "python.exe itself after `run --`, or call abicheck.install() in the program"
+                "python.exe itself after `run --`, or call abicheck.install() in the program",
             )
     if status in _CRASHES and variables.requested_mode() != "off":
         post_mortem.look(program, _CRASHES[status])
@@ -49,7 +53,7 @@ def run(command: list[str]) -> int:
 
 
 def _start_of_program(arguments: list[str]) -> int | None:
-    """Where Python's options end. None where that is unclear, or no program follows."""
+    """Return where Python's options end, or None if that is unclear or no program follows."""
     index = 0
     while index < len(arguments):
         word = arguments[index]
@@ -62,7 +66,3 @@ def _start_of_program(arguments: list[str]) -> int | None:
             return None
         index += 2 if word in _TAKE_A_VALUE else 1
     return None
-
-
-def _say(message: str) -> None:
-    print(f"abicheck: {message}", file=sys.stderr, flush=True)

@@ -51,7 +51,7 @@ def install() -> None:
 
 
 def start_under_run() -> None:
-    """Called by site/sitecustomize.py in each Python that `abicheck run` reaches."""
+    """Install the hook in a Python that `abicheck run` has reached. sitecustomize calls this."""
     announce()
     os.environ.update(forwarded_mode())  # A launch script may have set ABICHECK on the way.
     install()

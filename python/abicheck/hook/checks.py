@@ -43,7 +43,7 @@ def fault_before_loading(path: str) -> Fault | None:
 
 
 def _unchecked_neighbours(path: str) -> list[str]:
-    """A job that loads a second op from a cache tends to load more, and one child can check all."""
+    """Return the cache's other libraries from its second load on, since one child can check all."""
     cache, suffix = os.path.dirname(os.path.dirname(path)), os.path.splitext(path)[1]
     if cache not in _caches_asked_about:
         _caches_asked_about.add(cache)

@@ -82,7 +82,7 @@ def ask(task: str, **details: object) -> dict[str, Any]:
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
-    """The child is given a moment to end its compilers and to remove what they wrote."""
+    """End the child, after a moment in which it can end its compilers and remove their files."""
     child.terminate()
     try:
         child.wait(_SECONDS_TO_CLEAN_UP)

@@ -34,7 +34,7 @@ def _groups(given: Mapping[str, Any]) -> Any:
 
 
 def _is_for_training(given: Mapping[str, Any]) -> bool:
-    """Frozen reference and teacher models are initialised too, with nothing to optimise."""
+    """Return whether there is an optimizer. Frozen reference and teacher models have none."""
     if given.get("optimizer") is not None or given.get("model_parameters") is not None:
         return True
     config = given.get("config") or given.get("config_params")

@@ -67,7 +67,7 @@ def has_reported_a_load() -> bool:
 
 
 def is_in_the_log(error: BaseException) -> bool:
-    """A compiler's error quotes the one that it stands for, and may hide that one's traceback."""
+    """Return whether an error was explained, or quotes one that was, as a compiler's does."""
     text = str(error)
     return is_diagnosed(error) or any(known and known in text for known in _diagnosed | _reported)
 
@@ -95,7 +95,7 @@ class contained:  # noqa: N801 - used like contextlib.suppress
 
 
 def _came_from_a_signal_handler(traceback: TracebackType | None) -> bool:
-    """A job's time-out or pre-emption handler raises in whatever code happens to be running."""
+    """Return whether a handler of the job's raised the error, as one does on a time-out."""
     with standard_library():
         import signal
 

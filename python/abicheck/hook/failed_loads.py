@@ -39,7 +39,7 @@ def patch_imports() -> None:
 
 
 def patch_ctypes(module: Any) -> None:
-    """torch.ops.load_library, and many packages' own loaders, open their libraries with this."""
+    """Watch `ctypes.CDLL`, which torch.ops.load_library and many packages' own loaders use."""
     with standard_library():
         import functools
 

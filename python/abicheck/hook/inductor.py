@@ -12,13 +12,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .errors import contained, mode
-from .mending import mend, wrap
+from .mending import load_with_retries, mend, wrap
 from .sound import file_identity
 from .variables import for_jobs
 from .whole import is_cut_short
-
-# A library that was cut short may be built again by a compiler that is too new.
-_MOST_LOADS = 3
 
 
 class _Build(NamedTuple):
@@ -43,7 +40,7 @@ def patch_graphs(module: Any) -> None:
 
 
 def patch_workers(module: Any) -> None:
-    """Inductor compiles Triton's kernels in Pythons to which it gives a PYTHONPATH of its own."""
+    """Hook the Pythons that compile Triton's kernels, which get a PYTHONPATH of their own."""
     if hasattr(module, "python_subprocess_env"):
         wrap(module, "python_subprocess_env", _worker_environment)
 
@@ -54,7 +51,7 @@ def _worker_environment(original: Any) -> Any:
 
 
 def _compile(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """Inductor calls this before each load, whether or not the library is there."""
+    """Note how to build a library again. Inductor calls this before each load, built or not."""
     with contained("a cache"):
         given = [item for one in args for item in (one if isinstance(one, tuple) else [one])]
         for builder in [item for item in given if hasattr(item, "get_command_line")][-1:]:
@@ -69,15 +66,13 @@ def _load(original: Any, cache: Any, path: str, *args: Any, **kwargs: Any) -> An
         return original(cache, path, *args, **kwargs)
     if is_cut_short(path):
         _mend(path, build)
-    for _ in range(_MOST_LOADS - 1):
-        before = file_identity(path)
-        try:
-            return original(cache, path, *args, **kwargs)
-        except (ImportError, OSError) as error:
-            # Another rank may have set it aside, or replaced it, since this one looked.
-            if not (_mend(path, build, error) or file_identity(path) != before):
-                raise
-    return original(cache, path, *args, **kwargs)
+
+    def was_repaired(error: Exception, before: str | None) -> bool:
+        is_a_failed_load = isinstance(error, (ImportError, OSError))
+        # Another rank may have set it aside, or replaced it, since this one looked.
+        return is_a_failed_load and (_mend(path, build, error) or file_identity(path) != before)
+
+    return load_with_retries(lambda: original(cache, path, *args, **kwargs), path, was_repaired)
 
 
 def _mend(path: str, build: _Build, error: Exception | None = None) -> bool:
@@ -110,7 +105,7 @@ def _write_graph(original: Any, graph: Any) -> Any:
 
 
 def _is_shorter(path: str, content: str | bytes) -> bool:
-    """A key stands for its content without the spaces around it."""
+    """Return whether the file lacks some of this content, apart from the spaces around it."""
     try:
         return os.path.getsize(path) < len(content.strip())
     except OSError:  # Another rank has just set it aside.

@@ -7,16 +7,15 @@ only taken longer. The import is where a rank that did not build arrives, and wh
 
 from __future__ import annotations
 
-import functools
 import inspect
 import os
-from collections.abc import Callable
 from typing import Any
 
 from .checks import Fault, fault_before_loading, faults_in
 from .child import ask
 from .dead_lock import watched
 from .errors import contained, mode, report_failure, say_once
+from .mending import wrap
 from .sound import file_identity
 
 _SUFFIX = ".pyd" if os.name == "nt" else ".so"
@@ -36,38 +35,27 @@ def patch(module: Any) -> None:
             say_once("fault", f"this torch has no {name} as we know it; extensions are not checked")
             return
     for name, (_, wrapper) in _WRAPPERS.items():
-        setattr(module, name, _wrap(getattr(module, name), wrapper))
+        wrap(module, name, wrapper)
     if hasattr(module, "FileBaton"):  # From torch 2.14 on, the kernel frees a dead process's lock.
         module.FileBaton = watched(module.FileBaton, module)
-
-
-def _wrap(original: Any, wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    signature = inspect.signature(original)
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        if mode() == "off":
-            return original(*args, **kwargs)
-        return wrapper(original, signature.bind(*args, **kwargs))
-
-    return wrapped
 
 
 def _library(folder: str, name: str) -> str:
     return os.path.join(os.path.abspath(folder), name + _SUFFIX)
 
 
-def _build(original: Any, call: inspect.BoundArguments) -> Any:
-    result = original(*call.args, **call.kwargs)
+def _build(original: Any, *args: Any, **kwargs: Any) -> Any:
+    result = original(*args, **kwargs)
     with contained():
-        path = _library(call.arguments["build_directory"], call.arguments["name"])
+        given = inspect.signature(original).bind(*args, **kwargs).arguments
+        path = _library(given["build_directory"], given["name"])
         _settled.add(path)
-        _prepare(path, holds_lock=True)
+        _repair_or_warn(path, holds_lock=True)
     return result
 
 
-def _prepare(path: str, holds_lock: bool) -> None:
-    """A prediction may lead to a repair or to a warning, but never to an exception."""
+def _repair_or_warn(path: str, holds_lock: bool) -> None:
+    """Repair a library that is predicted to fail, or warn of it. A prediction never raises."""
     fault = fault_before_loading(path)
     if fault and mode() == "repair":
         _repair(path, holds_lock)
@@ -81,11 +69,12 @@ def _repair(path: str, holds_lock: bool) -> None:
         _own_copies[path] = answer["own_folder"]
 
 
-def _import(original: Any, call: inspect.BoundArguments) -> Any:
+def _import(original: Any, *args: Any, **kwargs: Any) -> Any:
+    call = inspect.signature(original).bind(*args, **kwargs)
     path = _library(call.arguments["path"], call.arguments["module_name"])
     with contained():
         if path not in _settled and mode() == "repair":
-            _prepare(path, holds_lock=False)
+            _repair_or_warn(path, holds_lock=False)
     if os.path.exists(path):
         _settled.add(path)
 

@@ -1,4 +1,4 @@
-"""What the wrappers around Inductor, Triton, FlashInfer and tvm-ffi have in common.
+"""What the wrappers around the owners of build caches have in common.
 
 A healthy load costs each of them a look at a file's first bytes. A child process is started only
 for a file that is cut short, or whose load has really failed.
@@ -13,6 +13,8 @@ from typing import Any
 
 from .errors import contained, mark_as_diagnosed, mode, say_once
 from .sound import file_identity
+
+_MOST_LOADS = 3  # A library that was set aside may be built again by a compiler that is too new.
 
 # The files that were asked about, each with its identity. A job may try again at every step.
 _asked: set[tuple[str, str | None]] = set()
@@ -36,6 +38,20 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
         return wrapper(original, *args, **kwargs)
 
     setattr(owner, name, classmethod(wrapped) if isinstance(found, classmethod) else wrapped)
+
+
+def load_with_retries(
+    load: Callable[[], Any], path: str, was_repaired: Callable[[Exception, str | None], bool]
+) -> Any:
+    """Load a library, and again if `was_repaired(error, the identity of the file that failed)`."""
+    for _ in range(_MOST_LOADS - 1):
+        before = file_identity(path)
+        try:
+            return load()
+        except Exception as error:
+            if not was_repaired(error, before):
+                raise
+    return load()
 
 
 def mend(

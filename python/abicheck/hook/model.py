@@ -18,7 +18,7 @@ class Mistake(NamedTuple):
 
 
 def mistakes(model: Any, groups: Any = None, *, training: bool = True) -> list[Mistake]:
-    """`groups` are an optimizer's `param_groups`, where those are known."""
+    """Return a model's mistakes. `groups` are its optimizer's `param_groups`, if known."""
     return [*(_in_training(model, groups) if training else ()), *_in_vocabulary(model)]
 
 
@@ -54,7 +54,7 @@ def _holds_none(held: list[Any], parameters: list[Any], trainable: list[Any]) ->
 
 
 def _are_master_copies(held: list[Any], trainable: list[Any]) -> bool:
-    """Mixed precision and ZeRO give the optimizer fp32 or flattened stand-ins for the weights."""
+    """Return whether these look like the fp32 or flat copies of mixed precision and ZeRO."""
     if not any("Parameter" in (kind.__name__ for kind in type(p).__mro__) for p in held):
         return True
     if all(len(_shape(p)) == 1 for p in held):
@@ -64,7 +64,7 @@ def _are_master_copies(held: list[Any], trainable: list[Any]) -> bool:
 
 
 def _shape(tensor: Any) -> tuple[int, ...]:
-    """ZeRO-3 leaves a partitioned tensor empty, and keeps its whole shape beside it."""
+    """Return a tensor's whole shape, which ZeRO-3 keeps beside a tensor that it has emptied."""
     return tuple(getattr(tensor, "ds_shape", getattr(tensor, "shape", ())))
 
 
@@ -101,7 +101,7 @@ def _in_vocabulary(model: Any) -> Iterator[Mistake]:
 
 
 def _configured(model: Any) -> tuple[Any, Any]:
-    """The module that owns the vocabulary, and its config. Wrappers only forward theirs."""
+    """Return the module that owns the vocabulary, and its config. Wrappers only forward theirs."""
     for module in _modules(model):
         outer = vars(module).get("config", getattr(type(module), "config", None))
         outer = module.config if isinstance(outer, property) else outer
@@ -123,7 +123,7 @@ def _ask(module: Any, getter: str) -> Any:
 
 
 def _token_table(owner: Any) -> Any:
-    """Where the model does not say which it is, the largest: others hold positions or types."""
+    """Return the embedding of tokens. If the model does not name it, that is the largest."""
     if hasattr(owner, "get_input_embeddings"):
         owner = _ask(owner, "get_input_embeddings")
     tables = [module for module in _modules(owner) if hasattr(module, "num_embeddings")]
@@ -131,7 +131,7 @@ def _token_table(owner: Any) -> Any:
 
 
 def _extent(layer: Any) -> tuple[int | None, int | None]:
-    """Rows and width. FSDP flattens a weight and sharding cuts it, but the layer remembers."""
+    """Return a layer's rows and width, which it remembers when FSDP flattens or cuts a weight."""
     rows, width = getattr(layer, "num_embeddings", None), getattr(layer, "embedding_dim", None)
     shape = _shape(getattr(layer, "weight", None))
     if len(shape) != 2:
@@ -140,7 +140,7 @@ def _extent(layer: Any) -> tuple[int | None, int | None]:
 
 
 def _may_be_a_part(table: Any, config: Any, rows: int) -> bool:
-    """Of a vocabulary that is split between ranks, or between an encoder and a decoder."""
+    """Return whether the vocabulary may be split between ranks, or an encoder and a decoder."""
     if any(getattr(config, name, None) not in (None, rows) for name in _TWO_VOCABULARIES):
         return True
     holders = (table, getattr(table, "weight", None))

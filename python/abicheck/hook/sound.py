@@ -36,7 +36,7 @@ def file_identity(path: str) -> str | None:
 
 
 def is_known_sound(path: str, *, as_installed: bool = False) -> bool:
-    """`as_installed` asks only whether its package can do without it."""
+    """Return whether a note clears this file, or with `as_installed`, lets its package lose it."""
     now, subject = file_identity(path), path + "\0" * as_installed
     return now is not None and now in (_in_memory.get(subject), _read(_note_of(subject)))
 

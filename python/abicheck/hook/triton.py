@@ -42,7 +42,7 @@ def _get_group(original: Any, cache: Any, filename: str) -> Any:
 
 @functools.lru_cache(maxsize=None)
 def _warn_if_machines_share_the_cache() -> None:
-    """Only the first rank of a job that has ranks elsewhere asks, and only once."""
+    """Warn once of a cache on a network, from the first rank of a job with ranks elsewhere."""
     here = os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("LOCAL_SIZE")
     if os.environ.get("RANK") == "0" and os.environ.get("WORLD_SIZE", here) != here:
         with contained("Triton's cache"):
@@ -77,7 +77,7 @@ def _would_fail(path: str) -> bool:
 
 
 def _opens(launcher: str) -> bool:
-    """Triton is about to import it, so opening it first changes nothing."""
+    """Return whether the library opens. Triton is about to import it, so this changes nothing."""
     if sys.platform != "win32":
         try:
             from _ctypes import dlopen

@@ -15,12 +15,9 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from .errors import contained
-from .mending import mend, wrap
+from .mending import load_with_retries, mend, wrap
 from .sound import file_identity
 from .whole import is_cut_short
-
-# A library that was set aside may be built again by a compiler that is too new.
-_MOST_LOADS = 3
 
 
 class _Build(NamedTuple):
@@ -69,19 +66,16 @@ def _build(folder: str, build: _Build) -> Any:
 
 
 def _load(original: Any, path: str, *args: Any, **kwargs: Any) -> Any:
-    for _ in range(_MOST_LOADS - 1):
-        before = file_identity(path) if isinstance(path, str) else None
-        try:
-            return original(path, *args, **kwargs)
-        except Exception as error:
-            if before is None or not _was_repaired(os.path.realpath(path), before, error):
-                raise
-    return original(path, *args, **kwargs)
+    load = functools.partial(original, path, *args, **kwargs)
+    if not isinstance(path, str):
+        return load()
+    return load_with_retries(load, path, functools.partial(_was_repaired, path))
 
 
-def _was_repaired(path: str, failed_identity: str, error: Exception) -> bool:
+def _was_repaired(path: str, error: Exception, failed_identity: str | None) -> bool:
+    path = os.path.realpath(path)
     build = _builds.get(os.path.dirname(path))
-    if build is None:  # It was shipped, or built ahead of time.
+    if build is None or failed_identity is None:  # It was shipped, or built ahead of time.
         return False
     with contained("a cache"), build.lock():
         if file_identity(path) == failed_identity:  # Otherwise another rank was first.

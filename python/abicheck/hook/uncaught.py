@@ -41,7 +41,7 @@ def explain() -> None:
 
 
 def _fatal_error() -> Exception | None:
-    """Prompts, notebooks and pytest set `last_value` too, for errors that ended nothing."""
+    """Return the error that ends this process. Prompts and pytest leave others in `last_value`."""
     error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
     if not isinstance(error, Exception) or trace is None or hasattr(sys, "ps1"):
         return None
@@ -51,7 +51,7 @@ def _fatal_error() -> Exception | None:
 
 
 def _is_diagnosed(error: BaseException | None) -> bool:
-    """Whether the traceback that was printed shows an error that the hook has explained."""
+    """Return whether the printed traceback shows an error that the hook has explained."""
     seen = set()
     while error is not None and id(error) not in seen:
         if is_in_the_log(error):

@@ -33,7 +33,7 @@ def forwarded_mode() -> dict[str, str]:
 
 
 def for_jobs(pythonpath: str | None, *, is_in_a_job: bool = False) -> dict[str, str]:
-    """Only the hook goes on a job's path. It is told where to find the rest of abicheck."""
+    """Return the variables that put the hook on a job's path, and lead it to all of abicheck."""
     if requested_mode() == "off":
         return forwarded_mode()
     path = os.pathsep.join(filter(None, [SITE_FOLDER, without_the_hook(pythonpath or "")]))

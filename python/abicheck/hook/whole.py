@@ -16,7 +16,7 @@ _LAST_ROW = 56  # These many bytes lie within a row of either table.
 
 
 def is_cut_short(path: str) -> bool:
-    """Tell this of a library, an object or a GPU's binary, which ends with a table of headers.
+    """Return whether a library, an object or a GPU's binary lacks the end of its last header.
 
     A crash can also leave a file of the right length whose last blocks were never written.
     """
@@ -37,7 +37,7 @@ def is_cut_short(path: str) -> bool:
 
 
 def is_garbled(path: str) -> bool:
-    """Tell this of a file of JSON."""
+    """Return whether a file fails to hold a JSON object."""
     try:
         with open(path, "rb") as file:
             return not isinstance(json.load(file), dict)
