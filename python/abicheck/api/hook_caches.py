@@ -14,13 +14,14 @@ import threading
 import time
 from dataclasses import replace
 
-from abicheck.api.hook_service import Message, findings_text, report_text, scene_of
+from abicheck.api.hook_request import Message, scene_of
 from abicheck.diagnose import caches
 from abicheck.diagnose.remedies import without
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
 from abicheck.findings.actions import Rebuild
 from abicheck.hook.errors import say_once
+from abicheck.report.as_text import render, render_findings
 from abicheck.scanning import pipeline
 from abicheck.scanning.collect import collect
 from abicheck.system import process, resources
@@ -31,7 +32,7 @@ _RETRY_SECONDS = 86400  # A job that gets by without an op should not pay for it
 _MOST_TRIES = 3
 
 
-def _check(request: Message) -> Message:
+def check(request: Message) -> Message:
     """Answer with the fields of a `hook.checks.Fault` for each library that has one."""
     paths = list(filter(os.path.exists, request["paths"]))
     if not paths:
@@ -47,16 +48,17 @@ def _check(request: Message) -> Message:
             from abicheck.findings.codes import CODES
 
             own = [without(Rebuild, f) for f in own] if _failed_lately(binary.path, scene) else own
-            alone = replace(report, binaries=(binary._replace(findings=tuple(own)),), caches=())
+            alone = replace(report, binaries=(binary._replace(findings=tuple(own)),))
             faults[binary.path] = {
-                "diagnosis": report_text(alone),
+                "diagnosis": render_findings(alone),
                 "is_error": any(f.severity == "error" for f in causes),
                 "job_may_supply": all(CODES[f.code].job_may_supply for f in causes),
             }
     return {"faults": faults}
 
 
-def _repair(request: Message) -> Message:
+def repair(request: Message) -> Message:
+    """Repair the entry of one library, and name the folder of the copy to load if it has one."""
     from abicheck.repair.caches.options import Options, Outcome
 
     _end_with(request["job"])
@@ -91,21 +93,22 @@ def _repair(request: Message) -> Message:
     return {}
 
 
-def _mend(request: Message) -> Message:
+def mend(request: Message) -> Message:
     """Repair the entry that holds a file, if that is allowed, and describe what stays broken."""
     path = request["path"]
     if request["may_write"]:
-        _repair(request)
+        repair(request)
     scene = scene_of(request)
     entries = collect([os.path.dirname(path)], scene).entries
     errors = (f for entry in entries for f in entry.errors_of(path, scene, request["holds_lock"]))
     findings = [replace(finding, path=finding.path or path, owners=()) for finding in errors]
     if _failed_lately(path, scene):
         findings = [without(Rebuild, finding) for finding in findings]
-    return {"diagnosis": findings_text(Report(None, findings=tuple(findings)))}
+    return {"diagnosis": render_findings(Report(None, findings=tuple(findings)))}
 
 
-def _ensure(request: Message) -> Message:
+def ensure(request: Message) -> Message:
+    """Check every cache, repair it if that is allowed, and say if an extension stays broken."""
     from abicheck.repair.caches import command
     from abicheck.repair.caches.options import Options
 
@@ -130,7 +133,7 @@ def _ensure(request: Message) -> Message:
         finding.severity == "error" and not any(is_within(path or "", root) for root in others)
         for path, finding in placed
     )
-    return {"broken": is_broken, "diagnosis": report_text(report), "report": report}
+    return {"broken": is_broken, "diagnosis": render(report), "report": report}
 
 
 def _say(text: str) -> None:
@@ -166,6 +169,3 @@ def _failed_lately(path: str, scene: Scene) -> bool:
     marker = _failure_marker(path)
     age = time.time() - (scene.files.modified(marker) or 0)
     return age < _RETRY_SECONDS and scene.files.text(marker) == _describe_attempt(path, scene)
-
-
-TASKS = {"check": _check, "ensure": _ensure, "mend": _mend, "repair": _repair}

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 
-from abicheck.api.hook_service import Message, findings_text, scene_of
+from abicheck.api.hook_request import Message, scene_of
 from abicheck.diagnose import caches
+from abicheck.diagnose.building.triton_toolchain import shared_cache
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Report
-from abicheck.report.outline import caches_line
+from abicheck.report.as_text import render_findings
+from abicheck.report.footer import caches_line
 from abicheck.scanning import pipeline
 from abicheck.system.text import printable
 
@@ -19,7 +21,7 @@ _BUILT_FOR_ITS_CPU = (
 )
 
 
-def _installed(request: Message) -> Message:
+def installed(request: Message) -> Message:
     """Judge the file as its package uses it, so that one which is merely tried is no news."""
     scene = scene_of(request)
     package = scene.installed.package_of(request["path"])
@@ -28,10 +30,10 @@ def _installed(request: Message) -> Message:
     verdict = Judge(scene).verdict(Target(request["path"], package=package))
     if verdict.loads or all(finding.severity == "note" for finding in verdict.findings):
         return {"diagnosis": ""}
-    return {"diagnosis": findings_text(Report(None, (verdict,)))}
+    return {"diagnosis": render_findings(Report(None, (verdict,)))}
 
 
-def _death(request: Message) -> Message:
+def death(request: Message) -> Message:
     scene = scene_of(request)
     runtime = scene.runtime
     died = f"{request['who']} died of {request['signal']}"
@@ -39,7 +41,9 @@ def _death(request: Message) -> Message:
     report = pipeline.judge(roots, scene, check_toolchain=False) if roots else Report(None)
     looked_in = printable(caches_line(report) or "No cache has any entry.")
     if report.exit_status() == 1:
-        return {"diagnosis": f"{died}, and this is broken:\n{findings_text(report)}\n\n{looked_in}"}
+        return {
+            "diagnosis": f"{died}, and this is broken:\n{render_findings(report)}\n\n{looked_in}"
+        }
     lines = [f"{died}. No build cache shows a fault; `abicheck scan` checks the packages too."]
     if any(b.status == "foreign" for b in report.binaries) or report.nothing_judged:
         lines.append(
@@ -50,12 +54,7 @@ def _death(request: Message) -> Message:
     return {"diagnosis": "\n".join([*lines, looked_in])}
 
 
-def _sharing(request: Message) -> Message:
-    from abicheck.diagnose.building.triton_toolchain import shared_cache
-
-    return {
-        "diagnosis": findings_text(Report(None, findings=tuple(shared_cache(scene_of(request)))))
-    }
-
-
-TASKS = {"sharing": _sharing, "installed": _installed, "death": _death}
+def sharing(request: Message) -> Message:
+    """Answer with a warning if the job's machines share Triton's cache over a network."""
+    findings = tuple(shared_cache(scene_of(request)))
+    return {"diagnosis": render_findings(Report(None, findings=findings))}

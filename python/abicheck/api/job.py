@@ -10,7 +10,7 @@ from abicheck.system.errors import AbicheckError
 
 
 def check_model(model: object, optimizer: object = None) -> list[Finding]:
-    """The mistakes that get blamed on binaries: nothing to train, or a wrong vocabulary size.
+    """Return the mistakes that get blamed on binaries: nothing to train, or a wrong vocabulary.
 
     No weight is read or gathered, so any one rank may call it.
     """
