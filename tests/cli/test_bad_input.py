@@ -87,7 +87,7 @@ def test_the_scan_goes_on_and_a_cycle_loads(result):
 def test_bad_files_named_on_the_command_line(folder):
     result = abicheck("scan", *(folder / name for name in EXPECTED))
     assert result.status == 1
-    assert result.stdout.splitlines()[-1].startswith(f"{len(EXPECTED)} broken")
+    assert result.stdout.splitlines()[-1].startswith(f"✗ {len(EXPECTED)} files broken")
 
 
 def test_unreadable_folder_and_file(tmp_path):

@@ -43,7 +43,7 @@ def test_what_cannot_be_done_exits_2(tmp_path, arguments, said):
 def test_healthy_exits_0_and_names_the_interpreter(tmp_path):
     result = abicheck("scan", library(tmp_path / "op.so"), "--strict", "--python", sys.executable)
     assert (result.status, result.stderr) == (0, "")
-    assert result.stdout.startswith("1 ok")
+    assert "✓ Nothing broken in 1 file" in result.stdout
     assert sys.executable in result.stdout
 
 
@@ -54,7 +54,7 @@ def test_help_is_a_command_too():
 def test_options_may_stand_anywhere(tmp_path):
     one, two = library(tmp_path / "one.so"), library(tmp_path / "two.so")
     result = abicheck("--python", sys.executable, "scan", one, "--strict", two)
-    assert (result.status, result.stdout[:4]) == (0, "2 ok")
+    assert (result.status, "Nothing broken in 2 files" in result.stdout) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_every_cache_is_found_by_default_and_named(owners, home, tmp_path, monke
         "FlashInfer": 1,
         "vLLM": 3,
     }
-    text = abicheck("repair", "--python", owners.python, env=variables)
+    text = abicheck("repair", "-v", "--python", owners.python, env=variables)
     assert text.status == 0
     assert "Triton in ~/.triton/cache" in text.stdout
     assert "none yet for torch extensions, tvm-ffi" in text.stdout
@@ -139,7 +139,7 @@ def test_many_damaged_entries_are_one_section_and_one_command(owners, tmp_path):
         triton_kernel(tmp_path, seed, metadata="" if seed else None)
     text = abicheck("scan", tmp_path, "--python", owners.python).stdout
     assert text.count("abicheck repair") == 1
-    assert "39 cache entries broken, 1 ok" in text
+    assert "39 of 40 cache entries broken" in text
     assert "40 cache entries" not in abicheck("repair", tmp_path, "--python", owners.python).stdout
     assert scan(tmp_path, python=owners.python).status == 0
 
