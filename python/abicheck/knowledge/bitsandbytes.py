@@ -54,7 +54,7 @@ _RULES = (
     Rule((0, 47), _BNB, "version", False, "calls-fail", "refuses"),
     Rule((0, 50), _BNB, "version", False, "nearest", "own-variable"),
 )
-NEWEST_READ = (0, 50)
+NEWEST_READ = (0, 51)
 
 
 class Release(NamedTuple):
@@ -71,13 +71,20 @@ def _builds(variants: str, *chips: int) -> dict[str, tuple[int, ...]]:
 
 _HOPPER, _BLACKWELL = (75, 80, 86, 89, 90), (75, 80, 86, 89, 90, 100, 120)
 _UP_TO_126 = "118 120 121 122 123 124 125 126"
+_ROCM_FROM_050 = {"linux": ("64", "70", "71", "72", "714", "715"), "win32": ("72", "714", "715")}
 # Newest first: the last release for each Python, torch, CUDA or GPU that a later one drops.
 RELEASES = (
+    Release(
+        "0.51.0", (3, 10), (2, 6),
+        _builds("118 124 126", 60, 70, *_HOPPER) | _builds("128", 70, *_BLACKWELL)
+        | _builds("130 132 134 135", *_BLACKWELL),
+        _ROCM_FROM_050,
+    ),
     Release(
         "0.50.2", (3, 10), (2, 4),
         _builds("118 121 124 126", 60, 70, *_HOPPER) | _builds("128", 70, *_BLACKWELL)
         | _builds("130 132", *_BLACKWELL),
-        {"linux": ("64", "70", "71", "72", "714", "715"), "win32": ("72", "714", "715")},
+        _ROCM_FROM_050,
     ),
     Release(
         "0.49.2", (3, 10), (2, 3),

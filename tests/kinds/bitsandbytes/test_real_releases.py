@@ -60,6 +60,7 @@ def release(tmp_path_factory):
         ("0.41.3", "Linux"),
         ("0.43.3", "Linux"),
         ("0.50.2", "Linux"),
+        pytest.param("0.51.0", "Linux", marks=pytest.mark.exhaustive),
         *(pytest.param(v, "Linux", marks=pytest.mark.exhaustive) for v in _OTHER_RULES),
         *(pytest.param(v, "Windows", marks=pytest.mark.exhaustive) for v in ("0.43.3", "0.50.2")),
     ],

@@ -84,7 +84,7 @@ def test_no_code_for_the_gpu_leads_to_a_release_then_to_the_source(install, chec
     result = check("--gpu=90")
     (finding,) = result.binary("cuda124.so")["findings"]
     assert (result.status, finding["code"]) == (1, "gpu-arch/no-kernel-image")
-    assert finding["fix"]["commands"][-1].endswith("bitsandbytes==0.50.2")
+    assert finding["fix"]["commands"][-1].endswith("bitsandbytes==0.51.0")
     assert "repair --source" in finding["fix"]["alternatives"][0]["commands"][-1]
 
 
