@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abicheck.knowledge.symbols import library_stem
 from abicheck.system.text import numbers
 
 # These load their CUDA binary wherever it is installed, though a CPU one lies beside it.
@@ -97,8 +98,27 @@ SYSTEM_PACKAGES = {
     "libxcb": ("libxcb1", "libxcb"),
 }
 
+# The packages above lack these files. None means that no package of that distribution has the file.
+# Source: the contents of the packages of Debian 12 and conda-forge.
+_OF_OTHER_PACKAGES: dict[str, tuple[str | None, str | None]] = {
+    "libgfortran.so.4": (None, "libgfortran4"),
+    "libmpi.so.12": (None, "mpich"),  # Intel's MPI has it too. Debian renames MPICH's.
+    "libmpi_cxx.so.40": ("libopenmpi-dev", None),
+    "libmpich.so.12": ("libmpich12", None),
+    "libmpichcxx.so.12": ("libmpich12", None),
+    "libmpicxx.so.12": (None, "mpich"),
+    "libtbb.so.2": (None, "tbb<2021"),
+}
+
 # MKL 2024.1 stopped exporting these, and conda's torch up to 2.5 needs them.
 DROPPED_BY_MKL = frozenset({"iJIT_NotifyEvent", "iJIT_IsProfilingActive", "iJIT_GetNewMethodID"})
+
+
+def system_package(library: str) -> tuple[str | None, str | None] | None:
+    """Return the packages of Debian and of conda-forge that hold a library, by its file name."""
+    return _OF_OTHER_PACKAGES.get(library.rpartition("/")[2]) or SYSTEM_PACKAGES.get(
+        library_stem(library)
+    )
 
 
 def paired_release(package: str, torch: str) -> str | None:
