@@ -5,7 +5,7 @@ They were last checked for torch 2.16, which `KNOWN_UP_TO` in knowledge/torch_fa
 
 # The GPUs that builds have machine code for: the labels, the first release of torch that the row
 # holds for, and the architectures. A later row overrides an earlier one. PTX is left out, because
-# the builds that have it either run on no further GPU by it, or take minutes to start on one.
+# it is for sm_120, above which there is no GPU, or for sm_37 on Windows, which lacks newer kernels.
 #
 # Sources: manywheel/build_cuda.sh of pytorch/builder up to torch 2.5, and then
 # .ci/manywheel/build_cuda.sh, .ci/aarch64_linux/aarch64_ci_build.sh and RELEASE.md of
@@ -37,25 +37,30 @@ GPUS = {
 DECLARE_THEIR_TORCH = ("torchvision", "torchaudio", "torchtext", "xformers")
 
 # The torch that a release goes with, where its metadata is silent or wrong. None means that the
-# release must not be advised.
+# release must not be advised. Where several releases go with one torch, the first and the last
+# suffice, and neither may have a "*".
 TORCH_OF_RELEASES: dict[str, dict[str, str | None]] = {
-    # It uses torch's stable ABI, as 2.11.1 does, but names no torch. Source: its wheel.
-    "torchaudio": {"2.11.0": ">=2.11"},
+    # 2.11.0 names no torch. 2.11.1 declares ">=2.11", but needs functions that 2.13 added to the
+    # stable ABI. Source: their wheels.
+    "torchaudio": {"2.11.0": ">=2.11", "2.11.1": ">=2.13"},
     # It declares ">=2.3.0", but needs symbols that torch 2.4 lacks. Source: its wheel.
     "torchtext": {"0.18.0": "==2.3.*"},
-    # 0.0.13 names no upper limit, though it uses torch's C++. The kernels of 0.0.36 are in mslk,
-    # of which PyPI has only a placeholder. Source: their wheels.
-    "xformers": {"0.0.13": None, "0.0.36": None},
+    # 0.0.13 names no upper limit, though it uses torch's C++. 0.0.35 is older than CUDA 13.2,
+    # below which torch 2.15 has no build. The kernels of 0.0.36 are in mslk, of which PyPI has only
+    # a placeholder. Source: their wheels.
+    "xformers": {"0.0.13": None, "0.0.35": ">=2.10,<2.15", "0.0.36": None},
     # Source: the README of torchcodec 1.0.0.
     "torchcodec": {
         "0.0.3": "==2.4.*", "0.1.*": "==2.5.*", "0.2.*": "==2.6.*", "0.5.*": "==2.7.*",
         "0.7.*": "==2.8.*", "0.9.*": "==2.9.*", "0.10.*": "==2.10.*", "0.12": ">=2.11",
         "1.0.0": ">=2.11",
     },
-    # Source: its table of compatibility, and torchao/__init__.py of each release.
+    # Source: torchao/__init__.py from 0.13 on. Before that, the symbols that its wheels need: its
+    # table of compatibility gives 0.12 to older torches, but for the Python code alone.
     "torchao": {
-        "0.12.*": ">=2.5,<2.8", "0.13.*": "==2.8.*", "0.14.1": "==2.9.0", "0.15.*": "==2.9.1",
-        "0.16.*": "==2.10.*", "0.17": ">=2.11", "0.18.0": ">=2.11",
+        "0.7.*": "==2.5.*", "0.9.*": "==2.6.*", "0.11.*": "==2.7.*", "0.13.*": "==2.8.*",
+        "0.14.1": "==2.9.0", "0.15.*": "==2.9.1", "0.16.*": "==2.10.*", "0.17": ">=2.11",
+        "0.18.0": ">=2.11",
     },
     # Source: docs.pytorch.org/FBGEMM/general/Releases. PyPI has none after 1.9.
     "fbgemm-gpu": {

@@ -50,7 +50,8 @@ def _from_git(name: str, repository: str, *modules: str, folder: str = "") -> Re
     )
 
 
-# Later headers refuse anything below C++20, and some setup.py files insist on C++17.
+# Later headers need C++20. The sdists of flash-attn 2.8.3.post2, mamba-ssm 2.3.2.post1, mmcv 2.2.0,
+# natten 0.21.7 and gsplat 1.5.3 ask for C++17. That of causal-conv1d does so only for ROCm.
 _LAST_TORCH_FOR_CXX17 = "2.13"
 _FORCE_CUDA = {"FORCE_CUDA": "1"}
 _OWN_ATTENTION = "most programs then use torch's own attention"
@@ -63,6 +64,7 @@ _MMCV = Recipe(
     variables={"MMCV_WITH_OPS": "1"},
     cuda_variables=_FORCE_CUDA,
     build_requirements=("packaging", "psutil", "setuptools<81"),  # It imports pkg_resources.
+    sdist_up_to=_LAST_TORCH_FOR_CXX17,
 )
 RECIPES = (
     _on_github(
@@ -128,6 +130,7 @@ RECIPES = (
         downloads="https://whl.natten.org",
         architecture_variable="NATTEN_CUDA_ARCH",
         build_requirements=("cmake", "ninja", "wheel"),
+        sdist_up_to=_LAST_TORCH_FOR_CXX17,
     ),
     Recipe(
         "gsplat",
@@ -135,6 +138,8 @@ RECIPES = (
         "gsplat's README",
         downloads="https://docs.gsplat.studio/whl",
         build_requirements=("ninja", "wheel"),
+        sdist_up_to=_LAST_TORCH_FOR_CXX17,
+        newer_source="git+https://github.com/nerfstudio-project/gsplat.git",
     ),
     Recipe(
         "gptqmodel",
