@@ -4,8 +4,6 @@ Importing this package costs next to nothing and loads no native code, because i
 inside training jobs. Each public name is imported on first use.
 """
 
-__version__ = "0.1.0"
-
 TYPE_CHECKING = False  # importing `typing` would cost more than this whole package
 if TYPE_CHECKING:
     from abicheck import testing
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
     from abicheck.hook import IncompatibleError, install
     from abicheck.probe.memcpy import check_memcpy
     from abicheck.system.errors import AbicheckError
+    from abicheck.version import __version__ as __version__
 
 _HOMES = {
     "AbicheckError": "abicheck.system.errors",
@@ -23,6 +22,7 @@ _HOMES = {
     "Fix": "abicheck.findings",
     "IncompatibleError": "abicheck.hook",
     "Report": "abicheck.findings",
+    "__version__": "abicheck.version",
     "check_memcpy": "abicheck.probe.memcpy",
     "check_model": "abicheck.api.job",
     "ensure": "abicheck.api.job",

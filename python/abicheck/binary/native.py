@@ -13,7 +13,7 @@ from abicheck.binary.elf_facts import Facts, Segment
 from abicheck.binary.model import Binary, Import, SymbolTable, as_records
 
 if TYPE_CHECKING:
-    from abicheck import _core
+    import abicheck._core as _core
 
 
 def _load() -> ModuleType | None:

@@ -14,11 +14,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
-from abicheck import __version__
 from abicheck.cli import streams
 from abicheck.system.errors import AbicheckError
 from abicheck.system.lifetime import expect_short_life
 from abicheck.system.text import printable, without_secrets
+from abicheck.version import __version__
 
 _COMMANDS = ("scan", "explain", "repair", "run", "probe", "doctor", "snapshot", "wheel")
 _EPILOG = """\

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from abicheck import kinds
-from abicheck.probe.children.protocol import MARK
-from abicheck.system import process
+import abicheck.kinds
+from abicheck.system import child, process
 
 # SIGKILL and SIGTERM come from a launcher, a scheduler or the host's OOM killer, never from a GPU.
 _STOPPED_FROM_OUTSIDE = (-9, -15)
 _START = """
 import sys
 del sys.path[0]
-import importlib, json, os, types
+import ast, importlib, os, types
 package = sys.modules["abicheck_children"] = types.ModuleType("abicheck_children")
 package.__path__ = sys.argv[1:3]
-importlib.import_module("abicheck_children." + sys.argv[3]).main(**json.loads(sys.argv[4]))
+importlib.import_module("abicheck_children." + sys.argv[3]).main(**ast.literal_eval(sys.argv[4]))
 sys.stdout.flush()
 os._exit(0)  # tearing down torch or a poisoned CUDA context is slow, and can hang
 """
@@ -49,7 +47,7 @@ class Answer(NamedTuple):
 
 def of_package(package: str) -> str:
     """Return the `module` to give to `ask` to run a package's own check."""
-    return os.path.join(kinds.__path__[0], package, "probe_child")
+    return os.path.join(abicheck.kinds.__path__[0], package, "probe_child")
 
 
 def ask(
@@ -69,17 +67,13 @@ def ask(
     shared = os.path.join(os.path.dirname(__file__), "children")
     folder, file = os.path.split(os.path.join(shared, module))
     outcome = process.run(
-        [python, "-B", "-c", _START, shared, folder, file, json.dumps(arguments)],
+        [python, "-B", "-c", _START, shared, folder, file, ascii(dict(arguments))],
         timeout=timeout,
-        env={**os.environ, "ABICHECK": "off", **(variables or {})},
+        env={**child.variables(), **(variables or {})},
     )
     answer, device = Answer([], {}), arguments.get("device")
     running = Result(name, "failed", "", device if isinstance(device, int) else None)
-    for line in outcome.stdout.splitlines():
-        try:
-            event = json.loads(line[len(MARK) :]) if line.startswith(MARK) else {}
-        except ValueError:  # cut short by the crash
-            continue
+    for event in child.messages(outcome.stdout):
         answer.facts.update(event.get("facts", {}))
         if event.get("result") == "started":
             running = Result(event["name"], "failed", "", event["device"])

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abicheck import __version__
 from abicheck.diagnose.building import toolchain as toolchain_faults
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.scene import Scene
@@ -23,6 +22,7 @@ from abicheck.scanning import pipeline, secrets
 from abicheck.scanning.confirm import confirmed
 from abicheck.system import process
 from abicheck.system.progress import Progress
+from abicheck.version import __version__
 
 _VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "CXX")
 

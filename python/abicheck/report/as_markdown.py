@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from abicheck import __version__
 from abicheck.findings import Report
 from abicheck.report import causes, footer, outline, tally
 from abicheck.report.section import Section
 from abicheck.system.text import printable
+from abicheck.version import __version__
 
 _MARKUP = r"[\\`*\[\]<>&|~#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
 # GitHub makes links, mentions and emoji of these even when they are escaped.

@@ -1,8 +1,9 @@
 """Imports one package in the interpreter under test, and writes down what happened.
 
-This file is run with `python -c`, in a temporary folder that holds the request. It needs only
-Python 3.8 and the standard library. It loads no native module of its own before the package has
-had its turn, since that could supply a library which a user's program would lack.
+This file is run with `python -c`, in a temporary folder that holds the request. It answers in
+a file there, as system/child.py describes. It needs only Python 3.8 and the standard library, and
+loads no native module of its own before the package has had its turn, since that could supply a
+library which a user's program would lack.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import sys
 if sys.path[:1] == [""]:
     del sys.path[0]
 
+import ast
 import faulthandler
 import os
 
@@ -83,10 +85,14 @@ def note_attempts(attempted: set[str]) -> None:
     sys.addaudithook(listen)
 
 
+def say(folder: str, **facts: object) -> None:
+    with open(os.path.join(folder, "answer"), "a", encoding="ascii") as file:
+        print("abicheck-says", ascii(facts), file=file)
+
+
 def attempt(module: str, folder: str) -> list[dict[str, object]]:
     """Import a module and return its errors. Its name is written first, in case of a crash."""
-    with open(os.path.join(folder, "module"), "w", encoding="utf-8") as file:
-        file.write(module)
+    say(folder, module=module)
     try:
         __import__(module)
     except BaseException as error:  # noqa: BLE001 - some packages call sys.exit
@@ -102,11 +108,8 @@ def attempt(module: str, folder: str) -> list[dict[str, object]]:
 
 def main() -> None:
     folder, pid = os.getcwd(), os.getpid()
-    with open("request", "rb") as request:
-        groups = request.read().decode("utf-8", "surrogatepass").split("\n", 4)
-    modules, extensions, submodules, in_depth, binaries = (
-        [*filter(None, g.split("\0"))] for g in groups
-    )
+    with open("request", encoding="ascii") as request:
+        modules, extensions, submodules, in_depth, binaries = ast.literal_eval(request.read())
     # A server that the package starts would hold a pipe open, and keep our parent waiting.
     output = os.open("output", os.O_WRONLY | os.O_CREAT)
     os.dup2(output, 1)
@@ -139,17 +142,16 @@ def main() -> None:
                 break
 
     if os.getpid() == pid:  # the package may have forked
-        answer = {
-            "module": module,
-            "errors": errors,
-            "submodules": len(submodules) - len(failed_submodules),
-            "failed": failed_submodules,
-            "loaded": sorted(loaded_files()),
-            "attempted": sorted(attempted),
-            "imported": sorted({name.partition(".")[0] for name in list(sys.modules)}),
-        }
-        with open(os.path.join(folder, "answer"), "w", encoding="ascii") as file:
-            file.write(ascii(answer))
+        say(
+            folder,
+            module=module,
+            errors=errors,
+            submodules=len(submodules) - len(failed_submodules),
+            failed=failed_submodules,
+            loaded=sorted(loaded_files()),
+            attempted=sorted(attempted),
+            imported=sorted({name.partition(".")[0] for name in list(sys.modules)}),
+        )
         if sys.platform != "win32" and os.getpgrp() == pid:
             os.killpg(pid, 9)  # ends this process, and whatever the package has started
     os._exit(0)

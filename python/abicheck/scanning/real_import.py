@@ -5,7 +5,6 @@ This runs the packages' own code, so it is only for commands that the user has a
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import os
 import re
@@ -28,7 +27,7 @@ from abicheck.packages.import_names import (
     module_of,
     public_submodules,
 )
-from abicheck.system import process
+from abicheck.system import child, process
 from abicheck.system.files import read_text
 from abicheck.system.folders import TEMPORARY_PREFIX
 from abicheck.system.progress import Progress
@@ -157,18 +156,16 @@ class _Importer(NamedTuple):
     ) -> tuple[ImportOutcome, list[tuple[str, list[dict[str, Any]]]]]:
         """Return how the import went, and each submodule that failed with its errors."""
         script = read_text(os.path.join(os.path.dirname(__file__), "import_child.py")) or ""
-        depth, binaries = ["in depth"] * self.in_depth, map(identity, self.binaries)
-        groups = [names.top_level, names.extensions, submodules, depth, binaries]
-        request = "\n".join(map("\0".join, groups))
+        binaries = [*map(identity, self.binaries)]
+        request = (names.top_level, names.extensions, submodules, self.in_depth, binaries)
         with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, ignore_cleanup_errors=True) as at:
-            with open(os.path.join(at, "request"), "wb") as file:
-                file.write(request.encode("utf-8", "surrogatepass"))
+            with open(os.path.join(at, "request"), "w", encoding="ascii") as file:
+                file.write(ascii(request))
             ended = self._run(script, at)
-            try:
-                answer = ast.literal_eval(read_text(os.path.join(at, "answer"), _MOST_BYTES) or "")
-            except SyntaxError:  # the child did not live to write all of it
-                outcome = _died(ended, at, names.top_level[0], self.timeout)
-                module = outcome.module
+            answer = child.answer(read_text(os.path.join(at, "answer"), _MOST_BYTES) or "")
+            if "errors" not in answer:  # The child did not live to say how it went.
+                module = answer.get("module", names.top_level[0])
+                outcome = _died(ended, at, module, self.timeout)
                 # A crash counts only if the bare statement repeats it, as PyQt5.Qt's does not.
                 if outcome.is_native and self._run(f"import {module}", at).ok:
                     is_last = module not in (*names.top_level[:-1], *submodules)
@@ -188,7 +185,7 @@ def _environment(distributions: Sequence[Distribution]) -> Iterator[dict[str, st
     uv compiles none when it installs, and each child would compile torch anew. So there they share
     a temporary folder for it.
     """
-    variables = {**os.environ, "ABICHECK": "off", "PYTHONDONTWRITEBYTECODE": "1"}
+    variables = {**child.variables(), "PYTHONDONTWRITEBYTECODE": "1"}
     variables.pop(_BYTECODE, None)
     for name in filter(variables.get, _SEARCH_PATHS):
         entries = variables[name].split(os.pathsep)
@@ -286,8 +283,7 @@ def _lacks_variant(error: dict[str, Any], recorded: Mapping[str, str]) -> bool:
     return any(re.fullmatch(any_version, module) for module in recorded)
 
 
-def _died(ended: process.Outcome, folder: str, first: str, timeout: float) -> ImportOutcome:
-    module = read_text(os.path.join(folder, "module")) or first
+def _died(ended: process.Outcome, folder: str, module: str, timeout: float) -> ImportOutcome:
     if ended.status is None:
         return ImportOutcome("unsettled", module, f"did not finish within {timeout:g} s")
     lines = (_tail(os.path.join(folder, "output")) or ended.stderr).strip().splitlines()

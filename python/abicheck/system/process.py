@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -167,13 +168,12 @@ def _kill_session(session: int) -> None:
 
 
 def which(name: str, path: str) -> str | None:
-    """`shutil.which`, whose import would cost a scan 8 ms for compression modules."""
-    folders = [""] if os.path.dirname(name) else filter(None, path.split(os.pathsep))
-    # Windows calls every file executable, so there the suffix has to tell.
-    is_bare = sys.platform == "win32" and not name.lower().endswith((".exe", ".bat", ".cmd"))
-    for folder in folders:
-        for suffix in (".exe", ".bat", ".cmd") if is_bare else ("",):
-            candidate = os.path.join(folder, name + suffix)
-            if os.path.isfile(candidate) and os.access(candidate, os.X_OK):
-                return candidate
-    return None
+    """Return the program that this name stands for on a search path, or None.
+
+    The current folder counts only where it is named, since it may have come with a download.
+    """
+    folder, program = os.path.split(name)
+    folders = [folder] if folder else [*filter(None, path.split(os.pathsep))]
+    found = shutil.which(program, path=os.pathsep.join(folders))
+    is_unasked = found and os.path.dirname(found) == os.curdir and os.curdir not in folders
+    return None if is_unasked else found

@@ -1,15 +1,12 @@
-"""How a child tells its parent what it did: one marked line of JSON per event.
+"""How a child tells its parent what it did: a line for each event, which system/child.py reads.
 
 A check is announced before it starts, so that the parent knows which one crashed or hung.
 """
 
 from __future__ import annotations
 
-import json
-import sys
 from typing import Callable
 
-MARK = "abicheck-probe "
 # With less free memory than this, cuBLAS, cuDNN and NCCL fail in ways that do not name the cause,
 # and the probe could take the last of it from the job that is using the GPU.
 _LEAST_FREE_BYTES = 1 << 30
@@ -35,12 +32,11 @@ def require_room(free_bytes: int) -> None:
 
 
 def emit(**event: object) -> None:
-    sys.stdout.write(f"\n{MARK}{json.dumps(event)}\n")
-    sys.stdout.flush()
+    print(f"abicheck-says {event!a}\n", end="", flush=True)
 
 
 def tell(**facts: object) -> None:
-    """Facts about this process, for the parent's diagnoses and for comparing ranks."""
+    """Send facts about this process, for the parent's diagnoses and for comparing ranks."""
     emit(facts=facts)
 
 
@@ -55,7 +51,7 @@ def check(name: str, action: Callable[[], str], device: int | None = None) -> bo
     except Exception as error:  # noqa: BLE001 - any exception is this check's answer
         detail = str(error) if isinstance(error, Failed) else f"{type(error).__name__}: {error}"
         number = getattr(error, "cuda_error", None) or getattr(error, "error_code", None)
-        number = number if isinstance(number, int) else None
+        number = int(number) if isinstance(number, int) else None
         emit(name=name, device=device, result="failed", detail=detail[:2000], cuda_error=number)
     else:
         return True

@@ -2,8 +2,6 @@
 
 import sys
 
-MARK = "\nabicheck-nvml "
-
 
 def describe() -> dict[str, object]:
     import pynvml
@@ -33,4 +31,4 @@ def describe() -> dict[str, object]:
 if __name__ == "__main__":
     del sys.path[0]
     sys.path.append(sys.argv[1])  # where the parent found pynvml
-    sys.stdout.write(MARK + ascii(describe()) + "\n")
+    print("abicheck-says", ascii(describe()))

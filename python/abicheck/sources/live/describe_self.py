@@ -91,4 +91,4 @@ def describe() -> "dict[str, object]":
 
 
 if __name__ == "__main__":
-    sys.stdout.write("\nabicheck-runtime " + ascii(describe()) + "\n")
+    print("abicheck-says", ascii(describe()))

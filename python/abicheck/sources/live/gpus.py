@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import importlib.util
 import os
 import re
@@ -14,8 +13,7 @@ from typing import Any
 from abicheck.knowledge.architectures import Gfx, Sm
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.machine.runtime import Gpu, Runtime
-from abicheck.sources.live import ask_nvml
-from abicheck.system import process
+from abicheck.system import child, process
 from abicheck.system.errors import AbicheckError
 from abicheck.system.text import numbers
 
@@ -104,14 +102,13 @@ def _ask(runtime: Runtime) -> dict[str, Any]:
     spec = importlib.util.find_spec("pynvml")
     if spec is None or spec.origin is None:
         return {"fault": "nvidia-ml-py, which abicheck asks it through, is not installed"}
+    script = os.path.join(os.path.dirname(__file__), "ask_nvml.py")
     outcome = process.run(
-        [sys.executable, "-B", ask_nvml.__file__, os.path.dirname(spec.origin)],
+        child.command(sys.executable, script, os.path.dirname(spec.origin)),
         timeout=TIME_LIMIT,
-        env={**os.environ, **runtime.environment, "ABICHECK": "off"},
+        env={**child.variables(), **runtime.environment},
     )
-    try:
-        answer = dict(ast.literal_eval(outcome.stdout.rpartition(ask_nvml.MARK)[2].strip()))
-    except (SyntaxError, TypeError, ValueError):
+    if not (answer := child.answer(outcome.stdout)):
         return {"fault": f"the process that asked NVML {outcome.ending}"}
     if error := answer.get("error"):
         fault = _FAULTS.get(error, f"NVML gives error {error}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import importlib.util
 import os
 import sys
@@ -13,12 +12,10 @@ from abicheck.knowledge.jit_compilers import VARIABLES_OF_COMPILERS
 from abicheck.knowledge.packages import VARIABLES_OF_PACKAGES
 from abicheck.knowledge.wrappers import WRAPPERS
 from abicheck.sources.live import project
-from abicheck.system import process
+from abicheck.system import child, process
 from abicheck.system.errors import AbicheckError
-from abicheck.system.files import read_text
 
 TIME_LIMIT = 30  # seconds; a cold network file system can be this slow
-_MARK = "\nabicheck-runtime "
 _INSIDE_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 # No other variable is read, so none that holds a secret can reach a report.
@@ -122,16 +119,12 @@ def _inside(environment: str) -> str | None:
 
 
 def ask(executable: str, meanwhile: Iterable[Callable[[], object]] = ()) -> dict[str, Any]:
-    script = read_text(os.path.join(os.path.dirname(__file__), "describe_self.py")) or ""
-    # -B: looking leaves no bytecode behind.
-    command = [executable, "-B", "-c", script, *VARIABLES]
+    script = os.path.join(os.path.dirname(__file__), "describe_self.py")
+    command = child.command(executable, script, *VARIABLES)
     outcome = process.run(command, timeout=TIME_LIMIT, meanwhile=meanwhile)
-    answer = outcome.stdout.rpartition(_MARK)[2].partition("\n")[0]
-    try:
-        facts: dict[str, Any] = dict(ast.literal_eval(answer.strip()))
-    except (SyntaxError, TypeError, ValueError):
+    if not (facts := child.answer(outcome.stdout)):
         said = f": {outcome.last_line}" if outcome.stderr.strip() else ""
         raise AbicheckError(
             f"{executable} did not answer as Python 3.8 or newer would (it {outcome.ending}{said})"
-        ) from None
+        )
     return facts

@@ -8,7 +8,6 @@ import os
 import time
 import zipfile
 
-from abicheck import __version__
 from abicheck.diagnose.scene import Scene
 from abicheck.sources.snapshot import codec, library
 from abicheck.sources.snapshot.convert import to_stored
@@ -16,6 +15,7 @@ from abicheck.sources.snapshot.format import FORMAT, MANIFEST, VERSION, Manifest
 from abicheck.sources.snapshot.survey import Survey
 from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
+from abicheck.version import __version__
 
 
 def save(scene: Scene, path: str, progress: Progress | None = None) -> int:

@@ -12,7 +12,6 @@ if sys.path and not sys.path[0]:
 import contextlib
 import inspect
 import itertools
-import json
 import os
 from typing import Any
 
@@ -46,7 +45,7 @@ def main(source: str, *compilers: str) -> None:
         with contextlib.suppress(Exception):  # Not every compiler works with every setting.
             builder = last_builder(getattr(codecache, name), code)
             if os.path.basename(builder.get_target_file_path()).startswith(key):
-                print("abicheck-command", json.dumps(builder.get_command_line()), flush=True)
+                print("abicheck-says", ascii({"command": builder.get_command_line()}), flush=True)
                 return
 
 

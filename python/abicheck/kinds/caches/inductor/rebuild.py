@@ -6,7 +6,6 @@ would not do: a kernel that was written for one width of vector gives wrong resu
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
@@ -22,14 +21,12 @@ from abicheck.kinds.caches.shared import relink
 from abicheck.repair.caches import obstacles
 from abicheck.repair.caches.obstacles import Obstacle
 from abicheck.repair.caches.options import Options
-from abicheck.system import process, shell
-from abicheck.system.files import read_text
+from abicheck.system import child, process, shell
 from abicheck.system.paths import names_in
 from abicheck.system.text import numbers
 
 _TIME_LIMIT = 1800
 _DEFAULT_COMPILER = "g++"
-_MARK = "abicheck-command "
 
 
 def would_be_too_new(scene: Scene, options: Options) -> bool:
@@ -72,16 +69,15 @@ def run(
 
 def _command_for(library: str, source: str, work: str, scene: Scene) -> list[str] | None:
     """Ask Inductor. The key is a hash of the source and the command, so it proves the answer."""
-    script = read_text(os.path.join(os.path.dirname(__file__), "find_command.py")) or ""
+    script = os.path.join(os.path.dirname(__file__), "find_command.py")
     candidates = dict.fromkeys(_spellings_of_compilers(library, scene))
     outcome = process.run(
-        [scene.runtime.python.executable, "-B", "-c", script, source, *candidates],
+        child.command(scene.runtime.python.executable, script, source, *candidates),
         timeout=_TIME_LIMIT,
-        env={**os.environ, "ABICHECK": "off", VARIABLE: os.path.join(work, "inductor")},
+        env={**child.variables(), VARIABLE: os.path.join(work, "inductor")},
         cwd=work,
     )
-    _, found, answer = outcome.stdout.rpartition(_MARK)
-    return shlex.split(json.loads(answer.partition("\n")[0])) if found else None
+    return shlex.split(child.answer(outcome.stdout).get("command", "")) or None
 
 
 def _spellings_of_compilers(library: str, scene: Scene) -> Iterator[str]:
