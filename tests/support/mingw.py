@@ -132,5 +132,4 @@ def machine(python, system_root, *sites, added=(), path=(), **variables):
         python=runtime.python._replace(**home),
         search=runtime.search._replace(default_folders=tuple(map(str, added))),
         environment={"SYSTEMROOT": str(system_root), "PATH": ":".join(map(str, path)), **variables},
-        from_tags=False,
     )

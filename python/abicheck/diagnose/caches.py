@@ -72,7 +72,7 @@ class CacheEntry(ABC):
         return []
 
     @abstractmethod
-    def rebuild_fix(self, runtime: Runtime, summary: str) -> Fix:
+    def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
         """Return the fix to offer when one of its binaries has to be built again."""
 
     @abstractmethod

@@ -41,11 +41,7 @@ def conda_prefix(where: Where) -> str | None:
 
 
 def _has(where: Where, installer: str) -> bool:
-    if isinstance(where, Elsewhere):
-        return False
-    if where.from_snapshot:
-        return installer in where.installers
-    return bool(process.which(installer, where.environment.get("PATH", "")))
+    return isinstance(where, Runtime) and installer in where.installers
 
 
 def abicheck(where: Where, verb: str, *arguments: str, python: str | None = None) -> str:

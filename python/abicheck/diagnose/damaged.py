@@ -30,7 +30,7 @@ class Survey(NamedTuple):
 def survey(scene: Scene, paths: Sequence[str]) -> Survey:
     """Check the records of the files under `paths`; with no path, those of every package."""
     runtime, roots = scene.runtime, [os.path.abspath(path) for path in paths]
-    if runtime.from_snapshot or runtime.from_tags or "torch" in runtime.assumed:
+    if not scene.files.is_complete or "torch" in runtime.assumed:
         return Survey()  # The files are not those of an installation on this disk.
     sites = runtime.python.path
     if roots and not any(is_within(r, s) or is_within(s, r) for r in roots for s in sites):

@@ -26,7 +26,7 @@ def interrupted_repair(scene: Scene) -> Iterator[Finding]:
     """Report a change of packages that has not ended, whatever state it left them in."""
     runtime = scene.runtime
     pending = os.path.join(runtime.python.prefix, *_PENDING_REPAIR)
-    if not (runtime.from_snapshot or runtime.from_tags) and scene.files.is_folder(pending):
+    if scene.files.is_complete and scene.files.is_folder(pending):
         command = commands.abicheck(runtime, "repair", "--packages", "--undo")
         yield Finding(
             INTERRUPTED,
@@ -40,9 +40,9 @@ def interrupted_repair(scene: Scene) -> Iterator[Finding]:
 def diagnose(scene: Scene, binaries: Sequence[BinaryReport]) -> Iterator[Finding]:
     """Name a lost torch, and each native package that pip has put in the place of conda's."""
     runtime = scene.runtime
-    if runtime.from_tags or "torch" in runtime.assumed:
+    if not runtime.python.is_located or "torch" in runtime.assumed:
         return
-    is_conda = runtime.python.is_conda and not runtime.from_snapshot
+    is_conda = runtime.python.is_conda and scene.files.is_complete
     recorded = inventory.conda_packages(scene.files, runtime.python.prefix) if is_conda else {}
     if runtime.torch is None:
         yield from _torch_gone(scene, recorded.get(conda_name("torch")))

@@ -73,14 +73,14 @@ def planned(case: Case, summary: str, *options: str) -> Fix:
     There is no command for what that cannot change, such as a wheel that is not installed.
     """
     runtime, owner = case.runtime, case.target.distribution
-    is_real = "torch" not in runtime.assumed and not runtime.from_tags
+    is_real = "torch" not in runtime.assumed and runtime.python.is_located
     is_installed = owner is not None and owner.site in runtime.python.path
     if not (is_real and is_installed) or runtime.python.externally_managed:
         return Fix(summary)
     words = ["--packages", *options, *_asked_about(runtime)]
-    if runtime.from_snapshot:  # The command is for that machine, where ours is not.
+    if case.scene.runner is None:  # The command is for that machine, where ours is not.
         words += ["--python", runtime.python.executable]
-    where = commands.Elsewhere() if runtime.from_snapshot else runtime
+    where = commands.Elsewhere() if case.scene.runner is None else runtime
     return Fix(summary, (step(commands.abicheck(where, "repair", *words), CurePackages()),))
 
 
@@ -115,7 +115,7 @@ def rebuild(case: Case) -> Fix:
     if entry and entry.foreign:
         return Fix(f"it belongs to {entry.foreign}; this torch builds its own copy on first use")
     if entry:
-        return entry.rebuild_fix(runtime, "rebuild it for this runtime")
+        return entry.rebuild_fix(case.scene, "rebuild it for this runtime")
     if owner is None:
         return rebuild_by_hand(runtime, case.target.path)
     if owner.name == "torch" or owner.name.startswith("nvidia-"):
@@ -135,7 +135,7 @@ def rebuild(case: Case) -> Fix:
 
 def _from_its_origin(case: Case, owner: Distribution, origin: str) -> Fix:
     is_here = from_source.is_url(origin) or case.scene.files.exists(origin)
-    if from_source.is_wheel(origin) or not (is_here or case.runtime.from_snapshot):
+    if from_source.is_wheel(origin) or (case.scene.files.is_complete and not is_here):
         recipe = recipe_for(owner.name)
         where = recipe.downloads if recipe and recipe.downloads else f"whoever made {origin}"
         return Fix(f"get a build of {owner.name} that fits what is installed, from {where}")
@@ -218,7 +218,9 @@ def reinstall(scene: Scene, owner: Distribution) -> Fix:
         name = "pytorch" if owner.name == "torch" else owner.name
         return Fix(summary, commands.install(runtime, Install((name,), "conda", again=True)))
     if origin := from_source.origin_of(owner):
-        if not (from_source.is_url(origin) or scene.files.exists(origin) or runtime.from_snapshot):
+        if scene.files.is_complete and not (
+            from_source.is_url(origin) or scene.files.exists(origin)
+        ):
             return Fix(f"{summary} from where it came; {origin} is no longer there")
         action = Install((origin,), again=True)
         if not from_source.is_wheel(origin):

@@ -107,6 +107,9 @@ class Disk(FileSystem):
         kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
         return Status(kind, (found.st_dev, found.st_ino), found.st_mtime, found.st_size)
 
+    def is_read_only(self, folder: str) -> bool:
+        return not os.access(folder, os.W_OK | os.X_OK) and os.path.isdir(folder)
+
     def walk(self, roots: Iterable[str]) -> Found:
         return walk(roots, self._inspector)
 

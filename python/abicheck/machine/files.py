@@ -25,6 +25,8 @@ class Status(NamedTuple):
 class FileSystem(ABC):
     """A machine's files. Nothing here reads the host's: only `Disk` does that."""
 
+    is_complete = True  # Otherwise a file that is not found may only have gone unrecorded.
+
     def __init__(self) -> None:
         self._folders: dict[str, bool] = {}
 
@@ -82,6 +84,10 @@ class FileSystem(ABC):
         """Say what this view of a machine cannot vouch for."""
         return []
 
+    def is_read_only(self, folder: str) -> bool:  # noqa: ARG002
+        """Return whether the machine's user is known to be unable to write in a folder."""
+        return False
+
     def exists(self, path: str) -> bool:
         return self.status(path) is not None
 
@@ -106,7 +112,7 @@ class Layer(FileSystem):
 
     def __init__(self, below: FileSystem) -> None:
         super().__init__()
-        self._below = below
+        self._below, self.is_complete = below, below.is_complete
 
     def read(self, path: str) -> Binary | BadBinary:
         return self._below.read(path)
@@ -143,6 +149,9 @@ class Layer(FileSystem):
 
     def status(self, path: str) -> Status | None:
         return self._below.status(path)
+
+    def is_read_only(self, folder: str) -> bool:
+        return self._below.is_read_only(folder)
 
     def sources_under(self, folder: str) -> list[str]:
         return self._below.sources_under(folder)

@@ -30,6 +30,11 @@ class Python(NamedTuple):
     has_pip: bool = True
     externally_managed: bool = False
 
+    @property
+    def is_located(self) -> bool:
+        """Whether it is known where it is installed. A wheel's tags name only its version."""
+        return bool(self.prefix)
+
 
 class Host(NamedTuple):
     system: str  # sys.platform
@@ -99,9 +104,6 @@ class Runtime:
     driver_fault: str | None = None  # why a driver that is installed gave no answer
     libcuda: str | None = None  # the real path of the one that would load
     assumed: tuple[str, ...] = ()  # which of "gpu", "driver" and "torch" are what-ifs
-    # Made up from wheels' tags: of that machine only the packages exist, and no system file.
-    from_tags: bool = False
-    from_snapshot: bool = False  # of another machine, so nothing can be run on it
     installers: tuple[str, ...] = ()  # those of INSTALLERS that are on its PATH
 
     @property

@@ -68,7 +68,7 @@ def _beside(scene: Scene) -> tuple[str, str] | None:
 
 def _named_for_uv(scene: Scene) -> tuple[str, str] | None:
     named = os.environ.get("UV_PROJECT_ENVIRONMENT")
-    if not named or scene.runtime.from_snapshot:
+    if not named or scene.runner is None:
         return None
     for folder in _candidates(scene):
         is_its = scene.files.same_file(os.path.join(folder, named), scene.runtime.python.prefix)

@@ -26,9 +26,11 @@ def not_checked(scene: Scene, report: Report) -> Iterator[str]:
         yield f"importing {own_runtimes} before torch, which may load another libstdc++"
     if build_files := listed(_oversized_build_files(scene, binaries), 2):
         yield f"how an entry was built: {build_files} is too large to read"
-    if runtime.from_snapshot and any(cache.entries for cache in report.caches):
+    if scene.runner is None and runtime.python.is_located:
+        yield "the machine's compilers, since nothing can be run on it"
+    if scene.runner is None and any(cache.entries for cache in report.caches):
         yield "the caches' locks and permissions on the recorded machine"
-    if binaries and not runtime.from_tags:
+    if binaries and runtime.python.is_located:
         yield from scene.platform.blind_spots
 
 
@@ -48,7 +50,7 @@ def _passes_installed_packages(scene: Scene, binaries: Iterable[BinaryReport]) -
     runtime = scene.runtime
     sites = tuple(site + os.sep for site in runtime.python.site_folders)
     passing = (b for b in binaries if b.status == "ok" and b.owner and b.path.startswith(sites))
-    is_live = not (runtime.from_snapshot or runtime.from_tags or "torch" in runtime.assumed)
+    is_live = scene.runner is not None and "torch" not in runtime.assumed
     return is_live and next(passing, None) is not None
 
 

@@ -27,7 +27,7 @@ def fulfil(request: Request, machine: Machine, kinds: Kinds, progress: Progress 
             from abicheck.sources.other_release import with_torch
 
             scene = with_torch(scene, request.torch)
-        if scene.runtime.from_tags:
+        if scene.runner is None:
             cleanup.enter_context(shell.writing_for(scene.platform.shell))
         report = pipeline.judge(stage.paths, scene, progress)
         if request.paths:

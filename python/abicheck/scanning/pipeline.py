@@ -54,7 +54,7 @@ def judge(
         )
 
     verdicts = Judge(scene)
-    check_toolchain &= not runtime.from_snapshot
+    check_toolchain &= scene.runner is not None
 
     @cache
     def apart_from_verdicts() -> tuple[damaged.Survey, list[Unmet], list[Finding], list[Finding]]:
@@ -142,7 +142,7 @@ def _judge_each(
     starts = accumulate(map(len, largest_first), initial=0)
     tasks = [partial(judge_group, group, next(starts)) for group in largest_first]
     # A snapshot notes which of this machine's files it lends, and only one process could see that.
-    is_shared = len(tasks) > 1 and len(targets) >= _MANY and not scene.runtime.from_snapshot
+    is_shared = len(tasks) > 1 and len(targets) >= _MANY and scene.files.is_complete
     if is_shared and is_own_process():  # Only then is there a fork, which threads would rule out.
         scene.files.stop_reading_ahead()
     with SharedWork(tasks, is_worth_a_fork=is_shared) as work:

@@ -70,6 +70,7 @@ def set_up(
     first, own = [x.folder for x in installed], [x.folder for x in scanned]
     runtime = additions.with_packages(made_up or runtime, first, own, files, kinds)
     files = Overlay(list(dict.fromkeys([*first, *own, *runtime.python.path])), own, files)
+    files.is_complete &= made_up is None  # Of a made-up machine only the packages exist.
     targets = [wheels[path].folder if path in wheels else path for path in paths]
     return Stage(
         targets, Machine(runtime, files, None if made_up else runner), [*installed, *scanned]
@@ -88,7 +89,7 @@ def _site_around(path: str, runtime: Runtime, files: FileSystem) -> str | None:
 
 def in_the_users_terms(report: Report, scene: Scene, stage: Stage) -> Report:
     runtime = scene.runtime
-    if runtime.from_tags:
+    if not runtime.python.is_located:
         assumed = scene.platform.assumptions(runtime)
         report = replace(report, not_checked=(*report.not_checked, *assumed))
     return named_as_members(with_omissions(report, scene), stage.layers)

@@ -185,7 +185,7 @@ def _cudarts(runtime: Runtime, files: FileSystem) -> list[str]:
         [os.path.join(prefix, "lib") for prefix in runtime.folders_in("CONDA_PREFIX")],
         runtime.folders_in("LD_LIBRARY_PATH"),
         [*runtime.folders_in("CUDA_HOME"), *runtime.folders_in("CUDA_PATH")],
-        [] if runtime.from_tags else ["/usr/local/cuda/lib64"],
+        [] if runtime.is_windows else ["/usr/local/cuda/lib64"],
     )
     for folders in places:
         paths = (os.path.join(folder, name) for folder in folders for name in known.CUDART_NAMES)

@@ -74,6 +74,6 @@ def source(version: str, runtime: Runtime) -> Fix | None:
     asked = [("--gpu", str(gpu.architecture)) for gpu in runtime.gpus if "gpu" in runtime.assumed]
     words = ["--source", _CHECKOUT, *(word for pair in asked for word in pair)]
     build = commands.abicheck(runtime, "repair", *words)
-    if runtime.from_tags:  # it is run on that Windows, where this installation is not
+    if not runtime.python.is_located:  # it is run on that Windows, where this installation is not
         build = shell.command("abicheck", "repair", *words)
     return Fix("build its library for this CUDA and GPU", (clone, build))

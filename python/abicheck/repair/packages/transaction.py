@@ -44,8 +44,6 @@ _held: dict[tuple[str, int], list[Repair]] = {}
 
 def require_changeable(runtime: Runtime) -> None:
     python = runtime.python
-    if runtime.from_snapshot or runtime.from_tags:
-        raise AbicheckError("packages can be changed only on the machine that holds them")
     root = places.root_of(python)
     reason = None
     if python.prefix == python.base_prefix and not python.is_conda:

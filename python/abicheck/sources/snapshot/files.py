@@ -26,6 +26,7 @@ class SnapshotFiles(Layer):
     def __init__(self, snapshot: Snapshot, own: Sequence[str]) -> None:
         """`own` are the paths under test, which are this machine's whatever was recorded."""
         super().__init__(Disk())
+        self.is_complete = False
         self.borrowed: dict[Binary, str] = {}  # other libraries that were read here
         self._snapshot = snapshot
         self._entries = snapshot.manifest.paths
@@ -43,6 +44,9 @@ class SnapshotFiles(Layer):
             return (found := super().status(path)) and found._replace(identity=self.real_path(path))
         kind = "folder" if entry.kind == "listed" else entry.kind
         return None if kind == "absent" else Status(kind, real, entry.modified)
+
+    def is_read_only(self, folder: str) -> bool:  # noqa: ARG002
+        return False  # The job's user and mounts are not the ones here.
 
     def size_of(self, binary: str) -> int | None:
         return found.size if (found := self.status(binary)) and found.kind == "file" else None
@@ -81,8 +85,7 @@ class SnapshotFiles(Layer):
 
     def not_checked(self) -> list[str]:
         file, taken = self._snapshot.path, self._snapshot.manifest.created or "it was taken"
-        unseen = f"damage to its installations, and changes to it since {taken}"
-        items = [f"the compilers of the machine in {file}, {unseen}"]
+        items = [f"damage to the installations in {file}, and changes to them since {taken}"]
         if self.borrowed:
             names = listed(self.borrowed.values())
             items.append(f"that the machine in the snapshot has {names}, read from this one")

@@ -92,8 +92,6 @@ class Runtime:
     driver_fault: str | None = None
     libcuda: str | None = None
     assumed: tuple[str, ...] = ()
-    from_tags: bool = False
-    from_snapshot: bool = False
     installers: tuple[str, ...] = ()
 
 

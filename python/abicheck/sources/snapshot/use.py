@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from abicheck.diagnose import caches
 from abicheck.diagnose.kinds import Kinds
@@ -25,7 +24,7 @@ def machine_in(
     if os.name == "nt":
         raise AbicheckError(f"{file}: a snapshot holds Linux paths, and cannot be used on Windows")
     with opened(file) as snapshot:
-        runtime = replace(snapshot.runtime, from_snapshot=True)
+        runtime = snapshot.runtime
         own = paths or _shared(Scene(this_machine(runtime), kinds), file)
         yield Machine(runtime, SnapshotFiles(snapshot, [*own, *also]), None)
 

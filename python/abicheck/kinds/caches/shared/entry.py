@@ -14,7 +14,6 @@ from abicheck.system.holders import is_flocked
 
 if TYPE_CHECKING:
     from abicheck.diagnose.scene import Scene
-    from abicheck.machine.runtime import Runtime
     from abicheck.repair.caches.options import Options, Outcome
 
 _DRIVERS = ("libcuda.so.1", "nvcuda.dll")
@@ -73,7 +72,7 @@ class OwnedEntry(CacheEntry):
             "jit-cache/damaged",
             f"a file in {self.owner}'s cache is damaged, and the job that uses it fails",
             evidence=(Evidence("file", f"{damage.path} {damage.what}"),),
-            fix=self.rebuild_fix(scene.runtime, f"set it aside, and {self.owner} makes it again"),
+            fix=self.rebuild_fix(scene, f"set it aside, and {self.owner} makes it again"),
             path=self.folder,
             owners=() if is_listed else (Owner("cache-entry", self.name),),
         )
@@ -85,13 +84,13 @@ class OwnedEntry(CacheEntry):
             return Excuse("unused", f"{self.owner} is building it now")
         return None
 
-    def rebuild_fix(self, runtime: Runtime, summary: str) -> Fix:
+    def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
         from abicheck.diagnose import remedies
         from abicheck.kinds.caches.shared.faults import own_cache
 
-        if not (runtime.from_snapshot or os.access(self.folder, os.W_OK | os.X_OK)):
+        if scene.files.is_read_only(self.folder):
             return own_cache(self.variable)
-        return remedies.repair(runtime, Rebuild(self.root), summary)
+        return remedies.repair(scene.runtime, Rebuild(self.root), summary)
 
     def holds(self, name: str) -> bool:
         """Tell whether a file in its folder is this entry's."""

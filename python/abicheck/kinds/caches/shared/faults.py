@@ -14,10 +14,7 @@ def unwritable(
     folders: Iterable[str], why: str, variable: str, scene: Scene, severity: Severity = "error"
 ) -> Iterator[Finding]:
     """Report the first of these folders that exists and cannot be written."""
-    if scene.runtime.from_snapshot:  # The job's user and mounts are not the ones here.
-        return
-    closed = (f for f in folders if not os.access(f, os.W_OK | os.X_OK) and os.path.isdir(f))
-    if folder := next(closed, None):
+    if folder := next(filter(scene.files.is_read_only, folders), None):
         message = f"you cannot write to this cache, and {why}"
         yield Finding(
             "jit-cache/unwritable", message, severity, fix=own_cache(variable), path=folder

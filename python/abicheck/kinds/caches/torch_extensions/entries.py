@@ -79,7 +79,7 @@ class Entry(CacheEntry):
 
     def findings(self, scene: Scene, binary: str | None = None) -> Iterator[Finding]:
         yield from faults.stale(binary, self, scene) if binary else ()
-        yield from faults.diagnose_entry(self, scene.runtime)
+        yield from faults.diagnose_entry(self, scene)
 
     def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
         codes = (finding.code for finding in faults.stale(binary, self, scene))
@@ -91,15 +91,15 @@ class Entry(CacheEntry):
         note = super().foreign_note(scene)
         return replace(note, fix=faults.scan_with_its_owner(self, scene) or note.fix)
 
-    def rebuild_fix(self, runtime: Runtime, summary: str) -> Fix:
+    def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
         """`abicheck repair` can build only what a build.ninja describes."""
         if self.output:
-            return remedies.repair(runtime, Rebuild(self.folder), summary)
+            return remedies.repair(scene.runtime, Rebuild(self.folder), summary)
         if not self.binaries:
             return Fix("run the job again: torch writes a new build.ninja, and builds it")
         aside = (step(shell.command("mv", p, f"{p}.old"), SetAside(p)) for p in self.binaries)
         summary = "nothing says how it was built: move it aside, and torch builds it on next use"
-        return Fix(summary, () if runtime.is_windows else tuple(aside))
+        return Fix(summary, () if scene.runtime.is_windows else tuple(aside))
 
     def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
         from abicheck.kinds.caches.torch_extensions import plan, torch_lock

@@ -103,7 +103,7 @@ class EntryRepair(FolderRepair):
             with contextlib.suppress(Obstacle):
                 self._require_trust()
                 if verify.load(entry.output, self._scene).status == -signal.SIGILL:
-                    fix = entry.rebuild_fix(self._runtime, "rebuild it for this CPU")
+                    fix = entry.rebuild_fix(self._scene, "rebuild it for this CPU")
                     seen = cpu_isa.illegal_instruction(entry.output, fix)
                     self._outcome.findings.append(seen)
                     return replace(report, findings=(seen,))

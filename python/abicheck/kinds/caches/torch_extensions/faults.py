@@ -32,9 +32,9 @@ _MAYBE_NOT_TORCHS = (
 )
 
 
-def diagnose_entry(entry: Entry, runtime: Runtime) -> Iterator[Finding]:
+def diagnose_entry(entry: Entry, scene: Scene) -> Iterator[Finding]:
     if entry.lock:
-        yield from _locked(entry, entry.lock, runtime)
+        yield from _locked(entry, entry.lock, scene.runtime)
     if not entry.writable:
         yield Finding(
             "jit-cache/unwritable",
@@ -49,7 +49,7 @@ def diagnose_entry(entry: Entry, runtime: Runtime) -> Iterator[Finding]:
             "its last build failed or was interrupted, and left no library",
             severity="warning",
             path=entry.folder,
-            fix=entry.rebuild_fix(runtime, "finish the build, or see why it fails"),
+            fix=entry.rebuild_fix(scene, "finish the build, or see why it fails"),
         )
 
 
@@ -75,7 +75,7 @@ def _locked(entry: Entry, lock: Lock, runtime: Runtime) -> Iterator[Finding]:
 
 def stale(path: str, entry: Entry, scene: Scene) -> Iterator[Finding]:
     """Report a library that an earlier torch built, and say whether this one builds it again."""
-    runtime, torch = scene.runtime, scene.runtime.torch
+    torch = scene.runtime.torch
     if torch is None or entry.foreign or not (entry.build and entry.build.torch_root):
         return
     built, ours = scene.files.modified(path), minor_release(torch.version)
@@ -93,7 +93,7 @@ def stale(path: str, entry: Entry, scene: Scene) -> Iterator[Finding]:
             "sources or flags change",
             "warning",
             (Evidence("built", _date(built)), Evidence("torch", _date(torch.installed_at))),
-            fix=entry.rebuild_fix(runtime, "rebuild it for this runtime"),
+            fix=entry.rebuild_fix(scene, "rebuild it for this runtime"),
             confidence="likely",  # the same release may have been installed again
         )
 

@@ -61,7 +61,7 @@ def _for_library(case: Case, stem: str, problems: list[MissingSymbol]) -> Iterat
     if newer:
         evidence.append(Evidence("would do", newer[0]))
     entry = case.target.entry
-    relink = entry.rebuild_fix(case.runtime, RELINK) if entry and not entry.foreign else None
+    relink = entry.rebuild_fix(case.scene, RELINK) if entry and not entry.foreign else None
     fix = remedies.first_of(
         relink,
         remedies.without_folder(case, everything, provider),

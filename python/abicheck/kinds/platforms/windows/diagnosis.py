@@ -67,5 +67,5 @@ def _dll_folders(runtime: Runtime) -> Iterator[str]:
         if variable.startswith(("CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX")):
             prefix = runtime.environment[variable]
             yield from (os.path.join(prefix, *folder.split("/")) for folder in _DLL_FOLDERS)
-    if not runtime.from_tags:
+    if runtime.python.is_located:
         yield os.path.join(runtime.python.prefix, "Library", "bin")

@@ -141,7 +141,7 @@ class WindowsProcess(Process):
             return found
         torch = self.runtime.torch
         is_torchs = torch is not None and is_within(user.path, torch.root)
-        if self.runtime.from_tags and is_torchs and windows.requirement_for(name):
+        if not self.runtime.python.is_located and is_torchs and windows.requirement_for(name):
             return None  # pip would have installed it with torch
         return MissingLibrary(user, name, tuple(found))
 
@@ -165,7 +165,7 @@ class WindowsProcess(Process):
                 passed_over = passed_over or found
             else:
                 return found  # a damaged file ends the search, though a good copy may follow
-        if self.runtime.from_tags and rules.is_on_a_usual_machine(name):
+        if not self.runtime.python.is_located and rules.is_on_a_usual_machine(name):
             return None
         return passed_over or tried
 

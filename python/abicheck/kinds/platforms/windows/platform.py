@@ -68,4 +68,4 @@ def bare_windows(platform_tag: str, python_version: str) -> Runtime:
         user_site=None,
     )
     platform = Host("win32", _MACHINES[platform_tag], None)
-    return Runtime(python, platform, Search(), None, None, {}, from_tags=True)
+    return Runtime(python, platform, Search(), None, None, {})

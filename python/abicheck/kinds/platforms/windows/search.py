@@ -38,7 +38,7 @@ class Folders:
 
 def application_folder(runtime: Runtime) -> list[Folder]:
     python = runtime.python
-    if runtime.from_tags:
+    if not python.is_located:
         return []
     # A virtual environment's python.exe only starts the real one.
     is_virtual = python.prefix != python.base_prefix
@@ -73,7 +73,7 @@ def added_by_torch(runtime: Runtime, torch: Torch, folders: Folders) -> list[Fol
     """Return the folders that `_load_dll_libraries` in torch/__init__.py adds."""
     python, variables = runtime.python, runtime.environment
     paths = [os.path.join(torch.root, "lib")]
-    if runtime.from_tags:
+    if not python.is_located:
         return _existing(paths, "torch", folders.files)
     prefixes = [python.prefix, python.base_prefix]
     prefixes += [os.path.dirname(os.path.dirname(python.user_site))] if python.user_site else []
