@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -40,11 +41,13 @@ def of(report: Report) -> Tally:
         {k: v["unknown"] + v["foreign"] * report.nothing_judged for k, v in verdicts.items()}
     )
     warnings = sum(s.severity == "warning" for s in causes.sections(report, verbose=False))
+    tested = [*([f"nothing broken in {sound}"] if sound else []), *_results(checks, "check")]
+    if [check[:2] for check in report.checks] == [("imports", "passed")]:
+        tested = [re.split(r";| \(", report.checks[0].detail)[0]]  # "3 of 3 packages imported"
     parts = [
         *repairs,
-        *([f"nothing broken in {sound}"] if sound else []),
+        *tested,
         *([f"{unjudged} not judged"] if unjudged else []),
-        *_results(checks, "check"),
         *([count(warnings, "warning")] if warnings else []),
     ]
     text = ", ".join(parts) or (why_empty(report) or "nothing found").removeprefix(NOTHING)
