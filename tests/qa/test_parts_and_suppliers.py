@@ -102,6 +102,35 @@ def test_a_dependency_supplies_a_library(package, check, tmp_path, needed, runpa
     assert check(requires=["numpy"]) == {"undeclared-library": "error"}
 
 
+@pytest.mark.parametrize(
+    ("requires", "wheel", "is_supplied"),
+    [
+        (["torch>=2.15"], {}, False),
+        (["torch>=2.10"], {}, False),  # A new installation gets the newest.
+        (["torch>=2.10,<2.15"], {}, True),
+        (["torch>=2.10"], {"tag": "cp310-cp310-linux_x86_64"}, True),  # 2.14 is its last torch.
+        (["torch"], {"version": "1.0+torch2.8"}, True),
+        (["torch>=2.15", "nvidia-curand"], {}, True),
+    ],
+)
+def test_curand_comes_only_with_some_releases_of_torch(
+    package, check, tmp_path, requires, wheel, is_supplied
+):
+    extension(package / "_C.so", needs=[library(tmp_path / "libcurand.so.10")])
+    found = check(requires=requires, **wheel)
+    assert found == ({} if is_supplied else {"undeclared-library": "error"})
+    for finding in check.report.all_findings():
+        assert [text for _, text in finding.evidence] == ["does not bring libcurand.so.10"]
+
+
+def test_a_wheel_gets_the_libraries_of_the_torch_that_built_it(
+    package, check, tmp_path, uses_torch, only_in
+):
+    uses_torch(only_in("2.8"))
+    extension(package / "_core.so", needs=[library(tmp_path / "libcurand.so.10")])
+    assert check(requires=["torch"]) == {"torch-range": "error"}
+
+
 def test_a_dependency_does_not_supply_every_library(package, check, tmp_path, absent):
     needs = [library(tmp_path / "libhelper.so"), absent]
     extension(package / "m.so", needs=needs, runpath="$ORIGIN/../helper")

@@ -47,7 +47,7 @@ def _torch_wheels(index: str) -> dict[tuple[str, Version], list[Wheel]]:
     return found
 
 
-def _what_it_brings(requirements: list[Requirement]) -> Rows:
+def _what_it_brings(requirements: list[Requirement], cuda: str | None) -> Rows:
     """Return the Triton and NVIDIA's libraries that these requirements of torch install."""
     triton = [pin.version for r in requirements if r.name == "triton" for pin in r.specifier]
     projects = {re.sub(r"-cu\d+$", "", r.name) for r in requirements}
@@ -59,6 +59,7 @@ def _what_it_brings(requirements: list[Requirement]) -> Rows:
         for library in LIBRARIES
         if library.project in projects
         or extras & {library.stem, library.project.removeprefix("nvidia-")}
+        if not library.dropped_in or numbers(cuda or "") < numbers(library.dropped_in)
     ]
     return {"triton": minor_release("".join(triton[:1])), "nvidia": " ".join(sorted(stems))}
 
@@ -73,7 +74,8 @@ def read_pypi(index: str, facts: dict[str, Table]) -> None:
             build = f"{version}+{build_label(published.cuda_of(wheels[0]))}"
         facts["pypi"][platform][build] = _pythons(wheels)
         if platform == "linux-x86_64" and str(version) not in facts["brings"]:
-            facts["brings"][str(version)] = _what_it_brings(published.requirements(wheels[0]))
+            wanted, cuda = published.requirements(wheels[0]), published.cuda_of(wheels[0])
+            facts["brings"][str(version)] = _what_it_brings(wanted, cuda)
 
 
 def read_torchs_index(index: str) -> Table:

@@ -6,7 +6,7 @@ import re
 
 from abicheck.knowledge import torch_facts
 from abicheck.knowledge.cuda_libraries import cuda_library
-from abicheck.knowledge.symbols import is_torch_library, library_stem
+from abicheck.knowledge.symbols import is_dll, is_torch_library, library_stem
 from abicheck.system.text import numbers
 
 TORCH_INDEX = "https://download.pytorch.org/whl/"
@@ -32,9 +32,10 @@ def comes_with_torch(library: str, torch_version: str | None = None) -> bool:
     """Return whether installing torch, in its build for the right accelerator, installs this.
 
     Without a version, return whether any release does. One that is too new counts as the last.
+    The version is ignored for a DLL, since torch's wheels for Windows declare none of theirs.
     """
     if nvidia := cuda_library(library):
-        return nvidia.stem in _nvidia_libraries_of(torch_version)
+        return nvidia.stem in _nvidia_libraries_of(None if is_dll(library) else torch_version)
     stem = library_stem(library).lower().removeprefix("lib")
     return is_torch_library(library) or bool(re.fullmatch("|".join(_INSTALLED_WITH_TORCH), stem))
 

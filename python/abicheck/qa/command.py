@@ -75,7 +75,7 @@ def _judge(wheel: Contents, config: Config) -> Report:
     build_claims.check(wheel, built, fit)
     python_tag.check(wheel)
     platform_tag.check(wheel)
-    libraries.check(wheel)
+    libraries.check(wheel, fit)
     gpu_cover.check(wheel, config.gpus)
     if not built and not wheel.unreadable:
         wheel.not_checked.append("anything but its metadata: it holds no binaries")

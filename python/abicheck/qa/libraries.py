@@ -12,7 +12,8 @@ from abicheck.knowledge.symbols import is_bundled_name, library_stem
 from abicheck.knowledge.torch_wheels import comes_with_torch
 from abicheck.qa.contents import ORIGIN, Contents, Member
 from abicheck.qa.parts import Parts, Role
-from abicheck.qa.suppliers import from_outside
+from abicheck.qa.suppliers import expected_torch, from_outside
+from abicheck.qa.torch_fit import TorchFit
 from abicheck.system.text import listed
 
 # Systems and GPU vendors install to these folders, so they exist on the user's machine too.
@@ -27,11 +28,12 @@ _SEVERITY: dict[Role, Severity] = {
 _CALLED = {Role.OPTIONAL: "an optional part", Role.PLUG_IN: "a plug-in"}
 
 
-def check(wheel: Contents) -> None:
-    users = _users_of_undeclared(wheel)
+def check(wheel: Contents, fit: TorchFit) -> None:
+    torch = expected_torch(fit)
+    users = _users_of_undeclared(wheel, torch)
     for name in sorted(manylinux.ON_NEARLY_EVERY_SYSTEM.intersection(users)):
         users.pop(name)[0].findings.append(_outside_the_policy(name))
-    _report_undeclared(wheel, users)
+    _report_undeclared(wheel, users, torch if "torch" in wheel.promises.dependencies else None)
     reached = {folder for member in wheel.members for folder in member.relative_folders}
     for member in wheel.members:
         if member.binary.format == "elf":
@@ -39,11 +41,11 @@ def check(wheel: Contents) -> None:
             member.findings += _out_of_reach(wheel, member, reached)
 
 
-def _users_of_undeclared(wheel: Contents) -> dict[str, list[Member]]:
+def _users_of_undeclared(wheel: Contents, torch: str | None) -> dict[str, list[Member]]:
     """Return each library that nothing supplies, with the binaries that name it."""
     users = defaultdict(list)
     for member in wheel.members:
-        for name, supplier in from_outside(wheel, member).items():
+        for name, supplier in from_outside(wheel, member, torch).items():
             if supplier:
                 wheel.not_checked.append(f"that {supplier} supplies {name}")
             else:
@@ -51,7 +53,7 @@ def _users_of_undeclared(wheel: Contents) -> dict[str, list[Member]]:
     return users
 
 
-def _report_undeclared(wheel: Contents, users: dict[str, list[Member]]) -> None:
+def _report_undeclared(wheel: Contents, users: dict[str, list[Member]], torch: str | None) -> None:
     """Report each library once, on the most important of the binaries that need it."""
     parts = Parts(wheel, {member for members in users.values() for member in members})
     reported = defaultdict(list)
@@ -60,7 +62,7 @@ def _report_undeclared(wheel: Contents, users: dict[str, list[Member]]) -> None:
         reported[first, name.startswith("libpython")].append(name)
     for (first, _), names in reported.items():
         others = [member.name for name in names for member in users[name] if member is not first]
-        first.findings.append(_undeclared(names, parts.role(first), others))
+        first.findings.append(_undeclared(names, parts.role(first), others, torch))
     for member in filter(parts.fails, wheel.members):
         role = parts.role(member)
         reason = "needs a library that nothing supplies"
@@ -71,7 +73,7 @@ def _report_undeclared(wheel: Contents, users: dict[str, list[Member]]) -> None:
         )
 
 
-def _undeclared(names: list[str], role: Role, other_users: list[str]) -> Finding:
+def _undeclared(names: list[str], role: Role, other_users: list[str], torch: str | None) -> Finding:
     if role is Role.OPTIONAL and any(map(is_bundled_name, names)):
         # Only a tool that bundles libraries gives such a name, so no user can install this one.
         role = Role.MAIN
@@ -82,12 +84,15 @@ def _undeclared(names: list[str], role: Role, other_users: list[str]) -> Finding
     else:
         fix = "tell the users of this part what to install, or name a wheel that has it in an extra"
     subject = "" if role is Role.MAIN else f"is {_CALLED[role]} that "
+    evidence = [Evidence("also needed by", listed(other_users, 2))] if other_users else []
+    if torch and (dropped := list(filter(comes_with_torch, names))):
+        evidence.append(Evidence(f"torch {torch}", f"does not bring {listed(dropped)}"))
     return Finding(
         "packaging/undeclared-library",
         f"{subject}needs {listed(names)}, "
         "which neither the wheel, its platform nor a dependency supplies",
         _SEVERITY[role],
-        evidence=(Evidence("also needed by", listed(other_users, 2)),) if other_users else (),
+        evidence=tuple(evidence),
         library=names[0],
         fix=Fix(fix),
     )

@@ -5,22 +5,41 @@ from __future__ import annotations
 import posixpath
 import re
 
-from abicheck.knowledge import manylinux, windows
+from abicheck.knowledge import manylinux, torch_facts, windows
 from abicheck.knowledge.cuda_libraries import cuda_library, cuda_major_of, is_driver_library
 from abicheck.knowledge.symbols import library_stem
 from abicheck.knowledge.torch_wheels import comes_with_torch
 from abicheck.packages.distribution import canonical
 from abicheck.qa.contents import Contents, Member
+from abicheck.qa.torch_fit import TorchFit
+from abicheck.system.text import minor_release, numbers
 
 _WINDOWS_DLLS = windows.KNOWN_DLLS | windows.SYSTEM_DLLS | windows.DRIVER_DLLS
 _BRING_ALL_OF_CUDA = ("cuda-toolkit",)
 _SHORTEST_DISTINCTIVE_NAME = 3
 
 
-def from_outside(wheel: Contents, member: Member) -> dict[str, str | None]:
+def expected_torch(fit: TorchFit) -> str | None:
+    """Return the torch that a new installation of the wheel has, if the tables tell.
+
+    That is the newest that the wheel admits, unless its name or its binaries ask for another.
+    """
+    named = fit.wheel.promises.torch
+    fitting = {release.minor for release in fit.releases if fit.supports(release)}
+
+    def preference(version: str) -> tuple[bool, bool, tuple[int, ...]]:
+        return minor_release(version) in named, minor_release(version) in fitting, numbers(version)
+
+    return next(filter(fit.admits, sorted(torch_facts.versions(), key=preference)[::-1]), None)
+
+
+def from_outside(
+    wheel: Contents, member: Member, torch: str | None = None
+) -> dict[str, str | None]:
     """Return the needed libraries that are not known to be there, each with its likely supplier.
 
-    The supplier is a dependency of the wheel, or None if no dependency looks like one.
+    The supplier is a dependency of the wheel, or None if no dependency looks like one. Without
+    `torch`, a library counts as torch's if any release brings it.
     """
     # A binary linked to an undeclared torch has one finding for that, not one for each library.
     has_torch = "torch" in wheel.promises.dependencies or member.links_torch
@@ -28,7 +47,7 @@ def from_outside(wheel: Contents, member: Member) -> dict[str, str | None]:
         name: _likely_supplier(wheel, member, name)
         for name in member.binary.needed
         if not (wheel.holds(name) or _comes_with_platform(name, member) or is_declared(wheel, name))
-        and not (has_torch and comes_with_torch(name))
+        and not (has_torch and comes_with_torch(name, torch))
     }
 
 
