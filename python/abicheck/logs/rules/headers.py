@@ -21,7 +21,7 @@ from abicheck.logs.rules.model import Case, Rule, Weight, fix, rule, when
 _NO_HEADER = (
     "error: %s: No such file",
     "error: '%s' file not found",
-    "include file: '%s'",
+    "C1083: Cannot open include file: '%s'",
     "include file '%s' not found",
 )
 _NO_LIBRARY = ("ld: cannot find -l%s'", "library not found for -l%s'")

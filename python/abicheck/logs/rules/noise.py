@@ -44,6 +44,7 @@ NOT_ABOUT = {
     "cpu-isa/illegal-instruction": (b"wasencountered", b"cudaerror", b"cuda_error"),
     "not-abi/killed": (b"sigkill_handler",),
     "cuda-runtime/library-call": (b"_success",),
+    "driver/not-working": (b"supportedonglobal",),  # Error 717 starts with the words of 801.
     # torch-scatter and triton-windows are other projects than torch and triton.
     "wrong-platform/no-build": (b"fortorch-", b"menttorch-", b"fortriton-", b"menttriton-"),
 }
