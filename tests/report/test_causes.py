@@ -164,7 +164,29 @@ def test_numbered_steps_can_be_pasted_together(render):
     assert subprocess.check_output(["sh", "-c", "\n".join(pasted)]) == b"b\n"
 
 
+@pytest.mark.parametrize("render", FORMATS)
+def test_what_a_package_lacks_waits_while_another_build_of_it_is_advised(render):
+    other = Finding("torch-abi/missing-symbol", "built for torch 2.5", fix=Fix("replace aa"))
+    unmet = Finding("packaging/requirement-unmet", "requires y", "warning", fix=Fix("install y"))
+    binaries = (*files("aa", MISSING, 1), *files("aa", other))
+    report = Report(None, binaries, (replace(unmet, owners=(package("aa"),)),))
+    shown = render(report)
+    assert shown.count("Fix:") == shown.count("replace aa") == 1
+    assert all(f"May remain: {finding.message}" in shown for finding in (MISSING, unmet))
+    assert all(words in text(report, verbose=True) for words in ("install x", "install y"))
+    assert "install x" in render(replace(report, binaries=(*binaries, *files("bb", MISSING))))
+
+
+def test_a_long_search_is_cut_to_its_first_places():
+    tried = tuple(Evidence("tried", f"/lib{number}/libx.so") for number in range(17))
+    report = Report(None, tuple(files("aa", replace(MISSING, evidence=tried))))
+    assert "tried  /lib2/libx.so\n    tried  14 more places\n\n" in text(report)
+    assert "/lib16/libx.so" in text(report, verbose=True)
+
+
 def test_commands_that_cannot_be_joined_are_all_kept_in_order():
     fixes = {name: Fix(f"rebuild {name}", (f"cd {name}", "make")) for name in ("aa", "bb")}
     assert joined(fixes) == Fix("rebuild each package", ("cd aa", "make", "cd bb", "make"))
     assert joined({"aa": Fix("install aa 2"), "bb": Fix("install bb 3")}) is None
+    fixes = {name: Fix(f"install the {name} that fits") for name in ("aa", "bb")}
+    assert joined(fixes) == Fix("install a release of each package that fits")

@@ -56,8 +56,8 @@ def _section(section: Section, verbose: bool) -> Iterator[str]:
         yield f"{_code_span(outline.code_of(finding))}: {_escaped(message)}"
         if evidence := outline.evidence_lines(finding):
             yield _fenced(evidence, "text")
-    for title, finding in section.also:
-        said = _escaped(f"{outline.also_label(title)} {finding.message}")
+    for label, finding in section.also:
+        said = _escaped(f"{label}: {finding.message}")
         yield f"{said} {_code_span(outline.code_of(finding))}"
     for word, fix in outline.ways_out(section.fix):
         yield f"**{word}:** {_escaped(fix.summary)}"

@@ -56,9 +56,10 @@ def render(report: Report, encoding: str = "utf-8") -> str:
     return _plain(lines_of(report), encoding)
 
 
-def render_findings(report: Report) -> str:
+def render_findings(report: Report, *, only_errors: bool = False) -> str:
     """Return only the causes and their fixes, for a job's log."""
     sections = causes.sections(report, verbose=False)
+    sections = [s for s in sections if s.severity == "error" or not only_errors]
     return _plain((line for s in sections for line in _section(s, verbose=False)), "utf-8")
 
 
@@ -152,9 +153,9 @@ def _section(section: Section, verbose: bool) -> Iterator[Line]:
         for label, text in evidence:
             yield [(f"    {label:{width}}  ", "dim"), (_with_tilde(text), "")]
         yield from gap if evidence else []
-    for title, finding in section.also:
-        label, code = outline.also_label(title), outline.code_of(finding)
-        yield [(f"  {label} ", "dim"), (finding.message, ""), (f"  [{code}]", "dim")]
+    for label, finding in section.also:
+        code = outline.code_of(finding)
+        yield [(f"  {label}: ", "dim"), (finding.message, ""), (f"  [{code}]", "dim")]
     yield from gap if section.also else []
     for word, fix in outline.ways_out(section.fix):
         yield [(f"  {word}: ", "bold"), (fix.summary, "")]

@@ -20,6 +20,7 @@ from abicheck.system.text import listed
 _T = TypeVar("_T")
 _Case = tuple[Finding, str | None]  # A finding, and the file that has it.
 _MOST_VARIATIONS = 4
+_OF_ANOTHER_BUILD = ("cxx11-abi", "python-abi", "torch-abi")
 
 
 def sections(report: Report, verbose: bool) -> list[Section]:
@@ -36,7 +37,9 @@ def sections(report: Report, verbose: bool) -> list[Section]:
         parts = (s for subject in subjects(report) for s in _of_subject(subject, with_notes))
         found += (section for alike in _groups(parts, _fault) for section in _merged(alike))
     found.sort(key=lambda section: SEVERITIES.index(section.severity))
-    return found if verbose else list(shortened([*map(_folded, _groups(found, _cure))]))
+    if verbose:
+        return found
+    return list(shortened([*map(_folded, _groups(_without_the_premature(found), _cure))]))
 
 
 def _groups(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T]]:
@@ -164,6 +167,31 @@ def _of_files(alike: Sequence[Section]) -> Section:
     return alike[0]._replace(owners=owners, paths=tuple(p for s in alike for p in s.paths))
 
 
+def _without_the_premature(found: Sequence[Section]) -> list[Section]:
+    """Reduce a section to one line of another, if the other's fix may make its own needless."""
+    errors = [s for s in found if s.of_packages and s.fix and s.severity == "error"]
+    later: dict[int, list[tuple[str, Finding]]] = {}
+    kept = []
+    for section in found:
+        if first := next((other for other in errors if _waits_for(section, other)), None):
+            label = "May remain" + ("" if first.title == section.title else f", in {section.title}")
+            later.setdefault(id(first), []).append((label, section.findings[0]))
+        else:
+            kept.append(section)
+    return [section._replace(also=tuple(later.get(id(section), ()))) for section in kept]
+
+
+def _waits_for(section: Section, error: Section) -> bool:
+    """Return whether a section's packages have this error too, and may need less once cured."""
+    if not section.findings or not section.owners or not {*section.owners} <= {*error.owners}:
+        return False
+    cause, family = section.findings[0], error.findings[0].family
+    if cause.family == "missing-library":
+        return family in _OF_ANOTHER_BUILD
+    is_unmet = (cause.code, cause.severity) == ("packaging/requirement-unmet", "warning")
+    return is_unmet and family != "missing-library"  # That error may have to wait itself.
+
+
 def _cure(section: Section) -> Hashable:
     """Return what the sections must have in common for one fix to serve them all."""
     if not section.fix or (section.paths and not section.of_packages):
@@ -179,13 +207,14 @@ def _folded(cured: Sequence[Section]) -> Section:
         return first
     cause = first.findings[0]
     lines = {(section.title, f.message): f for section in cured for f in section.findings}
-    also = tuple(
-        ("" if title == first.title or message.startswith(title) else title, finding)
-        for (title, message), finding in lines.items()
-    )
+    also = [
+        ("Also" if title == first.title or text.startswith(title) else f"Also, in {title}", finding)
+        for (title, text), finding in lines.items()
+    ]
+    also += (line for section in cured for line in section.also)
     # A newer driver is no alternative to another build of torch that the GPU needs as well.
     peers = [s.fix for s in cured if s.fix and s.severity == first.severity]
     if cause.fix:
         common = (a for a in cause.fix.alternatives if all(a in fix.alternatives for fix in peers))
         cause = replace(cause, fix=cause.fix._replace(alternatives=tuple(common)))
-    return first._replace(findings=(cause,), also=also[1:])
+    return first._replace(findings=(cause,), also=tuple(also[1:]))

@@ -22,7 +22,7 @@ def joined(fixes: Mapping[str, Fix]) -> Fix | None:
         }
     if len(summaries) > 1:
         return None
-    summary = re.sub(r"\ban? each package\b", "a release of each package", summaries.pop())
+    summary = re.sub(r"\b(?:an?|the) each package\b", "a release of each package", summaries.pop())
     rows = zip(*(fix.alternatives for fix in fixes.values()), strict=False)
     alternatives = (joined(dict(zip(fixes, row, strict=True))) for row in rows)
     commands = _commands([fix.commands for fix in fixes.values()])

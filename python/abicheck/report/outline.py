@@ -48,10 +48,6 @@ def steps_of(fix: Fix) -> list[tuple[str, bool]]:
     return lines
 
 
-def also_label(title: str) -> str:
-    return f"Also, in {title}:" if title else "Also:"
-
-
 def evidence_of(finding: Finding) -> list[Evidence]:
     """Return the finding's evidence, then the ranks, hosts and devices on which it was seen."""
     places = {

@@ -17,7 +17,7 @@ class Section(NamedTuple):
     paths: tuple[str, ...]
     findings: tuple[Finding, ...]  # The first is the cause, and its fix cures them all.
     remark: str | None = None
-    also: tuple[tuple[str, Finding], ...] = ()  # The fix cures these too, each under its title.
+    also: tuple[tuple[str, Finding], ...] = ()  # These get a line each, after their labels.
     is_brief: bool = False  # It has little evidence, and no empty lines.
     is_cut: bool = False  # Something was left for -v.
 

@@ -12,6 +12,7 @@ from abicheck.report.section import LIKEWISE, Section
 _MOST_CAUSES_IN_FULL = 3
 _MOST_BRIEF_EVIDENCE = 2
 _MOST_ALTERNATIVES = 2
+_MOST_PLACES = 4
 _LONGEST_SIGNATURE = 100
 _SIGNATURE = r"((?:\w+ )*[\w:~]+(?:\[abi:\w+\])?)[<(].*[>)](?: const)?"
 _MANGLED = r"\b(_Z\w{48})\w{8,}"
@@ -31,6 +32,11 @@ def shortened(sections: Sequence[Section]) -> Iterator[Section]:
 
 def _cut(finding: Finding, is_brief: bool) -> Finding:
     evidence = _without_long_names(finding.evidence)
+    tried = [index for index, item in enumerate(evidence) if item.label == "tried"]
+    if len(tried) > _MOST_PLACES:
+        hidden = tried[_MOST_PLACES - 1 :]
+        evidence[hidden[0]] = Evidence("tried", f"{len(hidden)} more places")
+        evidence = [item for index, item in enumerate(evidence) if index not in hidden[1:]]
     if is_brief:
         first = [e for e in evidence if e.label not in ("tried", LIKEWISE, "")]
         # Another wording may name another library, so it is not mere detail.
