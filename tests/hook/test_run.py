@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import abicheck as package
 from support import abicheck
 
 pytestmark = pytest.mark.slow
@@ -44,6 +45,22 @@ def test_only_the_hook_reaches_the_job_and_its_own_sitecustomize_runs(venv):
     )
     result = abicheck("run", "--", venv.python, "-c", f"{HOOKED}; {code}")
     assert (result.stdout, result.stderr) == ("True\nTrue None\n", "")
+
+
+def test_under_uvx_the_job_runs_its_own_python(venv, tmp_path):
+    """uvx puts the folder of abicheck's Python first on PATH."""
+    tool = tmp_path / "archive-v0/tool"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tool], check=True)
+    (site,) = tool.glob("lib/*/site-packages")
+    (site / "ours.pth").write_text(f"{Path(package.__file__).parents[1]}\n")
+    path = f"{venv.python.parent}:{os.environ['PATH']}"
+    job = ["python", "-c", "import os, sys; print(sys.executable, os.environ['PATH'])"]
+    output = subprocess.check_output(
+        [tool / "bin/python", "-m", "abicheck", "run", "--", *job],
+        env={**os.environ, "PATH": f"{tool}/bin:{path}"},
+        text=True,
+    )
+    assert output == f"{venv.python} {path}\n"
 
 
 def test_it_can_be_turned_off(venv):

@@ -6,8 +6,10 @@ import argparse
 import errno
 import os
 import sys
+from importlib.util import find_spec
 
 from abicheck.cli import streams
+from abicheck.sources.live.project import is_tool_environment
 from abicheck.system.errors import AbicheckError
 from abicheck.system.text import printable
 
@@ -18,8 +20,8 @@ examples:
   ABICHECK=check abicheck run -- python train.py      diagnose, but write nothing
 
 This puts the hook, a small part of abicheck, into each Python process that the command starts.
-If one dies of SIGABRT, SIGBUS, SIGILL or SIGSEGV, the caches are scanned. The exit status is the
-job's, or as in a shell, 127 if the command is not found and 126 if it cannot be executed.
+If one dies of SIGABRT, SIGBUS, SIGILL or SIGSEGV, its environment is scanned. The exit status is
+the job's, or as in a shell, 127 if the command is not found and 126 if it cannot be executed.
 """
 _CANNOT_EXECUTE, _NOT_FOUND = 126, 127
 
@@ -32,6 +34,7 @@ def execute(options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise AbicheckError("run needs a command, as in: abicheck run -- python train.py")
+    _take_uvx_off_the_path()
     try:
         if not command[0]:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
@@ -45,3 +48,11 @@ def execute(options: argparse.Namespace) -> int:
     except OSError as error:
         streams.complain(f"abicheck: {printable(command[0])}: {error.strerror}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
+
+
+def _take_uvx_off_the_path() -> None:
+    """Remove the folder that uvx puts first on PATH, whose `python` would replace the job's."""
+    first, _, rest = os.environ.get("PATH", "").partition(os.pathsep)
+    is_ours = first == os.path.dirname(sys.executable) and is_tool_environment(sys.prefix)
+    if is_ours and rest and find_spec("torch") is None:  # `uvx --with torch` is meant to run it.
+        os.environ["PATH"] = rest
