@@ -10,7 +10,7 @@ import pytest
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
-from support import extension
+from support import EXT_SUFFIX, extension
 from support.snippets import uses
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("kernel")]
@@ -88,6 +88,19 @@ def test_a_failed_import_is_explained_below_its_own_traceback(run, tmp_path, bef
     assert run("print(type(sys.last_value).__name__)").printed == "ImportError\n"
 
 
+@pytest.mark.parametrize("then", ["raise", "pass"])
+def test_an_installed_extension_is_explained_once_at_the_end_of_the_cell(run, venv, then):
+    name = f"ops_{then}"
+    extension(venv.site / f"{name}/core{EXT_SUFFIX}", uses("gone"))
+    venv.install(name, files={f"{name}/__init__.py": "from . import core"})
+    run(f"import os, sys; sys.path.append('{venv.site}'); os.environ['PYTHONPATH'] = '{venv.site}'")
+    cell = run(f"try:\n    import {name}\nexcept ImportError:\n    {then}")
+    run("del os.environ['PYTHONPATH']")
+    assert ("error" in cell.kinds) == (then == "raise")
+    assert cell.printed.count("missing-symbol/") == 1
+    assert "missing-symbol/" in cell.outputs[-1][1]["text"]
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -162,4 +175,4 @@ def test_the_hook_is_on_for_real_torch_and_its_diagnosis_is_not_repeated(run, cp
     run("del os.environ['ABICHECK'], os.environ['PYTHONPATH']")
     assert cell.only("error")["ename"] == "IncompatibleError"
     assert "missing-symbol/undefined" in cell.only("error")["evalue"]
-    assert "about the error above" not in cell.printed
+    assert "missing-symbol/" not in cell.printed

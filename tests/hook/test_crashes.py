@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from support import abicheck
+from support import EXT_SUFFIX, abicheck, extension
+from support.snippets import uses
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +53,7 @@ def output_of(*command, **variables):
 def test_a_fatal_signal_is_followed_by_a_look_at_the_caches(crash, tmp_path, name):
     result = abicheck("run", "--", *crash, f"os.kill(os.getpid(), signal.{name})")
     assert result.status == -getattr(signal, name)
-    assert f"the job died of {name}. No build cache shows a fault" in result.stderr
+    assert f"the job died of {name}, but no package or build cache shows a fault" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["crash.py"]
 
 
@@ -111,6 +112,13 @@ def test_the_caches_that_a_script_chose_are_the_ones_scanned(crash, tmp_path):
     line = f'TORCH_EXTENSIONS_DIR={tmp_path}/mine "$@"; :'
     stderr = abicheck("run", "--", "sh", "-c", line, "sh", *crash, SEGV).stderr
     assert f"{tmp_path}/mine" in stderr
+
+
+def test_a_broken_package_is_named_after_an_abort(crash, venv):
+    extension(venv.site / f"ops/core{EXT_SUFFIX}", uses("gone"))
+    venv.install("ops", files={"ops/__init__.py": "from . import core"})
+    stderr = abicheck("run", "--", venv.python, crash[1], "os.abort()").stderr
+    assert "died of SIGABRT. This is broken, and may be the cause:\n✗ ops" in stderr
 
 
 def test_it_can_be_turned_off(crash):

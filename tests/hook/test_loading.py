@@ -1,6 +1,7 @@
 """The hook around real torch's `load`, with sources that need none of its headers."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -42,7 +43,17 @@ def test_check_mode_diagnoses_and_writes_nothing_and_then_repair_mode_repairs(lo
     assert checked.stderr.count("cxx-runtime/version-too-old") == 1
     assert not list(home.rglob("abicheck"))
     repaired = load(CXX=str(gcc14))
-    assert (repaired.stdout, repaired.stderr.count("abicheck:")) == ("op\n", 1)
+    assert (repaired.stdout, repaired.stderr.count("abicheck: repairing op")) == ("op\n", 1)
+    assert repaired.stderr.count("abicheck: repaired op in ") == 1
+
+
+def test_the_compiler_that_is_advised_after_a_repair_needs_none(load, gcc14, home, tmp_path):
+    (export,) = re.findall(r"export CXX=(\S+)", load(CXX=str(gcc14)).stderr)
+    afresh = load(CXX=export, TORCH_EXTENSIONS_DIR=str(tmp_path / "afresh"))
+    assert (afresh.stdout, "abicheck:" in afresh.stderr) == ("op\n", False)
+    corrupt(tmp_path / "afresh/op")
+    stderr = load(CXX=export, TORCH_EXTENSIONS_DIR=str(tmp_path / "afresh")).stderr
+    assert ("repaired op" in stderr, "CXX" in stderr) == (True, False)
 
 
 def test_what_cannot_be_repaired_keeps_its_exception_and_the_log_gets_the_cause(load):

@@ -12,13 +12,14 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from abicheck.api.hook_request import Message, scene_of
 from abicheck.diagnose import caches
 from abicheck.diagnose.remedies import without
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Report
+from abicheck.findings import Repair, Report
 from abicheck.findings.actions import Rebuild
 from abicheck.hook.errors import say_once
 from abicheck.report.as_text import render, render_findings
@@ -26,10 +27,11 @@ from abicheck.scanning import pipeline
 from abicheck.scanning.collect import collect
 from abicheck.system import process, resources
 from abicheck.system.paths import is_within
-from abicheck.system.text import printable
+from abicheck.system.text import listed, printable
 
 _RETRY_SECONDS = 86400  # A job that gets by without an op should not pay for it at every start.
 _MOST_TRIES = 3
+_COMPILER_TOO_NEW = "toolchain/compiler-too-new"
 
 
 def check(request: Message) -> Message:
@@ -78,10 +80,12 @@ def repair(request: Message) -> Message:
         jobs=resources.compile_jobs(),
         say=_say,
     )
+    started = time.monotonic()
     for _ in range(_MOST_TRIES if entries else 0):  # Another rank's ninja may get in the way.
         outcome = entries[0].repair(scene, options)
         if all(finding.code != "jit-cache/building" for finding in outcome.findings):
             break
+    _say_what_was_done(outcome.repairs, scene, started)
     if outcome.own_folder:
         return {"own_folder": outcome.own_folder}
     for finding in outcome.findings:
@@ -119,7 +123,9 @@ def ensure(request: Message) -> Message:
     if not roots:
         report = Report(runtime.summary(), not_checked=("anything: there is no build cache yet",))
     elif request["may_write"]:
+        started = time.monotonic()
         report = command.repair(roots, scene, Options(in_job=True, say=_say))
+        _say_what_was_done(report.repairs, scene, started)
     else:
         report = pipeline.judge(roots, scene)
     # A job uses few of the entries in the other caches, so a fault there must not stop it.
@@ -134,6 +140,23 @@ def ensure(request: Message) -> Message:
         for path, finding in placed
     )
     return {"broken": is_broken, "diagnosis": render(report), "report": report}
+
+
+def _say_what_was_done(repairs: Sequence[Repair], scene: Scene, started: float) -> None:
+    """Say that the repairs are over, and how to need no more if the job's compiler is to blame."""
+    from abicheck.diagnose.building import toolchain
+
+    done = [item for item in repairs if item.result == "done"]
+    if not done:
+        return
+    names = listed(os.path.basename(item.path) for item in done)
+    seconds = f"{time.monotonic() - started:.1f} s"
+    was_built = any(item.action not in ("clear", "unlock") for item in done)
+    _say(f"repaired {names} in {seconds}" + ("" if was_built else "; the job builds what it needs"))
+    if was_built and toolchain.matching_compiler(scene):
+        faults = (f for f in toolchain.cxx_compiler(scene) if f.code == _COMPILER_TOO_NEW)
+        if advice := render_findings(Report(None, findings=tuple(faults))):
+            say_once(_COMPILER_TOO_NEW, f"to spare the next builds a repair\n{advice}")
 
 
 def _say(text: str) -> None:

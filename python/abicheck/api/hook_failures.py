@@ -15,6 +15,7 @@ from abicheck.report.footer import caches_line
 from abicheck.scanning import pipeline
 from abicheck.system.text import printable
 
+_NEXT = "`abicheck explain LOG` reads what it printed."
 _BUILT_FOR_ITS_CPU = (
     "Inductor builds for the very CPU that it runs on, and no file records which that was. If "
     "machines with other CPUs share its cache, give each kind its own TORCHINDUCTOR_CACHE_DIR."
@@ -34,24 +35,24 @@ def installed(request: Message) -> Message:
 
 
 def death(request: Message) -> Message:
+    """Look for a broken binary in the build caches, and if they have none, in the packages."""
     scene = scene_of(request)
-    runtime = scene.runtime
     died = f"{request['who']} died of {request['signal']}"
     roots = list(filter(os.path.isdir, caches.roots(scene)))
-    report = pipeline.judge(roots, scene, check_toolchain=False) if roots else Report(None)
-    looked_in = printable(caches_line(report) or "No cache has any entry.")
-    if report.exit_status() == 1:
-        return {
-            "diagnosis": f"{died}, and this is broken:\n{render_findings(report)}\n\n{looked_in}"
-        }
-    lines = [f"{died}. No build cache shows a fault; `abicheck scan` checks the packages too."]
+    for paths in [roots, []] if roots else [[]]:
+        report = pipeline.judge(paths, scene, check_toolchain=False)
+        if report.exit_status() == 1:
+            broken = render_findings(report, only_errors=True)
+            return {"diagnosis": f"{died}. This is broken, and may be the cause:\n{broken}"}
+    lines = [f"{died}, but no package or build cache shows a fault. {_NEXT}"]
     if any(b.status == "foreign" for b in report.binaries) or report.nothing_judged:
-        lines.append(
-            f"Only the entries that {printable(runtime.python.executable)} would pick were judged."
-        )
-    if request["signal"] == "SIGILL" and any(cache.kind == "Inductor" for cache in report.caches):
+        python = scene.runtime.python.executable
+        lines.append(f"Only the entries that {python} would pick were judged.")
+    if request["signal"] == "SIGILL" and any(
+        cache.kind == "Inductor" and cache.entries for cache in report.caches
+    ):
         lines.append(_BUILT_FOR_ITS_CPU)
-    return {"diagnosis": "\n".join([*lines, looked_in])}
+    return {"diagnosis": "\n".join(map(printable, filter(None, [*lines, caches_line(report)])))}
 
 
 def sharing(request: Message) -> Message:

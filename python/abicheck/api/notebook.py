@@ -6,18 +6,20 @@ while it is being raised, and other extensions may replace the traceback's print
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import traceback
 from typing import TYPE_CHECKING
 
 from abicheck.hook import IncompatibleError, install
+from abicheck.hook.diagnoses import is_in_the_log
 from abicheck.hook.errors import mode, say_once
+from abicheck.hook.holding import begin_cell, end_cell
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
-_EVENT = "post_run_cell"
 _MOST_CHARACTERS = 1 << 20
 # These are the everyday errors of someone writing code, and their own messages say enough.
 _SELF_EVIDENT = frozenset(
@@ -33,27 +35,42 @@ _SELF_EVIDENT = frozenset(
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     install()
-    shell.events.register(_EVENT, _after_cell)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=end_cell)  # A forked worker never sees the cell end.
+    shell.events.register("pre_run_cell", _before_cell)
+    shell.events.register("post_run_cell", _after_cell)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
-    shell.events.unregister(_EVENT, _after_cell)
+    shell.events.unregister("pre_run_cell", _before_cell)
+    shell.events.unregister("post_run_cell", _after_cell)
+    _after_cell(None)
+
+
+def _before_cell(_: object) -> None:
+    begin_cell()
 
 
 def _after_cell(result: ExecutionResult | None) -> None:
-    """`result` is None where the kernel was interrupted before the cell could give one."""
-    error = result.error_in_exec if result else None
-    # The message of an IncompatibleError is a diagnosis already.
-    if not isinstance(error, Exception) or isinstance(error, IncompatibleError) or mode() == "off":
-        return
+    """Print what the hook found during the cell, and the cause of any other error that ended it.
+
+    `result` is None where the kernel was interrupted before the cell could give one.
+    """
+    held, error = end_cell(), result.error_in_exec if result else None
     try:
-        if diagnosis := _diagnosis(error):
-            sys.stderr.write(f"abicheck: about the error above\n{diagnosis}\n")
-            sys.stderr.flush()
+        if isinstance(error, IncompatibleError):  # Its message holds a diagnosis already.
+            held = [message for message in held if message.partition("\n")[2] not in str(error)]
+        elif isinstance(error, Exception) and mode() != "off":
+            is_explained = held and is_in_the_log(error)
+            if diagnosis := "" if is_explained else _diagnosis(error, bool(held)):
+                held.append(f"about the error above\n{diagnosis}")
     except KeyboardInterrupt:
         return
     except Exception as fault:  # noqa: BLE001 - a traceback of ours would bury the cell's own
         say_once("notebook", f"could not explain the error above ({fault!r})")
+    if held:
+        sys.stderr.write("\n".join(f"abicheck: {message}\n" for message in held))
+        sys.stderr.flush()
 
 
 def _without_source(part: str) -> str:
@@ -61,7 +78,7 @@ def _without_source(part: str) -> str:
     return part.partition("\n")[0] + "\n" if is_a_cells_frame else part
 
 
-def _diagnosis(error: Exception) -> str:
+def _diagnosis(error: Exception, after_a_report: bool) -> str:
     from abicheck.api.explaining import explain
     from abicheck.hook.child import ask
 
@@ -72,4 +89,4 @@ def _diagnosis(error: Exception) -> str:
     if not findings or findings[0].code in _SELF_EVIDENT:
         return ""
     # The files that the error names are scanned in a child, which cannot harm the kernel.
-    return str(ask("explain", log=log)["diagnosis"])
+    return str(ask("explain", log=log, after_a_report=after_a_report)["diagnosis"])

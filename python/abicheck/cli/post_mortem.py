@@ -9,7 +9,7 @@ from abicheck.system.process import which
 
 
 def look(program: str, cause: str, who: str = "the job") -> None:
-    """Scan the caches for the Python behind `program`, and print the result. This never fails."""
+    """Scan for the Python behind `program`, and print the result. This never fails."""
     from abicheck.hook.child import ask  # A healthy job should start without it.
 
     try:
@@ -18,7 +18,7 @@ def look(program: str, cause: str, who: str = "the job") -> None:
     except KeyboardInterrupt:
         return
     except Exception as error:  # noqa: BLE001 - the job's status is the last word
-        say_once("death", f"{who} died of {cause}; the caches could not be checked ({error})")
+        say_once("death", f"{who} died of {cause}; its binaries could not be checked ({error})")
 
 
 def _python_of(program: str) -> str | None:

@@ -28,7 +28,7 @@ class ProcessTree:
     def _children(self) -> dict[int, list[int]]:
         pids = map(int, filter(str.isdecimal, os.listdir("/proc")))
         known = self._parents
-        self._parents = {pid: known[pid] if pid in known else _parent_of(pid) for pid in pids}
+        self._parents = {pid: known[pid] if pid in known else parent_of(pid) for pid in pids}
         children: dict[int, list[int]] = {}
         for pid, parent in self._parents.items():
             children.setdefault(parent, []).append(pid)
@@ -57,7 +57,7 @@ def may_hold(pid: int, pipe: str) -> bool:
     return any(_link(f"/proc/{pid}/fd/{descriptor}") == pipe for descriptor in descriptors)
 
 
-def _parent_of(pid: int) -> int:
+def parent_of(pid: int) -> int:
     return int((read_text(f"/proc/{pid}/stat") or "X 0").rpartition(") ")[2].split()[1])
 
 

@@ -15,10 +15,11 @@ import time
 from typing import NamedTuple
 
 from abicheck.cli import bystander, endings, post_mortem
-from abicheck.cli.process_tree import ProcessTree, environment_of, may_hold, program_of
+from abicheck.cli.process_tree import ProcessTree, environment_of, may_hold, parent_of, program_of
 from abicheck.cli.script_watch import ScriptWatch
 from abicheck.hook import variables
 from abicheck.hook.errors import say_once
+from abicheck.hook.holding import deliver, has_a_launcher, mailbox_of
 from abicheck.hook.uncaught import FATAL_SIGNALS
 
 assert sys.platform == "linux"
@@ -33,6 +34,7 @@ class _Watched(NamedTuple):
     ending: endings.Ending
     program: str
     environment: dict[str, str]
+    is_left_to_torchrun: bool = False  # The hook there explains a crash, at the end of the log.
 
 
 def start(program: str, *, script: ScriptWatch | None) -> dict[str, str]:
@@ -135,7 +137,9 @@ class _Watcher:
         # A Python in a container of its own announces a number that is another process's here.
         is_ours = environment.get(variables.WITNESS) == self._fifo
         if is_ours or pid == self._job or (not environment and ending.has_begun()):
-            self._watched[pid] = _Watched(ending, program, environment)
+            is_torchruns = "TORCHELASTIC_RUN_ID" in environment
+            is_left = is_torchruns and has_a_launcher(environment, parent_of(pid))
+            self._watched[pid] = _Watched(ending, program, environment, is_left)
         else:
             ending.close()
 
@@ -144,7 +148,8 @@ class _Watcher:
             number = watched.ending.signal()
             if number is not None:
                 self._watched.pop(pid).ending.close()
-                if number in _FATAL:
+                deliver(mailbox_of(watched.environment, pid))  # Lightning kills its launcher.
+                if number in _FATAL and not watched.is_left_to_torchrun:
                     self._explain(pid, watched, _FATAL[number])
 
     def _explain(self, pid: int, dead: _Watched, name: str) -> None:
@@ -154,7 +159,7 @@ class _Watcher:
         except FileExistsError:
             return
         self._script = None
-        say_once(name, f"process {pid} was killed by {name}; checking the build caches")
+        say_once(name, f"process {pid} was killed by {name}; looking for a broken binary")
         os.environ.update(dead.environment)  # A script may have moved the caches.
         post_mortem.look(dead.program, name, "the job" if pid == self._job else "a part of the job")
 

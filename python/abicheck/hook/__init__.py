@@ -10,6 +10,7 @@ import os
 # Never `from . import module`: that imports the top package, which the job may lack.
 from .errors import IncompatibleError, contained, mode, say_once
 from .failed_loads import patch_imports
+from .holding import open_mailbox
 from .imports import after_import
 from .standard import standard_library
 from .uncaught import explain
@@ -54,8 +55,11 @@ def start_under_run() -> None:
     """Install the hook in a Python that `abicheck run` has reached. sitecustomize calls this."""
     announce()
     os.environ.update(forwarded_mode())  # A launch script may have set ABICHECK on the way.
+    if mode() == "off":
+        return
     install()
-    if mode() != "off" and passes_the_hook_on(os.environ.get("PYTHONPATH", "")):
+    open_mailbox()
+    if passes_the_hook_on(os.environ.get("PYTHONPATH", "")):
         atexit.register(_warn_if_path_was_replaced)
 
 

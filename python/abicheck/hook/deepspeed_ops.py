@@ -8,7 +8,8 @@ from typing import Any
 
 from .checks import faults_in
 from .deepspeed_model import warn
-from .errors import contained, is_diagnosed, report_failure, say_once
+from .diagnoses import is_diagnosed, report_failure
+from .errors import contained, say_once
 from .mending import wrap
 from .sound import is_known_sound
 

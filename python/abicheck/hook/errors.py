@@ -1,4 +1,4 @@
-"""How the hook reports, and how it keeps its own faults away from the job."""
+"""How the hook speaks, and how it keeps its own faults away from the job."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from types import TracebackType
 
 _said: set[str] = set()
-_diagnosed: set[str] = set()  # the messages of the errors whose cause is in the log already
-_reported: set[str] = set()  # the same, for those that may yet become an IncompatibleError
 
 
 class IncompatibleError(ImportError):
@@ -31,49 +29,15 @@ def mode() -> str:
     return value
 
 
-def say_once(topic: str, message: str) -> None:
+def say_once(topic: str, message: str, *, after_a_gap: bool = False) -> None:
     if topic in _said:
         return
     _said.add(topic)
     try:
-        sys.stderr.write(f"abicheck: {message}\n")
+        sys.stderr.write("\n" * after_a_gap + f"abicheck: {message}\n")
         sys.stderr.flush()
     except (AttributeError, OSError, ValueError):  # The job may have closed its stderr.
         pass
-
-
-def report_failure(error: Exception, path: str, diagnosis: str) -> None:
-    """Tell the cause of a failed load. If this returns, the caller raises `error` unchanged.
-
-    Only a job that imports abicheck can catch or unpickle an IncompatibleError, and only an
-    ImportError can be replaced by one without escaping the job's `except` clauses.
-    """
-    if "abicheck" in sys.modules and type(error) is ImportError:
-        raise IncompatibleError(f"{error}\n\n{diagnosis}", name=error.name, path=path) from error
-    mark_as_diagnosed(error)
-    say_once(path, f"an extension did not load\n{diagnosis}")
-
-
-def mark_as_diagnosed(error: BaseException) -> None:
-    _diagnosed.add(str(error))
-
-
-def mark_as_reported(error: BaseException) -> None:
-    _reported.add(str(error))
-
-
-def has_reported_a_load() -> bool:
-    return bool(_reported)
-
-
-def is_in_the_log(error: BaseException) -> bool:
-    """Return whether an error was explained, or quotes one that was, as a compiler's does."""
-    text = str(error)
-    return is_diagnosed(error) or any(known and known in text for known in _diagnosed | _reported)
-
-
-def is_diagnosed(error: BaseException) -> bool:
-    return isinstance(error, IncompatibleError) or str(error) in _diagnosed
 
 
 class contained:  # noqa: N801 - used like contextlib.suppress

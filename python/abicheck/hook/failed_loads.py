@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import sys
 
-from .errors import contained, mark_as_reported, mode, say_once
+from .diagnoses import DID_NOT_LOAD, mark_as_reported, tell_at_the_end
+from .errors import contained, mode, say_once
 from .standard import standard_library
 
 TYPE_CHECKING = False
@@ -83,6 +84,6 @@ def _explain(path: str) -> bool:
     diagnosis = ask("installed", path=path)["diagnosis"]
     if not diagnosis:
         remember_as_sound(path, identity, as_installed=True)
-    elif is_first_in_job(diagnosis):
-        say_once(path, f"an extension did not load\n{diagnosis}")
+    elif not tell_at_the_end(path, DID_NOT_LOAD, diagnosis) and is_first_in_job(diagnosis):
+        say_once(path, f"{DID_NOT_LOAD}\n{diagnosis}")
     return bool(diagnosis)

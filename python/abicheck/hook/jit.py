@@ -14,7 +14,8 @@ from typing import Any
 from .checks import Fault, fault_before_loading, faults_in
 from .child import ask
 from .dead_lock import watched
-from .errors import contained, mode, report_failure, say_once
+from .diagnoses import report_failure, tell
+from .errors import contained, mode, say_once
 from .mending import wrap
 from .sound import file_identity
 
@@ -60,7 +61,7 @@ def _repair_or_warn(path: str, holds_lock: bool) -> None:
     if fault and mode() == "repair":
         _repair(path, holds_lock)
     elif fault:
-        say_once(path, f"{os.path.basename(path)} may not work\n{fault.diagnosis}")
+        tell(path, "an extension may not work", fault.diagnosis)
 
 
 def _repair(path: str, holds_lock: bool) -> None:

@@ -11,7 +11,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .errors import contained, mark_as_diagnosed, mode, say_once
+from .diagnoses import mark_as_diagnosed, tell
+from .errors import contained, mode, say_once
 from .sound import file_identity
 
 _MOST_LOADS = 3  # A library that was set aside may be built again by a compiler that is too new.
@@ -74,7 +75,7 @@ def mend(
             details = {"holds_lock": holds_lock, "command": command}
             if diagnosis := ask("mend", path=os.path.abspath(path), **details)["diagnosis"]:
                 _explained.add(path)
-                say_once(path, f"a file in a build cache is broken\n{diagnosis}")
+                tell(path, "a file in a build cache is broken", diagnosis)
             else:
                 _explained.discard(path)
         _asked.add(attempt)

@@ -41,9 +41,12 @@ def is_known_sound(path: str, *, as_installed: bool = False) -> bool:
     return now is not None and now in (_in_memory.get(subject), _read(_note_of(subject)))
 
 
-def is_first_in_job(message: str) -> bool:
-    """Tell whether no other process of this job has said this. Without notes, each one does."""
-    job = os.environ.get(JOB) or _launcher()
+def is_first_in_job(message: str, *, among_ranks: bool = False) -> bool:
+    """Return whether no other process of this job, or no other rank of one launch, has said this.
+
+    Where no note can be written, each one is the first.
+    """
+    job = _launcher() if among_ranks else os.environ.get(JOB) or _launcher()
     if job is None or mode() != "repair":
         return True
     note = _note_of(f"{job}\0{message}")

@@ -17,6 +17,7 @@ SITE_FOR_EMPTY_ENTRY = os.path.join(SITE_FOLDER, os.curdir)
 CHECKER = "PYTHON_ABICHECK_CHECKER"  # the interpreter and the sys.path that hold all of abicheck
 FORWARDED_MODE = "PYTHON_ABICHECK_MODE"  # stands in for ABICHECK on the other machines
 JOB = "PYTHON_ABICHECK_JOB"  # the same in every process of one job, and in no other
+MAILBOX = "ABICHECK_MAILBOX"  # names the file in which ranks leave diagnoses for their launcher
 WITNESS = "ABICHECK_HOOKED"  # names a file or FIFO to which each hooked Python writes a line
 WITNESS_PREFIX = "abicheck-job-"
 MODES = ("off", "check", "repair")

@@ -116,7 +116,7 @@ def test_in_check_mode_the_job_dies_as_it_would_and_is_told_why(built):
     before = state_of(user.folder / ".triton")
     hooked = user.job(hook=True, ABICHECK="check")
     assert hooked.status == user.job().status == -7
-    assert "the job died of SIGBUS, and this is broken" in hooked.stderr
+    assert "the job died of SIGBUS. This is broken" in hooked.stderr
     assert os.path.basename(user.one("__triton_launcher*.so")) in hooked.stderr
     assert state_of(user.folder / ".triton") == before
 
