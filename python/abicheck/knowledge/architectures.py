@@ -36,9 +36,13 @@ class Sm:
     def capability(self) -> str:
         return f"{self.family}.{self.number % 10}"
 
+    @property
+    def is_tegra(self) -> bool:
+        return self.number in _TEGRA
+
     def runs_on(self, gpu: GpuArch) -> bool:
         """Return whether machine code for this architecture runs on that GPU."""
-        if not isinstance(gpu, Sm) or self.number in _TEGRA:
+        if not isinstance(gpu, Sm) or self.is_tegra:
             return gpu == self
         return self.family == gpu.family and self <= gpu
 

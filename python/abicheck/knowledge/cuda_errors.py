@@ -264,7 +264,7 @@ def driver_name(error: CudaError) -> str | None:
 
 
 def error_in(text: str) -> CudaError | None:
-    """The error that a message of torch's or CUDA's quotes."""
+    """Return the error that a message of torch's or CUDA's quotes."""
     lowered = text.lower()
     if "cuda" not in lowered:
         return None

@@ -34,6 +34,7 @@ class CudaLibrary(NamedTuple):
     dropped_in: str | None = None  # The first release of the wheel that no longer holds it.
 
     def requirement(self, cuda: int, version: int | None) -> str:
+        """Return the requirement that installs it for a CUDA major, given its file's version."""
         if self.dropped_in:
             return f"{self.project}-cu{min(cuda, numbers(self.dropped_in)[0])}<{self.dropped_in}"
         name = self.project if self.in_toolkit and cuda >= 13 else f"{self.project}-cu{cuda}"
@@ -94,7 +95,7 @@ def is_driver_library(name: str) -> bool:
 
 
 def build_label(cuda: str | None) -> str:
-    """How torch names its build for a CUDA version: "cu121" for 12.1, and "cpu" for none."""
+    """Return the label of torch's build for a CUDA: "cu121" for 12.1, and "cpu" for none."""
     return "cu" + cuda.replace(".", "") if cuda else "cpu"
 
 

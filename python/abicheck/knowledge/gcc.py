@@ -58,6 +58,7 @@ _SYMBOL_VERSIONS = {
 
 
 def first_release_with(version_or_symbol: str) -> str | None:
+    """Return the first GCC whose runtime libraries have this symbol version or symbol."""
     version = _SYMBOL_VERSIONS.get(version_or_symbol, version_or_symbol)
     if version.startswith("GCC_") and numbers(version[4:]):  # libgcc names them after releases
         return str(numbers(version[4:])[0])

@@ -82,7 +82,7 @@ def first_driver_for(gpu: Sm) -> str:
 
 
 def is_older(driver: str, least: str) -> bool:
-    """Compare driver versions. A bare branch, such as "525", stands for its latest release."""
+    """Return whether a driver is older than `least`. A bare "525" means that branch's latest."""
     have = numbers(driver)
     return have < numbers(least)[: len(have)]
 

@@ -24,7 +24,7 @@ def without_cuda(name: str) -> tuple[str, str | None]:
 
 
 def is_gpu_build_of(name: str, other: str) -> bool:
-    """Whether the names pair a GPU build with a CPU one.
+    """Return whether the names pair a GPU build with a CPU one.
 
     Examples are onnxruntime-gpu with onnxruntime, faiss-gpu-cu12 with faiss-cpu, and xgboost
     with xgboost-cpu.

@@ -51,7 +51,7 @@ def glibc_of(platform: str) -> Glibc | None:
 
 
 def exceeds(version: str, glibc: Glibc, machine: str) -> bool:
-    """Whether a symbol version, such as GLIBCXX_3.4.21, is too new for that manylinux."""
+    """Return whether a symbol version, such as GLIBCXX_3.4.21, is too new for that manylinux."""
     prefix, _, number = _SAME_AS.get(version, version).partition("_")
     if prefix == "GLIBC":
         return numbers(number)[:2] > glibc and version != _ALSO_ALLOWED.get((machine, glibc))

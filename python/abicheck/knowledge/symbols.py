@@ -101,7 +101,7 @@ def name_key(name: str) -> str:
 
 
 def is_bundled_name(name: str) -> bool:
-    """auditwheel, delvewheel and torch's scripts put a hash in the name of what they bundle."""
+    """Return whether a name has the hash that auditwheel, delvewheel or torch's scripts add."""
     return re.search(r"[-.](?:[0-9a-f]{8}|[0-9a-f]{32})\b", name) is not None
 
 

@@ -16,9 +16,6 @@ __all__ = [
     "latest_patch", "triton_for",
 ]  # fmt: skip
 
-# torch's code for other chips does not serve these Tegras. Source: its DEVICE_REQUIREMENT.
-_NEED_THEIR_OWN_CODE = frozenset(map(Sm, (53, 62, 72, 87, 101)))
-
 
 class Build(NamedTuple):
     release: str  # a minor release, such as "2.11"
@@ -32,11 +29,13 @@ class Build(NamedTuple):
 
     @property
     def version(self) -> str:
-        """The last patch release that has this build."""
+        """Return the last patch release that has this build."""
         return self.versions[-1]
 
     def runs_on(self, gpu: GpuArch) -> bool:
-        return gpu not in _NEED_THEIR_OWN_CODE and any(code.runs_on(gpu) for code in self.gpus)
+        """Return whether it has code for a GPU. torch refuses a Tegra that it was not built for."""
+        is_tegra = isinstance(gpu, Sm) and gpu.is_tegra
+        return not is_tegra and any(code.runs_on(gpu) for code in self.gpus)
 
     def has_wheels_for(self, python: str) -> bool:
         return minor_release(python) in self.pythons

@@ -84,7 +84,7 @@ class TorchIndex:
 
     @cached_property
     def by_library(self) -> dict[str, dict[str, int]]:
-        import lzma
+        import lzma  # Some Pythons are built without it, and an ordinary scan does not need it.
 
         with open(self._path, "rb") as file:
             file.seek(self._names_at)

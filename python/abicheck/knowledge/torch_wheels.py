@@ -49,7 +49,7 @@ def _nvidia_libraries_of(torch_version: str | None) -> list[str]:
 
 
 def is_stable_symbol(symbol: str) -> bool:
-    """torch's stable ABI is its C shim; all that it exports from C++ may change."""
+    """Return whether a symbol is of torch's stable ABI, its C shim. Its C++ may change freely."""
     return symbol.startswith(("aoti_torch_", "torch_"))
 
 
@@ -74,12 +74,12 @@ def release_in_path(path: str) -> str | None:
 
 
 def index_for(version: str) -> str | None:
-    """A local label such as +cpu or +cu121 means PyTorch's own index, not PyPI."""
+    """Return the URL of PyTorch's index for a version with a label such as +cpu or +cu121."""
     label = version.partition("+")[2]
     return TORCH_INDEX + label if re.fullmatch(r"cpu|cu\d+|rocm[\d.]+|xpu", label) else None
 
 
 def is_vendor_build(torch_version: str) -> bool:
-    """Whether this is a container's, a nightly or a source build, which no index holds."""
+    """Return whether this is a container's, a nightly or a source build, which no index holds."""
     public, _, label = torch_version.partition("+")
     return not public.replace(".", "").isdigit() or bool(label and not index_for(torch_version))

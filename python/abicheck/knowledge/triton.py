@@ -49,7 +49,7 @@ def first_triton_for(gpu: int) -> Release:
 
 
 def first_cuda_for(gpu: int) -> Release:
-    """A GPU that is newer than the table gets the empty release, which faults nothing."""
+    """Return the first CUDA that knows a GPU. One that the table lacks gets (), so any will do."""
     return _FIRST_CUDA.get(gpu, ())
 
 

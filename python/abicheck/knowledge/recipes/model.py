@@ -63,12 +63,12 @@ class Recipe(NamedTuple):
 
     @property
     def pairings(self) -> Mapping[str, str]:
-        """A specifier of its releases for each version of torch, if its releases follow torch's."""
+        """Return a specifier of its releases for each torch, if its releases follow torch's."""
         return torch_facts.tables()["pairings"].get(self.name, {})
 
     @property
     def known_up_to(self) -> str | None:
-        """The last minor release of torch for which `release_for` has an answer."""
+        """Return the last minor release of torch for which `release_for` has an answer."""
         known = filter(torch_facts.is_known, self.pairings)
         return max(map(minor_release, known), key=numbers, default=None)
 
