@@ -10,12 +10,11 @@ from importlib import metadata, util
 from abicheck.api import scanning
 from abicheck.binary.walk import is_binary_name
 from abicheck.findings import Report
-from abicheck.packages.wheel import is_wheel
 from abicheck.qa.command import check_wheels
 from abicheck.report import as_text
 from abicheck.scanning import config as configuration
 from abicheck.system.errors import AbicheckError
-from abicheck.system.scan_cache import forget_scans
+from abicheck.system.paths import is_wheel
 
 __all__ = ["assert_compatible"]
 
@@ -33,7 +32,6 @@ def assert_compatible(
     wanted = configuration.load(None if config is None else os.fspath(config))
     if is_wheel(name):
         report = check_wheels([name], wanted)
-        forget_scans()
     else:
         # A name means the installed package, even in a checkout with a folder of that name.
         paths = (_installed(name) if isinstance(path, str) else None) or [name]

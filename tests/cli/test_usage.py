@@ -111,8 +111,8 @@ def test_an_empty_folder_does_not_pass_for_healthy(tmp_path):
 
 def test_a_fault_of_our_own_does_not_pass_for_a_finding(monkeypatch, capsys):
     from abicheck import cli
-    from abicheck.scanning import request
+    from abicheck.scanning import entry
 
-    monkeypatch.setattr(request, "scan", lambda *_: 1 // 0)
+    monkeypatch.setattr(entry, "scan", lambda *_: 1 // 0)
     assert cli.main(["scan"]) == 2
     assert "ZeroDivisionError" in capsys.readouterr().err

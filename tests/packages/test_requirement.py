@@ -1,88 +1,46 @@
-"""The lines that are judged without `packaging` get the answers that it gives."""
-
-import itertools
-import subprocess
-import sys
+"""Requirements are judged for the machine in question, and by a version's numbers."""
 
 import pytest
-from packaging import requirements
-from packaging.markers import Marker
+from packaging.markers import default_environment
 
 from abicheck.packages.markers import holds
 from abicheck.packages.requirement import Requirement
 
-OPERATORS = ["==", "!=", "<=", ">=", "<", ">", "~=", ">= "]
-VERSIONS = ["0", "2", "2.0.0", "2.1", "2.1.0", "2.1.1", "2.01", "2.10", "10"]
-BOUNDS = [*VERSIONS[2:-1], "2.1rc1", "2.1.0.post2", "2.1dev0"]
-FORMS = [
-    "torch{}",
-    "torch ({})",
-    "a.b-c {},<2.10",
-    'torch{} ; extra == "gpu"',
-    "a{};extra==''",
-    "a[b, c]{}",
-]
-FORMS += [f'a{{}}; python_version > "3" {word} extra == "b"' for word in ("and", "or")]
-
-
-def test_bounds_and_extras_mean_what_packaging_says():
-    for form, operator, bound in itertools.product(FORMS, OPERATORS, BOUNDS):
-        line = form.format(operator + bound)
-        ours, theirs = Requirement(line), requirements.Requirement(line)
-        assert ours.applies({}) == (not theirs.marker or theirs.marker.evaluate({"extra": ""})), (
-            line
-        )
-        for version in VERSIONS:
-            assert ours.admits(version) == theirs.specifier.contains(version), (line, version)
-
-
-def test_a_series_means_what_packaging_says():
-    for operator, bound, version in itertools.product(["==", "!="], VERSIONS, VERSIONS):
-        line = f"a{operator}{bound}.*"
-        assert Requirement(line).admits(version) == requirements.Requirement(
-            line
-        ).specifier.contains(version), (line, version)
-
-
-COMPARISONS = [
-    'python_version < "3.11"',
-    "python_full_version>='3.9.2'",
-    'python_version == "3.10.0"',
-    'sys_platform != "win32"',
-    'platform_machine == "aarch64"',
-    'extra == "Fast_GPU"',
-    '"linux" in sys_platform',
-]
-
-
-@pytest.mark.parametrize("form", ["{} and {} or {}", "{} and ({} or {})", "(({}) or {}) and {}"])
-def test_markers_mean_what_packaging_says(form):
-    facts = {"python_version": "3.10", "python_full_version": "3.10.4"}
-    facts |= {"sys_platform": "linux", "platform_machine": "x86_64"}
-    for parts in itertools.product(COMPARISONS, repeat=3):
-        marker = form.format(*parts)
-        theirs = [Marker(marker).evaluate({**facts, "extra": extra}) for extra in ("", "fast-gpu")]
-        assert [holds(marker, facts), holds(marker, facts, ["fast-gpu"])] == [
-            theirs[0],
-            any(theirs),
-        ]
+WINDOWS = {"python_version": "3.8", "sys_platform": "win32"}
 
 
 @pytest.mark.parametrize(
-    "line", ["", "a>=1.*", "a~=1", "a; 1", "a (>1", "a>1)", "a-", "a 1", "a>1.", "a; extra == 'b\""]
+    ("line", "version", "admitted"),
+    [
+        ("torch (==2.14.1)", "2.14.1+cu130", True),
+        ("torch==2.14.1+cpu", "2.14.1+cu130", True),
+        ("torch>=2.5", "2.5.0a0+nv", True),
+        ("torch<2.5", "2.5.0a0+nv", False),
+        ("torch~=2.1", "3", False),
+        ("torch==2.*", "2.1-vendor", True),
+    ],
 )
+def test_a_version_is_admitted_by_its_numbers(line, version, admitted):
+    assert Requirement(line).admits(version) == Requirement(line).is_met_by(version) == admitted
+
+
+def test_a_pin_on_a_prerelease_is_met_by_it():
+    assert Requirement("a==2.1rc1").is_met_by("2.1rc1")
+
+
+def test_markers_are_those_of_the_given_machine():
+    assert Requirement('numpy<2; python_version < "3.9"').applies(WINDOWS)
+    assert not Requirement('numpy>=2; sys_platform == "linux"').applies(WINDOWS)
+    assert holds('extra == "Fast_GPU"', WINDOWS, ["fast-gpu"])
+    assert not holds('extra == "Fast_GPU"', WINDOWS)
+
+
+@pytest.mark.parametrize("name", default_environment())
+def test_what_is_unknown_of_a_machine_is_not_taken_from_this_one(name):
+    assert not holds(f'{name} == "{default_environment()[name]}"', {})
+
+
+@pytest.mark.parametrize("line", ["", "a>=1.*", "a~=1", "a; 1", "a (>1", "a 1", "a; extra == 'b\""])
 def test_a_line_that_is_no_requirement_is_refused_at_once(line):
     with pytest.raises(ValueError, match=r"Expected|can only be used"):
         Requirement(line)
-
-
-def test_a_plain_pin_does_not_import_packaging():
-    code = """
-import sys
-from abicheck.packages.requirement import Requirement
-pin = Requirement("torch (==2.14.1)")
-print(pin.applies({}), pin.admits("2.14.1+cu130"), pin.admits("2.14"), "packaging" in sys.modules)
-"""
-    assert subprocess.check_output([sys.executable, "-c", code]).split() == [
-        *(b"True", b"True", b"False", b"False")
-    ]

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from abicheck.findings import Report
 from abicheck.kinds.table import KINDS
+from abicheck.scanning.entry import scan as scan_request
 from abicheck.scanning.request import Request
-from abicheck.scanning.request import scan as scan_request
-from abicheck.system.scan_cache import forget_scans
 
 AnyPath = str | os.PathLike[str]
 
@@ -42,7 +41,4 @@ def scan(
         driver=driver,
         confirm=confirm,
     )
-    try:
-        return scan_request(request, KINDS)
-    finally:
-        forget_scans()
+    return scan_request(request, KINDS)

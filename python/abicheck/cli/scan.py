@@ -53,7 +53,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from abicheck.kinds.table import KINDS
     from abicheck.scanning import config
-    from abicheck.scanning.request import Request, scan
+    from abicheck.scanning.entry import scan
+    from abicheck.scanning.request import Request
     from abicheck.system import process
     from abicheck.system.progress import Progress
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary
-from abicheck.system.scan_cache import scan_cache
+from abicheck.system.memo import memo_on_first
 
 _MOST_OVERLOADS = 50
 
@@ -26,7 +26,7 @@ def offered_instead(symbol: str, libraries: Iterable[Binary]) -> list[str]:
     found = dict.fromkeys(
         offered
         for library in libraries
-        for offered in _exports_containing(fragment, library)
+        for offered in _exports_containing(library, fragment)
         if _qualified_name(offered) == name
     )
     words = set(re.findall(r"\w+", needed))
@@ -40,8 +40,8 @@ def offered_instead(symbol: str, libraries: Iterable[Binary]) -> list[str]:
     )
 
 
-@scan_cache(1024)  # Binaries that were built for one torch lack the same functions.
-def _exports_containing(fragment: str, library: Binary) -> list[str]:
+@memo_on_first  # Binaries that were built for one torch lack the same functions.
+def _exports_containing(library: Binary, fragment: str) -> list[str]:
     return list(map(demangle, islice(library.exports_containing(fragment), _MOST_OVERLOADS)))
 
 

@@ -13,8 +13,8 @@ from abicheck.packages import modules, source_hints
 from abicheck.packages.distribution import canonical
 from abicheck.packages.imports import imports_of
 from abicheck.packages.installed import Package
+from abicheck.system.memo import memo_on_first
 from abicheck.system.paths import is_within
-from abicheck.system.scan_cache import scan_cache
 
 # With one of these, a file can import from a folder that it only names in a string.
 _INDIRECT_IMPORT = r"sys\.path|__path__ ?[.+=]|import_module|__import__|addsitedir|FileLoader"
@@ -45,7 +45,7 @@ def is_plainly_data(package: Package, path: str) -> bool:
     )
 
 
-@scan_cache(64)
+@memo_on_first
 def _is_apart(package: Package, folder: str) -> bool:
     owner = package.distribution
     if owner is None or folder == owner.site or not is_within(folder, owner.site):

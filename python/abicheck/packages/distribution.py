@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.packages.markers import Markers
-from abicheck.packages.records import Recorded, from_row, holders
+from abicheck.packages.records import Recorded, from_columns, holders, parse_rows
 from abicheck.packages.requirement import Requirement
 from abicheck.system.paths import is_within, path_in
 
@@ -34,9 +34,9 @@ def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _folder_in(place: str) -> str:
-    """`place` is a source's row up to its last slash, which a careless tool may put in the hash."""
-    return place.partition(".py,")[0].rpartition("/")[0] if ".py," in place else place
+def _folder_in(row: str) -> str:
+    """Return the folder in a source's row of RECORD, without the cost of parsing it."""
+    return row.partition(".py,")[0].rpartition("/")[0]
 
 
 def _from_sections(text: str) -> Iterator[str]:
@@ -53,7 +53,7 @@ def _from_sections(text: str) -> Iterator[str]:
 
 class Distribution:
     def __init__(self, folder: str, files: FileSystem, markers: Markers | None = None) -> None:
-        """`markers` are those of the machine that it is installed on, by default this one."""
+        """`markers` are those of the machine that it is installed on, if that is known."""
         self.folder = folder
         self._files, self._markers = files, markers or {}
         self.site, base = os.path.split(folder)
@@ -112,28 +112,23 @@ class Distribution:
     def installer(self) -> str:
         return self._text("INSTALLER").strip()
 
-    def _rows_with(self, mark: str) -> Iterator[str]:
-        """A search for a pattern that is rare is much faster than a look at every row."""
-        record = self._record
-        for found in re.finditer(f"(?:{mark}).*", record):
-            yield record[record.rindex("\n", 0, found.start()) + 1 : found.end()]
-
-    def _by_path(self, rows: Iterable[str]) -> dict[str, str]:
-        """Map the path of each row to the row, which is left unparsed."""
-        return {self._path_of(row.rsplit(",", 2)[0]): row for row in rows}
-
-    def _path_of(self, name: str) -> str:
-        return path_in(self.site, name.strip('"'))
+    def _by_path(self, lines: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """Map the path in each of these lines of RECORD to its hash and size."""
+        return {
+            path_in(self.site, name): (digest, size) for name, digest, size in parse_rows(lines)
+        }
 
     @cached_property
-    def _binary_rows(self) -> dict[str, str]:
-        marks = (".so", ".pyd", ".dll", ".dylib")
-        likely = list(self._rows_with("|".join(map(re.escape, marks))))
+    def _binary_rows(self) -> dict[str, tuple[str, str]]:
+        # A search for what is rare is much faster than a look at every row.
+        marks, record = (".so", ".pyd", ".dll", ".dylib"), self._record
+        hits = re.finditer(f"(?:{'|'.join(map(re.escape, marks))}).*", record)
+        likely = [record[record.rindex("\n", 0, hit.start()) + 1 : hit.end()] for hit in hits]
         rows = self._by_path(row for mark in marks for row in likely if mark in row)
         return {path: row for path, row in rows.items() if is_binary_name(path)}
 
     @cached_property
-    def _source_rows(self) -> dict[str, str]:
+    def _source_rows(self) -> dict[str, tuple[str, str]]:
         return self._by_path(row for row in self._record.split("\n") if ".py," in row)
 
     @cached_property
@@ -147,8 +142,7 @@ class Distribution:
     @cached_property
     def _source_places(self) -> set[str]:
         """The folders of its sources, as RECORD spells them."""
-        rows = self._record.split("\n")
-        return {row.rpartition("/")[0] for row in rows if ".py," in row}
+        return {_folder_in(row) for row in self._record.split("\n") if ".py," in row}
 
     def packages(self) -> list[str]:
         """Return the top-level folders in which it has sources."""
@@ -159,22 +153,20 @@ class Distribution:
 
         Few do, so each folder of the record is made into a path, and not each of its files.
         """
-        near = {p for p in self._source_places if self._path_of(_folder_in(p)) in folders}
+        near = {place for place in self._source_places if path_in(self.site, place) in folders}
         rows = (row for row in self._record.split("\n") if ".py," in row) if near else ()
-        return list(self._by_path(row for row in rows if row.rpartition("/")[0] in near))
+        return list(self._by_path(row for row in rows if _folder_in(row) in near))
 
     def recorded(self, path: str) -> Recorded:
         """Return what RECORD says of one of its binaries or sources."""
         rows = self._binary_rows if path in self._binary_rows else self._source_rows
-        return from_row(",".join(rows.get(path, "").rsplit(",", 2)[1:]))
+        return from_columns(*rows.get(path, ()))
 
     def all_recorded(self) -> dict[str, Recorded]:
         """Return what RECORD says of each of its files in its site."""
         rows = self._by_path(filter(None, self._record.split("\n")))
         return {
-            path: from_row(",".join(row.rsplit(",", 2)[1:]))
-            for path, row in rows.items()
-            if is_within(path, self.site)
+            path: from_columns(*row) for path, row in rows.items() if is_within(path, self.site)
         }
 
     def lists(self, path: str) -> bool:

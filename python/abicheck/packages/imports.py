@@ -15,8 +15,8 @@ from abicheck.knowledge.symbols import library_stem
 from abicheck.packages import modules, source_hints
 from abicheck.packages.installed import Package
 from abicheck.packages.python_source import parse, parse_without_definitions
+from abicheck.system.memo import memo_on_first
 from abicheck.system.paths import folder_of
-from abicheck.system.scan_cache import scan_cache
 
 # "always": the import fails with it. "tried": the import may load it, and may carry on without.
 # "not-on-import": if anything loads it, that is a later call, or a module that the user imports.
@@ -189,7 +189,7 @@ class Imports:
                 yield (path := f"{path}{os.sep}{part}")
 
 
-@scan_cache(8)
+@memo_on_first
 def imports_of(package: Package) -> Imports:
     return Imports(package)
 

@@ -68,7 +68,7 @@ class Copies(NamedTuple):
 
 class Installed:
     def __init__(self, python: Python, files: FileSystem, markers: Markers | None = None) -> None:
-        """`markers` are those of the interpreter's machine, by default this one."""
+        """`markers` are those of the interpreter's machine, if that is known."""
         self.files, self.markers = files, markers or {}
         self._python = python
         self._sites: dict[str, Site] = {}

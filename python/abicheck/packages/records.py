@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import binascii
+import contextlib
+import csv
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -26,16 +29,26 @@ class Recorded(NamedTuple):
         return any(None not in pair and pair[0] != pair[1] for pair in pairs)
 
 
-def from_row(columns: str) -> Recorded:
-    """Parse what follows the path in a row of RECORD, such as "sha256=...,1024"."""
-    digest, _, size = columns.partition(",")
+def parse_rows(lines: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the name, the hash and the size in each of these lines of a RECORD.
+
+    Each is read alone, so that a damaged one spoils no other.
+    """
+    for line in lines:
+        with contextlib.suppress(csv.Error):
+            fields = next(csv.reader([line]))
+            # A careless tool leaves a name that has a comma unquoted.
+            *name, digest, size = fields + [""] * (3 - len(fields))
+            yield ",".join(name), digest, size
+
+
+def from_columns(digest: str = "", size: str = "") -> Recorded:
+    """Return what a row's hash and size say, such as "sha256=..." and "1024"."""
     is_number = size.isascii() and size.isdigit() and len(size) < 20
     return Recorded(int(size) if is_number else None, _hexadecimal(digest))
 
 
 def _hexadecimal(digest: str) -> str | None:
-    import binascii
-
     algorithm, _, value = digest.partition("=")
     if algorithm != "sha256":
         return None
@@ -68,8 +81,8 @@ def has_other_bytes(path: str, recorded: Recorded, files: FileSystem) -> bool:
 
 @lru_cache(maxsize=256)
 def _sha256(path: str, _status: object) -> str | None:
-    """The status is part of the cache's key, so that a file that was replaced is read again."""
-    import hashlib
+    """Hash a file. Its status is part of the cache's key, so one that is replaced is read again."""
+    import hashlib  # It loads OpenSSL, which a healthy scan has no use for.
 
     digest = hashlib.sha256()
     try:

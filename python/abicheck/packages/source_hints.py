@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from abicheck.knowledge.symbols import is_dll, library_stem
+from abicheck.machine.files import FileSystem
 from abicheck.packages.installed import Package
 from abicheck.packages.modules import python_in_name
-from abicheck.system.scan_cache import scan_cache
+from abicheck.system.memo import memo_on_first
 
 _LOADING_CALLS = (
     "CDLL",
@@ -24,10 +26,18 @@ _LARGEST_SOURCE = 256 << 20  # Generated bindings, such as SWIG's, run to many m
 _TOP_LEVEL_IMPORT = r"(?m)^\ufeff?(?:from|import) (?:\([\w\s,]*\)|\\\r?\n|.)*"
 
 
-@scan_cache(2)  # binaries come package by package, and a package's source can be large
+@memo_on_first
+def _recent_texts(_files: FileSystem) -> Callable[[Package], dict[str, str | None]]:
+    """Return the cache of a machine's sources. They can be large, so it holds two packages'."""
+    return lru_cache(2)(
+        # The code that loads libraries is seldom far down.
+        lambda package: dict.fromkeys(sorted(package.sources(), key=lambda p: p.count(os.sep)))
+    )
+
+
 def _texts(package: Package) -> dict[str, str | None]:
-    """Each source's text, once it is read. The code that loads libraries is seldom far down."""
-    return dict.fromkeys(sorted(package.sources(), key=lambda path: path.count(os.sep)))
+    """Return the text of each source, or None for one that is not read yet."""
+    return _recent_texts(package.files)(package)
 
 
 def text_of(package: Package, source: str) -> str:
@@ -38,7 +48,7 @@ def text_of(package: Package, source: str) -> str:
     return text
 
 
-@scan_cache(256)
+@memo_on_first
 def mentions(package: Package, *words: str) -> bool:
     return next(sources_with(package, *words), None) is not None
 
@@ -57,7 +67,7 @@ def loads_by_path(package: Package) -> bool:
     return mentions(package, *_LOADING_CALLS)
 
 
-@scan_cache(8)
+@memo_on_first
 def loading_sources(package: Package) -> list[str]:
     """Return the sources that load a library by its path."""
     return list(sources_with(package, *_LOADING_CALLS))
@@ -67,7 +77,7 @@ def adds_dll_folders(package: Package) -> bool:
     return mentions(package, "add_dll_directory", "AddDllDirectory")
 
 
-@scan_cache(256)
+@memo_on_first
 def loads_globally(package: Package) -> bool:
     """A package that is written in Cython shows it only in its binaries."""
     return mentions(package, "RTLD_GLOBAL") or any(
@@ -75,7 +85,7 @@ def loads_globally(package: Package) -> bool:
     )
 
 
-@scan_cache(256)
+@memo_on_first
 def is_opened_by_native_code(package: Package, path: str) -> bool:
     """Whether one of the package's modules holds this library's name in its data, for dlopen."""
     return is_named_by_native_code(package, path, os.path.basename(path))

@@ -52,10 +52,6 @@ class Unpacked(NamedTuple):
         return tags_in(named) or tags_in(recorded) or tags_in(implied)
 
 
-def is_wheel(path: str) -> bool:
-    return path.lower().endswith(".whl") and not os.path.isdir(path)
-
-
 def tags_in(texts: Iterable[str]) -> list[Tag]:
     """Expand the tags that end each text, in the order written. Other texts are passed over."""
     tags: list[Tag] = []

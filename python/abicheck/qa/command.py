@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from abicheck.binary.model import BadBinary
 from abicheck.diagnose.built_for import apart_from_torch
 from abicheck.findings import BinaryReport, BuiltFor, Finding, Fix, Owner, Report, Status
-from abicheck.packages.wheel import is_wheel, unpack
+from abicheck.packages.wheel import unpack
 from abicheck.qa import build_claims, gpu_cover, libraries, platform_tag, python_tag, torch_claims
 from abicheck.qa.contents import Contents, Member, not_checked_warning
 from abicheck.qa.torch_fit import TorchFit
 from abicheck.scanning.config import Config, applied
 from abicheck.system.errors import AbicheckError
-from abicheck.system.paths import names_in
+from abicheck.system.paths import is_wheel, names_in
 from abicheck.system.progress import Progress
 from abicheck.system.text import listed
 

@@ -13,6 +13,7 @@ from packaging.version import Version
 from abicheck.knowledge.torch_wheels import releases_in_label
 from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution, canonical
+from abicheck.packages.markers import evaluate
 from abicheck.packages.requirement import Requirement
 from abicheck.packages.wheel import tags_in
 from abicheck.system.errors import AbicheckError
@@ -112,13 +113,14 @@ class Promises:
             "platform_system": "Windows" if windows else "Linux",
             "os_name": "nt" if windows else "posix",
             "platform_machine": _WINDOWS_SPELLING[machine] if windows else machine,
-            "platform_release": "0",
+            "implementation_name": "cpython",
+            "platform_python_implementation": "CPython",
             "python_version": f"3.{python}",
             "python_full_version": f"3.{python}.0",
         }
         named = re.findall(r'extra == "([^"]*)"', str(marker)) if extras else []
         try:
-            return any(marker.evaluate({**environment, "extra": x}) for x in ("", *named))
+            return evaluate(str(marker), environment, named)
         except (KeyError, ValueError) as error:
             raise self._error(
                 f"its requirement {line.parsed} cannot be evaluated: {error}"

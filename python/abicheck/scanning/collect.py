@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,19 +34,13 @@ class Collection(NamedTuple):
     folders: list[str]  # those that were searched
 
 
-def collect(
-    paths: Sequence[str], scene: Scene, meanwhile: Callable[[], object] = lambda: None
-) -> Collection:
-    """Find the binaries under `paths`; with none, those of the runtime's caches and packages.
-
-    `meanwhile` is work to do first, while the folders may still be being listed ahead.
-    """
+def collect(paths: Sequence[str], scene: Scene) -> Collection:
+    """Find the binaries under `paths`; with none, those of the runtime's caches and packages."""
     runtime, files = scene.runtime, scene.files
     roots = [_on_this_system(path, scene) for path in paths]
     if not roots:
         roots = [*filter(files.is_folder, caches.roots(scene)), *scene.installed.roots()]
     folders = dict.fromkeys(filter(files.is_folder, roots))
-    meanwhile()
     found = files.walk(folders)
     loose = dict.fromkeys(root for root in roots if root not in folders)
     binaries = list(dict.fromkeys([*loose, *found.binaries]))

@@ -9,23 +9,33 @@ from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
 from abicheck.machine import Machine
-from abicheck.scanning import blind_spots, pipeline
+from abicheck.scanning import blind_spots, idle_paths, other_environments, pipeline, secrets
 from abicheck.scanning.request import Request
 from abicheck.sources import staging
 from abicheck.sources.live.gpus import assuming
+from abicheck.sources.other_release import with_torch
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
 
 
 def fulfil(request: Request, machine: Machine, kinds: Kinds, progress: Progress | None) -> Report:
+    """Return the report that a request asks for, fit to be shown."""
+    report = _judged(request, machine, kinds, progress)
+    if request.paths:
+        if not (request.python or request.snapshot or request.also):
+            owned = (b.path for b in report.binaries if b.owner and b.owner.kind == "distribution")
+            other_environments.require_none([*request.paths, *owned], machine.runtime.python)
+        report = idle_paths.reported(report, request, Scene(machine, kinds))
+    return secrets.withheld(report, machine.runtime, machine.files)
+
+
+def _judged(request: Request, machine: Machine, kinds: Kinds, progress: Progress | None) -> Report:
     with contextlib.ExitStack() as cleanup:
         stage = staging.set_up(request.paths, machine, kinds, request.also, progress, cleanup)
         runtime = assuming(stage.machine.runtime, request.gpus, request.driver)
         scene = Scene(stage.machine._replace(runtime=runtime), kinds)
         if request.torch is not None:
-            from abicheck.sources.other_release import with_torch
-
             scene = with_torch(scene, request.torch)
         if scene.runner is None:
             cleanup.enter_context(shell.writing_for(scene.platform.shell))
@@ -42,7 +52,7 @@ def fulfil(request: Request, machine: Machine, kinds: Kinds, progress: Progress 
 
 
 def _require_something_read(report: Report) -> None:
-    """A gate that could look at nothing must not pass."""
+    """Raise an error if nothing could be read, since such a scan must not pass as a gate."""
     closed = [f for f in report.findings if f.code == "wrong-platform/unreadable"]
     if closed and not (report.binaries or any(cache.entries for cache in report.caches)):
         raise AbicheckError(f"{closed[0].path} was {closed[0].message}")

@@ -1,22 +1,31 @@
-"""Sets `_core` to work on what a scan will need, while most of abicheck is still to be imported."""
+"""Opens this machine for a scan, and has `_core` read ahead while the rest is being imported."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from abicheck.knowledge.symbols import is_torch_library
-from abicheck.machine.files import FileSystem
+from abicheck.machine import Machine
+from abicheck.machine.disk import Disk
+from abicheck.sources.live.read import runtime_from
+from abicheck.system import process
 
 
-def begin(paths: Sequence[str], facts: Mapping[str, Any], files: FileSystem) -> None:
-    """`facts` are what the interpreter said about itself. A wrong guess here only wastes time."""
-    in_every_process = list(facts["loaded"])
+@contextlib.contextmanager
+def machine_for(paths: Sequence[str], facts: dict[str, Any]) -> Iterator[Machine]:
+    """Yield the machine whose interpreter gave these facts. A wrong guess only wastes time."""
+    files, in_every_process = Disk(), list(facts["loaded"])
     if torch := facts["packages"]["torch"]:
         folder = os.path.join(torch, "lib")
         names = filter(is_torch_library, files.names_in(folder))
         in_every_process += (os.path.join(folder, name) for name in names)
     sites = (*facts["site_folders"], facts["user_site"])
     folders = map(os.path.abspath, paths) if paths else filter(sites.__contains__, facts["path"])
-    files.read_ahead(in_every_process, folders)
+    try:
+        files.read_ahead(in_every_process, folders)
+        yield Machine(runtime_from(facts), files, process.run)
+    finally:
+        files.stop_reading_ahead()

@@ -11,8 +11,7 @@ from abicheck.diagnose import caches
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix, Report
 from abicheck.machine.runtime import Runtime
-from abicheck.packages.wheel import is_wheel
-from abicheck.system.paths import ancestors, is_within, names_in
+from abicheck.system.paths import ancestors, is_wheel, is_within, names_in
 
 if TYPE_CHECKING:
     from abicheck.scanning.request import Request

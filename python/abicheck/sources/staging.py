@@ -22,7 +22,7 @@ from abicheck.scanning.unchecked import with_omissions
 from abicheck.sources import additions
 from abicheck.system.errors import AbicheckError
 from abicheck.system.folders import TEMPORARY_PREFIX
-from abicheck.system.paths import ancestors, is_within
+from abicheck.system.paths import ancestors, is_wheel, is_within
 from abicheck.system.progress import Progress
 
 
@@ -56,7 +56,7 @@ def set_up(
         if not files.exists(path):
             raise AbicheckError(f"{path}: No such file or directory")
     installed = [unpacked(path) for path in also]
-    wheels = {path: unpacked(path) for path in paths if wheel.is_wheel(path)}
+    wheels = {path: unpacked(path) for path in paths if is_wheel(path)}
     plain = (os.path.abspath(path) for path in paths if path not in wheels)
     folders = dict.fromkeys(p if files.is_folder(p) else os.path.dirname(p) for p in plain)
     others = (_site_around(folder, runtime, files) for folder in folders)

@@ -37,6 +37,10 @@ def is_embedded_python(executable: str) -> bool:
     return name.lower().startswith("python") and any(n.endswith("._pth") for n in names_in(folder))
 
 
+def is_wheel(path: str) -> bool:
+    return path.lower().endswith(".whl") and not os.path.isdir(path)
+
+
 def modified(path: str) -> float | None:
     try:
         return os.stat(path).st_mtime

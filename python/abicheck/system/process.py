@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 _GRACE_SECONDS = 2  # a process stuck in a driver cannot be killed, and must not hold us
@@ -55,18 +55,24 @@ class Outcome(NamedTuple):
         return (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2][:500]
 
 
+Started = subprocess.Popen[bytes] | Outcome  # The latter is of a program that could not be started.
+
+
 def run(
     arguments: Sequence[str],
     *,
     timeout: float,
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
-    meanwhile: Iterable[Callable[[], object]] = (),
 ) -> Outcome:
-    """Run a program to its end. One that cannot be started gets a shell's status, 127.
+    """Run a program to its end. One that cannot be started gets a shell's status, 127."""
+    return finish(start(arguments, env, cwd), timeout)
 
-    `meanwhile` are brief steps for this process to take, for as long as the program runs.
-    """
+
+def start(
+    arguments: Sequence[str], env: Mapping[str, str] | None = None, cwd: str | None = None
+) -> Started:
+    """Start a program, for `finish` to wait for."""
     try:
         child = subprocess.Popen(
             arguments,
@@ -79,14 +85,17 @@ def run(
         )
     except (OSError, ValueError) as error:  # the latter for a NUL byte
         return Outcome(127, "", f"{arguments[0]}: {getattr(error, 'strerror', error)}")
-    status, out, err = None, b"", b""
     _running.add(child)
+    return child
+
+
+def finish(child: Started, timeout: float) -> Outcome:
+    """Wait for a program to end, and kill it if that takes longer than `timeout` seconds."""
+    if isinstance(child, Outcome):
+        return child
+    status, out, err = None, b"", b""
     try:
         raise_if_stopping()
-        for step in meanwhile:
-            if child.poll() is not None:
-                break
-            step()
         out, err = child.communicate(timeout=timeout)
         raise_if_stopping()  # a child that `stop_all` killed has not failed
         status = child.returncode

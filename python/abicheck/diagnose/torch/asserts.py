@@ -14,14 +14,14 @@ from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
 from abicheck.knowledge.torch_index import assert_index, header_key
 from abicheck.system.files import open_regular
-from abicheck.system.scan_cache import scan_cache
+from abicheck.system.memo import memo_on_first
 
 _ASSERTION = rb' INTERNAL ASSERT FAILED at "?([^"\0]{1,1000}\.h)"?:(\d{1,6}),'
 _CHUNK = 1 << 20
 _OVERLAP = 1100  # This is longer than any match.
 
 
-@scan_cache(256)
+@memo_on_first
 def releases_of(binary: Binary) -> tuple[str, ...]:
     """Return the minor releases whose headers assert at every place that the binary names.
 

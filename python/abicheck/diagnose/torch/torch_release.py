@@ -10,7 +10,7 @@ from abicheck.diagnose.torch import asserts
 from abicheck.knowledge.symbols import is_dll, is_torch_library, origin_of
 from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index, index_for
 from abicheck.knowledge.torch_wheels import is_stable_symbol
-from abicheck.system.scan_cache import scan_cache
+from abicheck.system.memo import memo_on_first
 from abicheck.system.text import numbers
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def torch_imports(binary: Binary, beside: Sequence[Binary] = ()) -> list[str]:
     ]
 
 
-@scan_cache(64)  # Each of a package's binaries that fails asks about all of them.
+@memo_on_first  # Each of a package's binaries that fails asks about all of them.
 def _in_torchs_namespaces(binary: Binary) -> list[tuple[str, bool]]:
     index = index_of(binary)
     return [

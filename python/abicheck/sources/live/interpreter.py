@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from abicheck.knowledge.jit_compilers import VARIABLES_OF_COMPILERS
@@ -118,10 +117,15 @@ def _inside(environment: str) -> str | None:
     return next(filter(os.path.isfile, candidates), None)
 
 
-def ask(executable: str, meanwhile: Iterable[Callable[[], object]] = ()) -> dict[str, Any]:
+def start(executable: str) -> process.Started:
+    """Have an interpreter begin to describe itself."""
     script = os.path.join(os.path.dirname(__file__), "describe_self.py")
-    command = child.command(executable, script, *VARIABLES)
-    outcome = process.run(command, timeout=TIME_LIMIT, meanwhile=meanwhile)
+    return process.start(child.command(executable, script, *VARIABLES))
+
+
+def ask(executable: str, started: process.Started | None = None) -> dict[str, Any]:
+    """Return what an interpreter says about itself."""
+    outcome = process.finish(started or start(executable), TIME_LIMIT)
     if not (facts := child.answer(outcome.stdout)):
         said = f": {outcome.last_line}" if outcome.stderr.strip() else ""
         raise AbicheckError(

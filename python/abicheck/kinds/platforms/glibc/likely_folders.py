@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from abicheck.diagnose.case import Case
 from abicheck.machine.files import FileSystem
-from abicheck.system.scan_cache import scan_cache
+from abicheck.system.memo import memo_on_first
 
 # A `*` stands for any name that starts with what comes before it.
 _USUAL_PREFIXES = (
@@ -51,16 +51,16 @@ def likely_folders(case: Case) -> Iterator[str]:
         *map(os.path.dirname, programs),
         *_usual_prefixes(case.scene.files),
     ]
-    yield from _library_folders(tuple(prefixes), case.scene.files)
+    yield from _library_folders(case.scene.files, tuple(prefixes))
 
 
-@scan_cache(8)  # They differ only with the compiler that built a cache entry.
-def _library_folders(prefixes: tuple[str, ...], files: FileSystem) -> list[str]:
+@memo_on_first  # They differ only with the compiler that built a cache entry.
+def _library_folders(files: FileSystem, prefixes: tuple[str, ...]) -> list[str]:
     present = filter(files.is_folder, dict.fromkeys(prefixes))
     return [os.path.join(prefix, folder) for prefix in present for folder in _LIBRARY_FOLDERS]
 
 
-@scan_cache(1)  # Every missing library of a scan asks.
+@memo_on_first  # Every missing library of a scan asks.
 def _usual_prefixes(files: FileSystem) -> list[str]:
     return [path for pattern in _USUAL_PREFIXES for path in _matching(pattern, files)]
 

@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from abicheck.system.second_core import SharedWork
+from abicheck.system.parallel import parallel_map
 
 needs_two_cores = pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"
@@ -15,19 +15,21 @@ needs_two_cores = pytest.mark.skipif(
 _START = """
 import os, signal, threading, time
 from abicheck.system import lifetime
-from abicheck.system.second_core import SharedWork
+from abicheck.system.parallel import parallel_map
 lifetime.expect_short_life()
 parent = os.getpid()
 started, has_started = os.pipe()
+def call(task):
+    return task()
 def in_child(action):
     def task():
         os.write(has_started, b"!")
         return "parent" if os.getpid() == parent else action()
     return task
 def shared(*tasks):
-    with SharedWork(tasks, is_worth_a_fork=True) as work:
+    with parallel_map(call, tasks) as work:
         os.read(started, 1)
-        return work.results()
+        return list(work)
 """
 
 
@@ -38,8 +40,8 @@ def printed(code):
 
 def test_a_program_that_imports_abicheck_is_never_forked(monkeypatch):
     monkeypatch.setattr(os, "fork", lambda: pytest.fail("forked"), raising=False)
-    with SharedWork([os.getpid], is_worth_a_fork=True) as work:
-        assert work.results() == [os.getpid()]
+    with parallel_map(lambda _: os.getpid(), [1]) as work:
+        assert list(work) == [os.getpid()]
 
 
 @needs_two_cores
@@ -64,7 +66,7 @@ def test_what_the_other_process_fails_to_deliver_is_done_here(failure):
 def test_an_interruption_ends_the_other_process():
     code = """
         try:
-            with SharedWork([in_child(lambda: time.sleep(600))], is_worth_a_fork=True):
+            with parallel_map(call, [in_child(lambda: time.sleep(600))]):
                 os.read(started, 1)
                 raise KeyboardInterrupt
         except KeyboardInterrupt:
@@ -81,8 +83,8 @@ def test_a_process_with_threads_is_not_forked():
     code = """
         threading.Thread(target=time.sleep, args=[600], daemon=True).start()
         os.fork = None
-        with SharedWork([os.getpid], is_worth_a_fork=True) as work:
-            print(work.results() == [parent])
+        with parallel_map(call, [os.getpid]) as work:
+            print(list(work) == [parent])
     """
     assert printed(code) == "True\n"
 
@@ -90,7 +92,7 @@ def test_a_process_with_threads_is_not_forked():
 @needs_two_cores
 def test_the_other_process_does_not_outlive_one_that_is_killed():
     code = """
-        with SharedWork([in_child(lambda: time.sleep(600))], is_worth_a_fork=True):
+        with parallel_map(call, [in_child(lambda: time.sleep(600))]):
             os.read(started, 1)
             os.kill(parent, signal.SIGKILL)
     """
