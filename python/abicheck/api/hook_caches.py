@@ -61,6 +61,7 @@ def check(request: Message) -> Message:
 
 def repair(request: Message) -> Message:
     """Repair the entry of one library, and name the folder of the copy to load if it has one."""
+    from abicheck.repair.caches.kinds import repair_of
     from abicheck.repair.caches.options import Options, Outcome
 
     _end_with(request["job"])
@@ -82,7 +83,7 @@ def repair(request: Message) -> Message:
     )
     started = time.monotonic()
     for _ in range(_MOST_TRIES if entries else 0):  # Another rank's ninja may get in the way.
-        outcome = entries[0].repair(scene, options)
+        outcome = repair_of(entries[0].kind, scene).run(entries[0], scene, options)
         if all(finding.code != "jit-cache/building" for finding in outcome.findings):
             break
     _say_what_was_done(outcome.repairs, scene, started)

@@ -1,26 +1,20 @@
 """Build caches. Each kind has a folder, which knows its entries, their faults and their repair.
 
-To add one, subclass `CacheKind` and `CacheEntry` in a new folder, with a row in the table. The
-folder's `kind.py` is imported by every scan, so it imports the rest only once it meets an entry.
+To add one, subclass `CacheKind` and `CacheEntry` under `kinds/caches/`, and give the table a row
+for the kind and one for its `CacheRepair`. Every scan imports the kind, but none its repair.
 `shared/` is no kind: it holds what several of them use.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from abicheck.findings import Finding, Fix, Report, Status
-from abicheck.system.paths import is_within
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
-
-    from abicheck.binary.walk import Found
-    from abicheck.diagnose.scene import Scene
-    from abicheck.machine.runtime import Runtime
-    from abicheck.repair.caches.journal import Record
-    from abicheck.repair.caches.options import Options, Outcome
+from abicheck.binary.walk import Found
+from abicheck.diagnose.scene import Scene
+from abicheck.findings import Finding, Fix, Status
+from abicheck.machine.runtime import Runtime
 
 
 class BuildFacts(NamedTuple):
@@ -44,6 +38,7 @@ class Excuse(NamedTuple):
 class CacheEntry(ABC):
     """What a cache's owner builds and looks up as one. It need not hold a binary."""
 
+    kind: str  # The name of its row in the table.
     folder: str
     name: str
     binaries: tuple[str, ...] = ()
@@ -75,14 +70,6 @@ class CacheEntry(ABC):
     def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
         """Return the fix to offer when one of its binaries has to be built again."""
 
-    @abstractmethod
-    def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
-        """Tell whether `repair` has work to do, given a scan that covers this entry."""
-
-    @abstractmethod
-    def repair(self, scene: Scene, options: Options) -> Outcome:
-        """Repair it with a subclass of `FolderRepair`, which locks it and keeps the journal."""
-
 
 class CacheKind(ABC):
     title: str
@@ -105,22 +92,9 @@ class CacheKind(ABC):
         """Report on the cache as a whole, given those of its entries that this runtime may pick."""
         return iter(())
 
-    def is_tuned_to_a_cpu(self, binary: str) -> bool:
+    def is_tuned_to_a_cpu(self, binary: str, scene: Scene) -> bool:
         """Tell whether one of its libraries was built with -march=native."""
         return False
-
-    def owns(self, folder: str, record: Record | None, scene: Scene) -> bool:
-        """Tell whether `repair --undo` with no path should undo the repair of this folder.
-
-        Every kind is asked about every repaired folder. A damaged record is None.
-        """
-        is_ours = record is None or record.is_for_torch_of(scene.runtime)
-        roots = map(scene.files.real_path, self.roots(scene.runtime))
-        return is_ours and any(is_within(folder, root) for root in roots)
-
-    def becomes_idle(self, folder: str, runtime: Runtime) -> bool:
-        """Wait briefly for any build in the folder to end, and tell whether it did."""
-        return True
 
 
 def kind(name: str, scene: Scene) -> CacheKind:

@@ -14,4 +14,5 @@ class Kinds(NamedTuple):
     platforms: Mapping[tuple[str, str], Load]  # A `Platform` for each `Host.key`.
     platform_diagnoses: Mapping[tuple[str, str], Load]  # A `PlatformDiagnosis` for each of those.
     caches: Mapping[str, Load]  # A `CacheKind` for each name.
+    cache_repairs: Mapping[str, Load]  # A `CacheRepair` for each of those.
     packages: Mapping[str, Load]  # A `PackageKind` for each package with rules of its own.

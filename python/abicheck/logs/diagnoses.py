@@ -16,7 +16,7 @@ from abicheck.diagnose import (
 from abicheck.diagnose.commands import Elsewhere
 from abicheck.findings import Finding, Fix
 from abicheck.findings.actions import Rebuild
-from abicheck.kinds.caches.torch_extensions.kind import CACHE_NAME
+from abicheck.kinds.caches.torch_extensions.state import CACHE_NAME
 from abicheck.kinds.platforms.glibc import c_library, cxx_runtime
 from abicheck.kinds.platforms.glibc.diagnosis import GlibcDiagnosis
 from abicheck.kinds.platforms.glibc.platform import Glibc

@@ -12,7 +12,7 @@ from abicheck.diagnose import cuda_runtime, cxx11_abi
 from abicheck.diagnose.torch import torch_abi, torch_release
 from abicheck.diagnose.torch.torch_release import FIRST_WITH_NEW_STRINGS, WITH_BOTH_STRINGS
 from abicheck.findings import Evidence, Finding, Fix
-from abicheck.kinds.caches.torch_extensions.kind import CACHE_NAME
+from abicheck.kinds.caches.torch_extensions.state import CACHE_NAME
 from abicheck.knowledge import cuda_errors, gcc
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.symbols import accelerator_in, is_torch_library, origin_of

@@ -7,7 +7,6 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from abicheck.binary.fatbin import GpuCode, read_gpu_code
 from abicheck.binary.model import BadBinary, Binary
@@ -17,15 +16,12 @@ from abicheck.binary.sections import find_strings
 from abicheck.binary.walk import Found, walk, walk_ahead
 from abicheck.machine import Machine
 from abicheck.machine.files import LINK_LOOP, NO_SUCH_FILE, FileSystem, Status
+from abicheck.machine.runtime import Runtime
 from abicheck.system import process
-from abicheck.system.files import TEXT_LIMIT, has_waited_for_disk, open_regular, read_text
+from abicheck.system.files import TEXT_LIMIT, has_waited_for_disk, read_text
 from abicheck.system.paths import names_in
 from abicheck.system.resources import cores
 
-if TYPE_CHECKING:
-    from abicheck.machine.runtime import Runtime
-
-_HEADER_BYTES = 64
 _MOST_THREADS = 4
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
 _ABSENT = {errno.ENOENT: NO_SUCH_FILE, errno.ENOTDIR: "does not exist", errno.ELOOP: LINK_LOOP}
@@ -61,13 +57,8 @@ class Disk(FileSystem):
     def stop_reading_ahead(self) -> None:
         self._inspector.stop()
 
-    def header(self, path: str) -> bytes:
-        try:
-            with open_regular(path) as file:
-                head = file.read(_HEADER_BYTES)
-        except OSError:
-            return b""
-        return head if len(head) == _HEADER_BYTES else b""
+    def on_host(self, path: str, *, follow: bool = True) -> str:  # noqa: ARG002
+        return path
 
     def gpu_code(self, path: str) -> GpuCode:
         return read_gpu_code(path, self._inspector)

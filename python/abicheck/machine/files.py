@@ -9,8 +9,9 @@ from typing import NamedTuple
 from abicheck.binary.fatbin import GpuCode
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.binary.walk import Found
-from abicheck.system.files import TEXT_LIMIT
+from abicheck.system.files import TEXT_LIMIT, open_regular
 
+_HEADER_BYTES = 64
 LINK_LOOP = "is a loop of symbolic links"
 NO_SUCH_FILE = "does not exist, or is a link to nothing"
 
@@ -35,8 +36,8 @@ class FileSystem(ABC):
         """Parse a binary. Every path that leads to one file gives the same object."""
 
     @abstractmethod
-    def header(self, path: str) -> bytes:
-        """Return the first 64 bytes, or nothing where there are fewer."""
+    def on_host(self, path: str, *, follow: bool = True) -> str:
+        """Return the path by which the host opens this file, for a reader that needs its bytes."""
 
     @abstractmethod
     def gpu_code(self, path: str) -> GpuCode:
@@ -88,6 +89,18 @@ class FileSystem(ABC):
         """Return whether the machine's user is known to be unable to write in a folder."""
         return False
 
+    def header(self, path: str) -> bytes:
+        """Return the first 64 bytes, or nothing where there are fewer."""
+        try:
+            with open_regular(self.on_host(path)) as file:
+                head = file.read(_HEADER_BYTES)
+        except OSError:
+            return b""
+        return head if len(head) == _HEADER_BYTES else b""
+
+    def is_empty(self, path: str) -> bool:
+        return (found := self.status(path)) is not None and (found.kind, found.size) == ("file", 0)
+
     def exists(self, path: str) -> bool:
         return self.status(path) is not None
 
@@ -131,6 +144,9 @@ class Layer(FileSystem):
 
     def size_of(self, binary: str) -> int | None:
         return self._below.size_of(binary)
+
+    def on_host(self, path: str, *, follow: bool = True) -> str:
+        return self._below.on_host(path, follow=follow)
 
     def header(self, path: str) -> bytes:
         return self._below.header(path)

@@ -90,6 +90,14 @@ class Gpu(NamedTuple):
     name: str  # empty for one that the user only asks about
 
 
+class Account(NamedTuple):
+    """The user who runs the jobs, which decides where the caches lie."""
+
+    name: str = "root"
+    home: str = "/root"
+    temporary: str = "/tmp"
+
+
 @dataclass(frozen=True)
 class Runtime:
     python: Python
@@ -105,6 +113,7 @@ class Runtime:
     libcuda: str | None = None  # the real path of the one that would load
     assumed: tuple[str, ...] = ()  # which of "gpu", "driver" and "torch" are what-ifs
     installers: tuple[str, ...] = ()  # those of INSTALLERS that are on its PATH
+    account: Account = Account()  # noqa: RUF009 - it is a tuple
 
     @property
     def is_windows(self) -> bool:
@@ -134,6 +143,10 @@ class Runtime:
 
     def folders_in(self, variable: str) -> list[str]:
         return [part for part in self.environment.get(variable, "").split(os.pathsep) if part]
+
+    def at_home(self, path: str) -> str:
+        """Return the path with the home folder in place of a leading `~`."""
+        return self.account.home + path[1:] if path[:2] in ("~", "~/", "~" + os.sep) else path
 
     def markers(self) -> dict[str, str]:
         """Return the values that a requirement's markers have on this machine."""

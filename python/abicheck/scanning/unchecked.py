@@ -132,7 +132,9 @@ def _of_caches(report: Report, scene: Scene) -> Iterator[Omission]:
             inside = [
                 b for b in report.binaries if b.status == "ok" and is_within(b.path, cache.path)
             ]
-            if tuned := [b for kind in kinds for b in inside if kind.is_tuned_to_a_cpu(b.path)]:
+            if tuned := [
+                b for kind in kinds for b in inside if kind.is_tuned_to_a_cpu(b.path, scene)
+            ]:
                 yield Omission(
                     f"whether this CPU runs {_names(tuned)}, which any machine that shares "
                     f"{cache.path} may have built with -march=native"

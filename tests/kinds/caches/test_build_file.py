@@ -4,6 +4,7 @@ import shlex
 import pytest
 
 from abicheck.kinds.caches.shared import build_file
+from abicheck.machine.disk import Disk
 from abicheck.system.errors import AbicheckError
 from support import scan
 from support.caches import entry
@@ -37,5 +38,5 @@ def test_a_huge_flag_is_read_whole(env, cache, shape):
     folder = entry(cache, env)
     path = folder / "build.ninja"
     path.write_text(path.read_text().replace("-fPIC", flag))
-    assert flag.strip("'") in build_file.read_build_file(str(folder)).words("cflags")
+    assert flag.strip("'") in build_file.read_build_file(str(folder), Disk()).words("cflags")
     assert scan(folder, python=env.python).binary()["status"] == "ok"

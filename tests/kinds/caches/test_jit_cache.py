@@ -5,6 +5,7 @@ import pytest
 
 from abicheck import scan as scan_here
 from abicheck.kinds.caches.shared.build_file import read_build_file
+from abicheck.machine.disk import Disk
 from abicheck.system import holders
 from support import abicheck, codes, scan
 from support.caches import entry, outcomes, repair
@@ -137,7 +138,7 @@ def test_an_unwritable_entry_is_broken(env, cache, monkeypatch):
 def test_a_torch_path_with_spaces_is_read(tmp_path, spelling):
     flags = spelling.format("/my env/torch/include")
     (tmp_path / "build.ninja").write_text(f"cflags = -DX {flags} -fPIC\nbuild a$ b.so: link a.o\n")
-    build = read_build_file(str(tmp_path))
+    build = read_build_file(str(tmp_path), Disk())
     assert (build.torch_root, build.link.output) == ("/my env/torch", "a b.so")
 
 

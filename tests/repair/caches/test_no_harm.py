@@ -17,6 +17,7 @@ from abicheck.sources.live.read import read_runtime
 from abicheck.system import holders
 from support import codes, library, scan
 from support.caches import contents, corrupt, entry, ninja, outcomes, repair
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 RECOMPILED = [("recompile", "done")]
@@ -174,7 +175,9 @@ def test_a_dead_lock_is_freed_without_a_writable_home(
     monkeypatch.setenv("HOME", homeless["HOME"])
     (tmp_path / "lock").touch(0o755)
     with our_lock(str(tmp_path), Options()):
-        assert torch_lock.free(str(tmp_path), read_runtime(str(env.python)), break_locks=False)
+        assert torch_lock.free(
+            str(tmp_path), scene_with(read_runtime(str(env.python))), break_locks=False
+        )
     assert not (tmp_path / "lock").exists()
 
 

@@ -11,6 +11,7 @@ from abicheck.diagnose import remedies
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Report
 from abicheck.findings.actions import Rebuild
+from abicheck.repair.caches.kinds import repair_of
 from abicheck.repair.caches.options import Options, Outcome
 from abicheck.scanning import pipeline
 from abicheck.scanning.collect import collect
@@ -21,14 +22,17 @@ def repair(paths: Sequence[str], scene: Scene, options: Options) -> Report:
     """Repair the cache entries under `paths`, and report on what is there afterwards."""
     before = pipeline.judge(paths, scene)
     own = (entry for entry in collect(paths, scene).entries if not entry.foreign)
+    needy = (e for e in own if repair_of(e.kind, scene).is_needed(e, before, scene, options))
     # A repair covers every entry in its folder.
-    wanted = list({e.folder: e for e in own if e.needs_repair(before, scene, options)}.values())
+    wanted = list({e.folder: e for e in needy}.values())
     jobs = resources.compile_jobs()
     at_once = max(1, min(jobs, len(wanted)))
     options = replace(options, jobs=jobs // at_once)
     with ThreadPoolExecutor(at_once) as pool:
         try:
-            outcomes = list(pool.map(lambda entry: entry.repair(scene, options), wanted))
+            outcomes = list(
+                pool.map(lambda e: repair_of(e.kind, scene).run(e, scene, options), wanted)
+            )
         except (KeyboardInterrupt, SystemExit):
             pool.shutdown(wait=False, cancel_futures=True)
             process.stop_all()

@@ -14,6 +14,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Repair, Report, Severity
 from abicheck.repair.caches import journal, obstacles, swap
 from abicheck.repair.caches.journal import Record
+from abicheck.repair.caches.kinds import repair_of
 from abicheck.repair.caches.obstacles import Obstacle
 from abicheck.repair.caches.options import Options, Outcome, our_lock
 from abicheck.system.errors import AbicheckError
@@ -34,7 +35,8 @@ def undo(paths: Sequence[str], scene: Scene, options: Options) -> Report:
 
     def is_meant(folder: str, record: Record | None) -> bool:
         is_ours = folder in packages or any(
-            k.owns(folder, record, scene) for k in caches.kinds(scene)
+            repair_of(name, scene).owns(caches.kind(name, scene), folder, record, scene)
+            for name in scene.kinds.caches
         )
         return bool(named) or is_ours
 
@@ -110,7 +112,8 @@ def _try_to_undo(record: Record, scene: Scene, options: Options, *, was_named: b
 
 def _undo_one(folder: str, scene: Scene, options: Options) -> list[Repair]:
     def recheck() -> None:
-        if not all(kind.becomes_idle(folder, scene.runtime) for kind in caches.kinds(scene)):
+        repairs = (repair_of(name, scene) for name in scene.kinds.caches)
+        if not all(repair.becomes_idle(folder, scene) for repair in repairs):
             raise obstacles.busy()
 
     with our_lock(folder, options):

@@ -11,6 +11,7 @@ from abicheck.machine.disk import Disk, this_machine
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import INSTALLERS, Host, Python, Runtime, Search
 from abicheck.sources.live import gpus, interpreter, ld_so
+from abicheck.sources.live.account import read_account
 from abicheck.system import process
 
 
@@ -39,6 +40,7 @@ def runtime_from(facts: dict[str, Any]) -> Runtime:
         environment=facts["environment"],
         loaded=tuple(facts["loaded"]),
         installers=tuple(name for name in INSTALLERS if process.which(name, search_path)),
+        account=read_account(),
     )
     return gpus.with_this_machines(runtime)
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from abicheck.diagnose import caches
 from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
 from abicheck.machine import Machine, frameworks
 from abicheck.machine.disk import this_machine
+from abicheck.sources.live.account import read_account
 from abicheck.sources.snapshot.files import SnapshotFiles
 from abicheck.sources.snapshot.read import opened
 from abicheck.system.errors import AbicheckError
@@ -24,7 +26,7 @@ def machine_in(
     if os.name == "nt":
         raise AbicheckError(f"{file}: a snapshot holds Linux paths, and cannot be used on Windows")
     with opened(file) as snapshot:
-        runtime = snapshot.runtime
+        runtime = replace(snapshot.runtime, account=read_account())  # Its caches are shared.
         own = paths or _shared(Scene(this_machine(runtime), kinds), file)
         yield Machine(runtime, SnapshotFiles(snapshot, [*own, *also]), None)
 

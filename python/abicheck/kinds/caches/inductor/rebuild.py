@@ -7,55 +7,55 @@ would not do: a kernel that was written for one width of vector gives wrong resu
 from __future__ import annotations
 
 import os
-import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from abicheck.binary.model import Binary
-from abicheck.binary.sections import compilers
 from abicheck.diagnose.building import toolchain as checks
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.scene import Scene
-from abicheck.kinds.caches.inductor.kind import VARIABLE
+from abicheck.findings import Finding
+from abicheck.kinds.caches.inductor.kind import VARIABLE, Entry
 from abicheck.kinds.caches.shared import relink
+from abicheck.kinds.caches.shared.entry_repair import Mending, SetAside
 from abicheck.repair.caches import obstacles
 from abicheck.repair.caches.obstacles import Obstacle
 from abicheck.repair.caches.options import Options
 from abicheck.system import child, process, shell
 from abicheck.system.paths import names_in
-from abicheck.system.text import numbers
 
 _TIME_LIMIT = 1800
 _DEFAULT_COMPILER = "g++"
 
 
-def would_be_too_new(scene: Scene, options: Options) -> bool:
-    """Tell whether the library that Inductor would build in its place would fail to load."""
-    command = options.command[:1] or [scene.runtime.environment.get("CXX") or _DEFAULT_COMPILER]
-    return relink.is_needed_with(command, scene)
+class InductorRepair(SetAside):
+    def mending(
+        self, entry: Entry, causes: Sequence[Finding], scene: Scene, options: Options
+    ) -> Mending:
+        """Compile it ourselves if what Inductor would build in its place would fail to load."""
+        if entry.binaries and not entry.damaged_inputs(scene) and not entry.is_probe(scene):
+            compiler = options.command[:1] or [
+                scene.runtime.environment.get("CXX") or _DEFAULT_COMPILER
+            ]
+            is_too_new = any(cause.family == "cxx-runtime" for cause in causes)
+            if is_too_new or relink.is_needed_with(compiler, scene):
+                return Mending("recompile", library=os.path.basename(entry.binaries[0]))
+        return super().mending(entry, causes, scene, options)
+
+    def build(
+        self, entry: Entry, work: str, scene: Scene, options: Options
+    ) -> tuple[str, ...] | None:
+        library = entry.binaries[0]
+        words = list(options.command) or _command_for(library, entry.source, work, scene)
+        return _compile(words or [], os.path.basename(library), work, scene)
 
 
-def has_moved_to_another_compiler(library: str, scene: Scene) -> bool:
-    """Only a CXX that is set shows this. A job's script may set one that this shell lacks."""
-    chosen = scene.runtime.environment.get("CXX")
-    compiler = tools.describe_compiler([chosen], scene.runtime) if chosen else None
-    # The start-up files leave the name of an older compiler beside the real one's.
-    stamps = (re.search(r"(?:\) |version )(\d[\d.]{0,20})", stamp) for stamp in compilers(library))
-    built_by = max((numbers(stamp[1]) for stamp in stamps if stamp), default=None)
-    return compiler is not None and built_by not in (None, numbers(compiler.version))
-
-
-def run(
-    library: str, source: str, work: str, scene: Scene, options: Options
-) -> tuple[str, ...] | None:
-    words = list(options.command) or _command_for(library, source, work, scene)
-    if not words or "-o" not in words[:-1]:
+def _compile(words: list[str], name: str, work: str, scene: Scene) -> tuple[str, ...] | None:
+    if "-o" not in words[:-1]:
         return None
     del words[(at := words.index("-o")) : at + 2]
-    name = os.path.basename(library)
     try:
-        commands = relink.prepare_command(words, name, scene)
-        relink.run(commands, work)
+        commands = relink.run(relink.prepare_command(words, name, scene), work)
     except Obstacle:
         other = checks.matching_compiler(scene)
         if other is None:
@@ -81,7 +81,7 @@ def _command_for(library: str, source: str, work: str, scene: Scene) -> list[str
 
 
 def _spellings_of_compilers(library: str, scene: Scene) -> Iterator[str]:
-    """The key holds CXX as it was written. conda's compilers leave their prefix as an RPATH."""
+    """Yield each way in which CXX may have been written. conda's leave their prefix as an RPATH."""
     runtime, binary = scene.runtime, scene.files.read(library)
     yield runtime.environment.get("CXX") or _DEFAULT_COMPILER
     search = (*binary.rpath, *(binary.runpath or ())) if isinstance(binary, Binary) else ()

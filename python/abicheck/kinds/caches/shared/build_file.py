@@ -11,9 +11,9 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from abicheck.machine.files import FileSystem
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
-from abicheck.system.files import read_text
 
 FILE_NAME = "build.ninja"
 NINJA_DEPS = ".ninja_deps"
@@ -55,11 +55,11 @@ class BuildFile(NamedTuple):
         return [name for step in self.steps for name in step.inputs if name not in outputs]
 
     def expand(self, text: str) -> str:
-        """Shell text, with ninja's variables filled in."""
+        """Return shell text with ninja's variables filled in."""
         return _Expansion(self.variables).of(text, {})
 
     def commands(self) -> tuple[str, ...]:
-        """What ninja runs for each step."""
+        """Return the command that ninja runs for each step."""
         expansion = _Expansion(self.variables)
         return tuple(
             expansion.of(
@@ -131,7 +131,7 @@ def _posix_words(text: str) -> list[str] | None:
 
 
 def _windows_words(text: str) -> list[str] | None:
-    """The same for `shlex.split(text, posix=False)`, which keeps quotes and backslashes."""
+    """Split like `shlex.split(text, posix=False)`, which keeps quotes and backslashes."""
     words = []
     for word in re.finditer(_WINDOWS_WORD, text):
         if word[1]:
@@ -140,11 +140,12 @@ def _windows_words(text: str) -> list[str] | None:
     return words
 
 
-def read_build_file(folder: str) -> BuildFile | None:
-    text = read_text(os.path.join(folder, FILE_NAME))
-    if sys.platform == "win32" and text and re.search("[\udc80-\udcff]", text):
+def read_build_file(folder: str, files: FileSystem) -> BuildFile | None:
+    path = os.path.join(folder, FILE_NAME)
+    text = files.text(path)
+    if sys.platform == "win32" and re.search("[\udc80-\udcff]", text):
         text = text.encode("utf-8", "surrogateescape").decode("mbcs", "replace")  # the code page
-    return None if text is None else parse(text)
+    return parse(text) if text or files.is_empty(path) else None
 
 
 def parse(text: str) -> BuildFile:

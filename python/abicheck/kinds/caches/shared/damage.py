@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 import os
 import struct
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
+from abicheck.machine.files import FileSystem
 from abicheck.system.files import open_regular
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
 
 EMPTY, CUT_SHORT = "is empty", "is cut short"
 _ELF_64 = b"\x7fELF\x02\x01"
@@ -20,19 +18,16 @@ _LAST_ROW = 56  # These many bytes lie within a row of either table.
 
 
 def of_elf(path: str, files: FileSystem) -> str | None:
-    """Check an object file or a GPU's binary.
-
-    A cache always lies on this machine, so this reads the disk itself, and opens each file once.
-    """
+    """Check an object file or a GPU's binary. A cache has thousands, so each is opened once."""
     try:
-        with open_regular(path) as file:
+        with open_regular(files.on_host(path)) as file:
             return _of_open_elf(file)
     except OSError:
         return (_why_unread(path, files, _TABLES.size) or CUT_SHORT) if files.exists(path) else None
 
 
 def _of_open_elf(file: BinaryIO) -> str | None:
-    """It must end with one of its tables of headers."""
+    """Check that the file ends with one of its tables of headers."""
     header = file.read(_TABLES.size)
     if len(header) < _TABLES.size:
         return CUT_SHORT if header else EMPTY

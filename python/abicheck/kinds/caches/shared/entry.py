@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from abicheck.diagnose import remedies
 from abicheck.diagnose.caches import CacheEntry, Excuse
-from abicheck.findings import Evidence, Finding, Fix, Owner, Report
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.target import Target
+from abicheck.diagnose.verdict import Judge
+from abicheck.findings import Evidence, Finding, Fix, Owner
 from abicheck.findings.actions import Rebuild
+from abicheck.kinds.caches.shared.faults import own_cache
 from abicheck.system.holders import is_flocked
-
-if TYPE_CHECKING:
-    from abicheck.diagnose.scene import Scene
-    from abicheck.repair.caches.options import Options, Outcome
 
 _DRIVERS = ("libcuda.so.1", "nvcuda.dll")
 
@@ -24,14 +25,6 @@ class Damage(NamedTuple):
 
     path: str
     what: str  # This completes "the file ...".
-
-
-class Mending(NamedTuple):
-    """How an entry is to be repaired."""
-
-    action: str
-    set_aside: Sequence[str] = ()  # These are names in the entry's folder.
-    library: str | None = None  # This one is made again, by the entry's `build`.
 
 
 class OwnedEntry(CacheEntry):
@@ -49,16 +42,13 @@ class OwnedEntry(CacheEntry):
     def read_folder(self, scene: Scene) -> Iterable[OwnedEntry]:
         """Read this entry afresh, with any others that share its folder."""
 
-    @abstractmethod
-    def mending(self, causes: Sequence[Finding], scene: Scene, options: Options) -> Mending:
-        """Choose the least that lasts."""
+    def to_set_aside(self, scene: Scene) -> list[str]:
+        """Return the names in its folder that must go for the owner to make it again."""
+        return [os.path.basename(item.path) for item in self.damage]
 
-    def build(self, work: str, scene: Scene, options: Options) -> tuple[str, ...] | None:
-        """Make the library in the folder `work`, and return the commands that did.
-
-        None means that it cannot be told how the library was built.
-        """
-        return None
+    def note_damage(self, path: str, what: str | None) -> None:
+        if what:
+            self.damage = [*self.damage, Damage(path, what)]
 
     def is_being_built(self) -> bool:
         return self.lock is not None and is_flocked(self.lock, if_unknown=False)
@@ -85,9 +75,6 @@ class OwnedEntry(CacheEntry):
         return None
 
     def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
-        from abicheck.diagnose import remedies
-        from abicheck.kinds.caches.shared.faults import own_cache
-
         if scene.files.is_read_only(self.folder):
             return own_cache(self.variable)
         return remedies.repair(scene.runtime, Rebuild(self.root), summary)
@@ -97,9 +84,6 @@ class OwnedEntry(CacheEntry):
         return True
 
     def faults(self, scene: Scene, holds_lock: bool = False) -> list[Finding]:
-        from abicheck.diagnose.target import Target
-        from abicheck.diagnose.verdict import Judge
-
         if holds_lock:
             self.lock = None  # The build that it would suggest is the job that is waiting for us.
         verdicts = (Judge(scene).verdict(Target(path, entry=self)) for path in self.binaries)
@@ -114,17 +98,7 @@ class OwnedEntry(CacheEntry):
 
     def causes(self, scene: Scene, holds_lock: bool = False) -> list[Finding]:
         """Return the findings that a repair would cure."""
-        from abicheck.diagnose import remedies
-
         return [f for f in self.faults(scene, holds_lock) if f.fix and remedies.is_rebuild(f.fix)]
-
-    def needs_repair(self, report: Report, scene: Scene, options: Options) -> bool:
-        return bool(self.causes(scene))
-
-    def repair(self, scene: Scene, options: Options) -> Outcome:
-        from abicheck.kinds.caches.shared.entry_repair import OwnedRepair
-
-        return OwnedRepair(self, scene, options).run()
 
 
 def is_damaged(causes: Iterable[Finding]) -> bool:

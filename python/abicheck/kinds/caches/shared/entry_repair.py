@@ -5,24 +5,55 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding, Fix
+from abicheck.findings import Finding, Fix, Report
 from abicheck.kinds.caches.shared.entry import OwnedEntry
 from abicheck.kinds.caches.shared.faults import own_cache
 from abicheck.repair.caches import journal, obstacles, verify
 from abicheck.repair.caches.folder_repair import FolderRepair
-from abicheck.repair.caches.options import Options
+from abicheck.repair.caches.kinds import CacheRepair
+from abicheck.repair.caches.options import Options, Outcome
 from abicheck.repair.caches.workspace import work_folder
 from abicheck.system.paths import names_in
 from abicheck.system.text import listed
 
 
-class OwnedRepair(FolderRepair):
-    def __init__(self, entry: OwnedEntry, scene: Scene, options: Options) -> None:
+class Mending(NamedTuple):
+    """How an entry is to be repaired."""
+
+    action: str
+    set_aside: Sequence[str] = ()  # These are names in the entry's folder.
+    library: str | None = None  # This one is made again, by `SetAside.build`.
+
+
+class SetAside(CacheRepair):
+    """Has the owner make a broken entry again. A subclass builds what would come back broken."""
+
+    def is_needed(self, entry: OwnedEntry, report: Report, scene: Scene, options: Options) -> bool:
+        return bool(entry.causes(scene))
+
+    def run(self, entry: OwnedEntry, scene: Scene, options: Options) -> Outcome:
+        return _OwnedFolder(self, entry, scene, options).run()
+
+    def mending(
+        self, entry: Any, causes: Sequence[Finding], scene: Scene, options: Options
+    ) -> Mending:
+        """Return the smallest repair that lasts."""
+        return Mending("clear", entry.to_set_aside(scene))
+
+    def build(
+        self, entry: Any, work: str, scene: Scene, options: Options
+    ) -> tuple[str, ...] | None:
+        """Make the library in `work` and return the commands, or None if they cannot be told."""
+        return None
+
+
+class _OwnedFolder(FolderRepair):
+    def __init__(self, how: SetAside, entry: OwnedEntry, scene: Scene, options: Options) -> None:
         super().__init__(entry.folder, scene, options)
-        self._entry = entry
+        self._how, self._entry = how, entry
         self._files: dict[str, str | None] = {}
         self._notes: list[tuple[str, str, tuple[str, ...]]] = []
 
@@ -47,7 +78,7 @@ class OwnedRepair(FolderRepair):
 
     def _prepare(self, work: str | None) -> None:
         for entry, causes in self._broken.items():
-            mending = entry.mending(causes, self._scene, self._options)
+            mending = self._how.mending(entry, causes, self._scene, self._options)
             self._action = mending.action
             if work:
                 where = f"in {entry.owner}'s cache {entry.root}"
@@ -77,7 +108,7 @@ class OwnedRepair(FolderRepair):
         commands: tuple[str, ...] | None = ()
         if work:
             own = tempfile.mkdtemp(dir=work)
-            commands = entry.build(own, self._scene, self._options)
+            commands = self._how.build(entry, own, self._scene, self._options)
             if commands is not None:
                 self._files[library] = built = os.path.join(own, library)
                 verify.require_sound(built, self._scene, entry)
@@ -88,7 +119,7 @@ class OwnedRepair(FolderRepair):
             self._notes.append((self._action, causes[0].message, commands))
 
     def _describe_runtime(self) -> dict[str, Any]:
-        """A repair here suits the oldest machine that needed it, so the machine is not noted."""
+        """Record only torch, since a repair here suits the oldest machine that needed it."""
         return {"torch": journal.describe_torch(self._runtime)}
 
     def _recheck(self) -> None:

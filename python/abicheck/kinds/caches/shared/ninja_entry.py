@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose.caches import Excuse
@@ -13,16 +12,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding
 from abicheck.kinds.caches.shared import damage
 from abicheck.kinds.caches.shared.build_file import BuildFile
-from abicheck.kinds.caches.shared.entry import (
-    Damage,
-    Mending,
-    OwnedEntry,
-    is_damaged,
-    package_folder,
-)
-
-if TYPE_CHECKING:
-    from abicheck.repair.caches.options import Options
+from abicheck.kinds.caches.shared.entry import Damage, OwnedEntry, package_folder
 
 _RUNTIME_LIBRARIES = ("lib/libtvm_ffi.so", "lib/tvm_ffi.dll", "libtvm_ffi.so")
 
@@ -30,7 +20,7 @@ _RUNTIME_LIBRARIES = ("lib/libtvm_ffi.so", "lib/tvm_ffi.dll", "libtvm_ffi.so")
 class NinjaEntry(OwnedEntry):
     def __init__(self, folder: str, build: BuildFile | None, scene: Scene) -> None:
         self.folder, self.name = folder, os.path.basename(folder)
-        self._build = build
+        self.build = build
         self._names = scene.files.names_in(folder)
         self._steps = build.steps if build else ()
         self._outputs = [os.path.basename(step.output) for step in self._steps]
@@ -44,15 +34,15 @@ class NinjaEntry(OwnedEntry):
         if not self.binaries:
             # ninja trusts an object that its log lists, unless it was written after that.
             logged = scene.files.modified(os.path.join(folder, ".ninja_log")) or 0
-            found = self._damaged_objects(scene)
+            found = self.damaged_objects(scene)
             self.damage = [d for d in found if (scene.files.modified(d.path) or 0) <= logged]
 
-    def _objects(self) -> list[str]:
+    def objects(self) -> list[str]:
         is_known = bool(self._outputs)
         return [n for n in self._names if n.endswith(".o") and (n in self._outputs or not is_known)]
 
-    def _damaged_objects(self, scene: Scene) -> list[Damage]:
-        paths = (os.path.join(self.folder, name) for name in self._objects())
+    def damaged_objects(self, scene: Scene) -> list[Damage]:
+        paths = (os.path.join(self.folder, name) for name in self.objects())
         return [Damage(path, what) for path in paths if (what := damage.of_elf(path, scene.files))]
 
     def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
@@ -61,14 +51,14 @@ class NinjaEntry(OwnedEntry):
         comes_back = any(error.family == "cxx-runtime" for error in errors)
         # A job's script may set a CXX that this shell lacks, so only one that is set counts.
         chosen = scene.runtime.environment.get("CXX")
-        has_moved_on = chosen and self._build and self._build.variables.get("cxx", chosen) != chosen
+        has_moved_on = chosen and self.build and self.build.variables.get("cxx", chosen) != chosen
         if has_moved_on or (not comes_back and self._is_out_of_date(binary, scene)):
             return Excuse("unused", f"{self.owner} builds it again before it loads it")
         return super().excuse(binary, errors, scene)
 
     def _is_out_of_date(self, binary: str, scene: Scene) -> bool:
-        """ninja builds what its log does not list, and what is older than one of its inputs."""
-        if self._build is None or not self._steps:
+        """Tell whether ninja's log lacks the library, or it is older than one of its inputs."""
+        if self.build is None or not self._steps:
             return False  # The owner writes the file again, and ninja's log may still match it.
         if ".ninja_log" not in self._names:
             return True
@@ -76,33 +66,3 @@ class NinjaEntry(OwnedEntry):
         dates = [scene.files.modified(os.path.join(self.folder, name)) for name in inputs]
         built = scene.files.modified(binary) or 0
         return any(date is None or date > built for date in dates)
-
-    def mending(self, causes: Sequence[Finding], scene: Scene, options: Options) -> Mending:
-        """Objects can take half an hour to compile, so they stay unless they are at fault."""
-        libraries = [os.path.basename(path) for path in self.binaries]
-        broken = [os.path.basename(item.path) for item in self._damaged_objects(scene)]
-        is_too_new = all(cause.family == "cxx-runtime" for cause in causes)
-        if not (is_too_new or is_damaged(causes)):
-            return Mending("clear", [*libraries, *self._objects()])
-        if (
-            self._build
-            and libraries
-            and not broken
-            and (is_too_new or self._would_link_badly(scene))
-        ):
-            return Mending("relink", library=libraries[0])
-        return Mending("clear", [*libraries, *broken])
-
-    def _would_link_badly(self, scene: Scene) -> bool:
-        from abicheck.kinds.caches.shared import relink
-
-        return relink.is_needed_with(self._build.words("cxx") if self._build else [], scene)
-
-    def build(self, work: str, scene: Scene, options: Options) -> tuple[str, ...] | None:
-        from abicheck.kinds.caches.shared import relink
-
-        if self._build is None:
-            return None
-        commands = relink.prepare(self._build, self.folder, scene)
-        relink.run(commands, work)
-        return commands

@@ -85,7 +85,8 @@ def _commands(
     return shell.command(*compiler.command, source, *shim), " ".join(filter(None, words))
 
 
-def run(commands: tuple[str, ...], work: str) -> None:
+def run(commands: tuple[str, ...], work: str) -> tuple[str, ...]:
+    """Run the commands in `work` and return them, or raise if the library would be unsound."""
     for command in commands:
         outcome = process.run(["/bin/sh", "-c", command], timeout=_TIME_LIMIT, cwd=work)
         if not outcome.ok:
@@ -94,3 +95,4 @@ def run(commands: tuple[str, ...], work: str) -> None:
     if stateful := sorted(_STATEFUL.intersection(members)):
         message = f"a relink would give it a private copy of libstdc++'s state ({listed(stateful)})"
         raise obstacles.failed(message)
+    return commands

@@ -21,8 +21,8 @@ from abicheck.kinds.caches.shared.build_file import BuildFile
 from abicheck.kinds.caches.torch_extensions import recompile, torch_lock
 from abicheck.kinds.caches.torch_extensions.entries import Entry, read_entry
 from abicheck.kinds.caches.torch_extensions.faults import own_cache
-from abicheck.kinds.caches.torch_extensions.kind import holds_entries
 from abicheck.kinds.caches.torch_extensions.plan import Plan, plans_for
+from abicheck.kinds.caches.torch_extensions.state import holds_entries
 from abicheck.repair.caches import journal, obstacles, verify
 from abicheck.repair.caches.folder_repair import FolderRepair
 from abicheck.repair.caches.obstacles import Obstacle
@@ -38,7 +38,7 @@ _RELATIVE_LIBRARY_PATH = r"ORIGIN|(?<!\S)-L ?\.{1,2}(?![\w.])"
 
 @contextlib.contextmanager
 def _build_folder(folder: str, build: BuildFile) -> Iterator[str]:
-    """A work folder in which the entry's library links and loads as it would in the entry."""
+    """Make a work folder in which the entry's library links and loads as it would in the entry."""
     with work_folder(folder) as work:
         if re.search(_RELATIVE_LIBRARY_PATH, build.text):
             yield stand_in_for(folder, work, {step.output for step in build.steps})
@@ -89,7 +89,7 @@ class EntryRepair(FolderRepair):
             return
         self._action = "unlock"
         if options.dry_run or torch_lock.free(
-            self._folder, self._runtime, options.break_locks, is_torchs=lock.is_torchs
+            self._folder, self._scene, options.break_locks, is_torchs=lock.is_torchs
         ):
             owner = "that no process holds" if lock.holder == "nobody" else "as asked"
             self._note(f"a lock {owner}, {duration(lock.age)} old")
@@ -166,9 +166,7 @@ class EntryRepair(FolderRepair):
                 recompile.run(steps, work, self._scene, self._options.jobs)
                 built = os.path.join(work, name)
                 if {e.family for e in verify.errors_in(built, self._scene)} == {"cxx-runtime"}:
-                    linking = relink.prepare(steps.build, work, self._scene)
-                    relink.run(linking, work)
-                    ran += linking
+                    ran += relink.run(relink.prepare(steps.build, work, self._scene), work)
                 verify.require_sound(built, self._scene)
                 self._install(recompile.products(build, work), name)
         self._note(plan.causes[0].message, ran)
@@ -181,7 +179,7 @@ class EntryRepair(FolderRepair):
 
     def _recheck(self) -> None:
         is_free = self._options.holds_owners_lock or torch_lock.becomes_free(
-            self._folder, self._runtime
+            self._folder, self._scene
         )
         if not is_free or self._fingerprint() != self._state:
             raise obstacles.busy()

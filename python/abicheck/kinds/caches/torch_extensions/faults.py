@@ -6,7 +6,6 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.diagnose import commands, remedies
@@ -15,11 +14,9 @@ from abicheck.diagnose.torch.torch_release import by_contents, torch_imports
 from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import Unlock, set_variable
 from abicheck.kinds.caches.torch_extensions import own_flags
+from abicheck.kinds.caches.torch_extensions.state import EntryState, Lock
 from abicheck.machine.runtime import Runtime
 from abicheck.system.text import duration, minor_release
-
-if TYPE_CHECKING:
-    from abicheck.kinds.caches.torch_extensions.entries import Entry, Lock
 
 # Each is the message and the advice for a lock that only the user can know to be dead.
 _MAYBE_HELD = (
@@ -32,7 +29,7 @@ _MAYBE_NOT_TORCHS = (
 )
 
 
-def diagnose_entry(entry: Entry, scene: Scene) -> Iterator[Finding]:
+def diagnose_entry(entry: EntryState, scene: Scene) -> Iterator[Finding]:
     if entry.lock:
         yield from _locked(entry, entry.lock, scene.runtime)
     if not entry.writable:
@@ -58,7 +55,7 @@ def own_cache() -> Fix:
     return Fix("use a cache of your own", (set_variable("TORCH_EXTENSIONS_DIR", elsewhere),))
 
 
-def _locked(entry: Entry, lock: Lock, runtime: Runtime) -> Iterator[Finding]:
+def _locked(entry: EntryState, lock: Lock, runtime: Runtime) -> Iterator[Finding]:
     age = Evidence("lock", f"{lock.path}, {duration(lock.age)} old")
     if lock.holder == "someone":
         message = "a running process holds its lock, and is probably building it"
@@ -73,7 +70,7 @@ def _locked(entry: Entry, lock: Lock, runtime: Runtime) -> Iterator[Finding]:
         yield Finding("jit-cache/locked", message, "warning", (age,), fix, path=entry.folder)
 
 
-def stale(path: str, entry: Entry, scene: Scene) -> Iterator[Finding]:
+def stale(path: str, entry: EntryState, scene: Scene) -> Iterator[Finding]:
     """Report a library that an earlier torch built, and say whether this one builds it again."""
     torch = scene.runtime.torch
     if torch is None or entry.foreign or not (entry.build and entry.build.torch_root):
@@ -106,7 +103,7 @@ def _built_for(path: str, scene: Scene) -> tuple[str, ...] | None:
         return None
 
 
-def scan_with_its_owner(entry: Entry, scene: Scene) -> Fix | None:
+def scan_with_its_owner(entry: EntryState, scene: Scene) -> Fix | None:
     """Return how to scan a foreign entry with its own interpreter, if that can be found."""
     runtime, root = scene.runtime, entry.build.torch_root if entry.build else None
     prefix = re.sub(r"(?i)[/\\]lib(64)?(/python[^/]+)?.\w+-packages.torch$", "", root or "")

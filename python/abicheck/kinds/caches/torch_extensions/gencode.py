@@ -22,7 +22,7 @@ _VARIABLES = r"(?m)^(?:cuda_cflags *=.*|cuda_dlink_post_cflags *= *\S.*)$"
 
 
 def adapted(text: str, build: BuildFile, runtime: Runtime, causes: Sequence[Finding]) -> str:
-    """The old architectures stay, since other nodes may share the entry."""
+    """Add flags for this machine's GPUs. The old ones stay, since nodes may share the entry."""
     wanted = sorted(set(runtime.nvidia_chips))
     if not any(map(lacks_code, causes)):
         built = _named_in(text)
@@ -53,7 +53,7 @@ def _named_in(text: str) -> list[Code]:
 
 
 def _flag(gpu: Sm, known: Sequence[int], nvcc: str) -> str:
-    """Machine code where this nvcc can make it; for a GPU newer than it, PTX."""
+    """Return the flag for machine code, or for PTX if the GPU is newer than this nvcc."""
     for kind in ("sm", "compute"):
         if best := max((n for n in known if gpus.runs_on(Code(kind, n), gpu)), default=None):
             return f" -gencode=arch=compute_{best},code={kind}_{best}"

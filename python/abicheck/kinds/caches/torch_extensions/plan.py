@@ -28,7 +28,7 @@ def calls_for_rebuild(finding: Finding) -> bool:
 
 
 def plans_for(entry: Entry, report: Report, scene: Scene) -> list[Plan]:
-    """`report` is a scan that covers this entry."""
+    """Return the repairs that an entry needs, given a scan that covers it."""
     if entry.build is None or entry.output is None:
         return []  # nothing says how it was built, so nothing would replace what we removed
     listed = (binary for binary in report.binaries if binary.path in entry.binaries)

@@ -133,7 +133,7 @@ def run(plan: Recompile, work: str, scene: Scene, jobs: int) -> None:
 
 
 def _credit_to_old_commands(work: str, old: Log) -> None:
-    """Otherwise ninja sees changed commands on the next run, and builds the broken file again."""
+    """Give ninja's log the old commands' hashes, or it would build the broken file again."""
     path = os.path.join(work, NINJA_LOG)
     rows = [line.split("\t") for line in (read_text(path) or "").splitlines()[1:]]
     lines = ["\t".join([*row[:4], old.hashes.get(row[3], row[4])]) for row in rows if len(row) == 5]
@@ -142,7 +142,7 @@ def _credit_to_old_commands(work: str, old: Log) -> None:
 
 
 def products(build: BuildFile, work: str) -> dict[str, str | None]:
-    """The objects go in with the library, or a later edit would link old ones with new."""
+    """Return the files to install. Without the objects, a later edit would link old with new."""
     names = [*(step.output for step in build.steps), NINJA_DEPS, NINJA_LOG]
     paths = {name: os.path.join(work, name) for name in names}
     return {name: path if os.path.exists(path) else None for name, path in paths.items()}

@@ -7,8 +7,8 @@ import os
 import stat
 import time
 
-from abicheck.kinds.caches.torch_extensions.entries import LOCK_NAME, Lock, read_lock
-from abicheck.machine.runtime import Runtime
+from abicheck.diagnose.scene import Scene
+from abicheck.kinds.caches.torch_extensions.state import LOCK_NAME, Lock, read_lock
 from abicheck.repair.caches import journal
 from abicheck.system.holders import is_flocked
 
@@ -24,19 +24,19 @@ def may_free(lock: Lock | None, break_locks: bool) -> bool:
     )
 
 
-def free(folder: str, runtime: Runtime, break_locks: bool, *, is_torchs: bool = True) -> bool:
-    """Call this with `our_lock` held. A file that may be another program's is journalled first."""
-    lock = read_lock(folder, runtime)
+def free(folder: str, scene: Scene, break_locks: bool, *, is_torchs: bool = True) -> bool:
+    """Remove a dead lock, with `our_lock` held. One that may not be torch's is journalled first."""
+    lock = read_lock(folder, scene)
     if lock is None or not may_free(lock, break_locks):
         return False
     with contextlib.suppress(FileNotFoundError):
         first = os.lstat(lock.path)
         time.sleep(_RELEASE_SECONDS)
-        still_dead = may_free(read_lock(folder, runtime), break_locks)
+        still_dead = may_free(read_lock(folder, scene), break_locks)
         second = os.lstat(lock.path)
         if still_dead and (first.st_ino, first.st_mtime_ns) == (second.st_ino, second.st_mtime_ns):
             if stat.S_ISREG(second.st_mode) and (second.st_size or not is_torchs):
-                described = {"torch": journal.describe_torch(runtime)}
+                described = {"torch": journal.describe_torch(scene.runtime)}
                 journal.prune(journal.write(folder, "unlock", None, described, {LOCK_NAME: None}))
             os.unlink(lock.path)
             return True
@@ -51,9 +51,9 @@ def may_be_held(lock: Lock | None) -> bool:
     )
 
 
-def becomes_free(folder: str, runtime: Runtime) -> bool:
+def becomes_free(folder: str, scene: Scene) -> bool:
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while may_be_held(read_lock(folder, runtime)):
+    while may_be_held(read_lock(folder, scene)):
         if time.monotonic() > deadline:
             return False
         time.sleep(0.1)

@@ -44,7 +44,7 @@ class Release(NamedTuple):
 
 
 def installed(scene: Scene) -> Release | None:
-    """Several distributions provide `triton`, so the package itself is asked."""
+    """Return the release that the package itself names, since several distributions provide it."""
     package = package_folder("triton", scene)
     source = scene.files.text(os.path.join(package, "__init__.py")) if package else ""
     found = re.search(r"""(?m)^__version__ = ['"](\d[^'"]{0,40})""", source)

@@ -1,1 +1,0 @@
-"""The modules that FlashInfer builds on first use."""

@@ -1,1 +1,0 @@
-"""The modules that tvm-ffi builds on first use."""

@@ -1,1 +1,0 @@
-"""vLLM's compile cache, which also holds Inductor's and Triton's."""
