@@ -60,6 +60,11 @@ def test_triton(torch, triton):
     assert triton_for(torch) == triton
 
 
+def test_tritons_port_to_windows_lacks_some_releases():
+    assert triton_for("2.14.1", "triton-windows") == "3.8"
+    assert triton_for("2.4.0", "triton-windows") is None
+
+
 @pytest.mark.parametrize(
     ("library", "last", "first_without"),
     [("libcurand.so.10", "2.14.1", "2.15.0"), ("libnvToolsExt.so.1", "2.10.0", "2.11.0")],

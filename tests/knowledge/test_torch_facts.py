@@ -49,6 +49,7 @@ def releases(publish, torchs_index):
     publish("torchvision", "0.29.2", "torch>=2.14")
     for name in ("torchaudio", "torchtext", "xformers"):
         publish(name, "0.0.1", "torch==1.7.0")
+    publish("triton-windows", "3.6.0.post1")
     for label in ("cpu", "cu126", "rocm7.1"):
         publish("torch", f"2.10.0+{label}", to=torchs_index)
 
@@ -78,6 +79,7 @@ def test_the_tables_come_from_the_wheels(regenerate, publish):
         "2.10.0": {"triton": "3.6", "nvidia": "curand nvtoolsext"},
         "2.15.0": {"triton": "3.9", "nvidia": "cublas"},
     }
+    assert facts["ports"] == {"triton-windows": {"3.6": "3.6.0.post1"}}
     assert facts["pairings"]["torchvision"] == {
         "2.10.0": "==0.25.0",
         "2.15.0": ">=0.29.1,<=0.29.2",

@@ -99,6 +99,12 @@ def read_declared_torch(index: str, package: str, known: Rows) -> Rows:
     return {version: known[version] for version in one_each}
 
 
+def read_minor_releases(index: str, package: str) -> Rows:
+    """Return the last version of each of a package's minor releases."""
+    versions = sorted(wheel.version for wheel in published.wheels(index, package))
+    return {minor_release(str(version)): str(version) for version in versions}
+
+
 def gpus_of_builds(facts: dict[str, Table]) -> Table:
     """Return the architectures of each CUDA build. Exit if by_hand.py has none for one."""
     table: Table = defaultdict(dict)
@@ -172,6 +178,7 @@ def main() -> None:
     for package in by_hand.DECLARE_THEIR_TORCH:
         known = facts["declared"].get(package, {})
         facts["declared"][package] = read_declared_torch(index, package, known)
+    facts["ports"] = {"triton-windows": read_minor_releases(index, "triton-windows")}
     if not arguments.no_torch_index:
         try:
             facts["index"] = read_torchs_index(arguments.torch_index) or sys.exit(

@@ -90,10 +90,15 @@ def latest_patch(release: str) -> str:
     return listed_version(minor_release(release)) or f"{minor_release(release)}.0"
 
 
-def triton_for(torch_version: str) -> str | None:
-    """Return the minor release of Triton that this torch goes with."""
+def triton_for(torch_version: str, package: str = "triton") -> str | None:
+    """Return the minor release of Triton that this torch goes with, if `package` has it.
+
+    triton-windows is published by others, and later.
+    """
     listed = listed_version(torch_version)
-    return (listed and tables()["brings"][listed]["triton"]) or None
+    wanted = listed and tables()["brings"][listed]["triton"]
+    published = tables()["ports"].get(package)
+    return wanted if wanted and (published is None or wanted in published) else None
 
 
 def has_new_string_abi(build: Build) -> bool | None:

@@ -3,6 +3,7 @@
 - `pypi` and `index`: by platform, the Pythons of each build on PyPI and on PyTorch's index.
 - `gpus`: by platform, the architectures of each CUDA build of each minor release.
 - `brings`: by version, the Triton and NVIDIA's libraries that PyPI's torch for Linux requires.
+- `ports`: the minor releases of Triton's port to Windows, each with its last version.
 - `declared`: by package, the torch that each of its releases requires.
 - `pairings`: by package, its releases for each version of torch.
 
