@@ -1,7 +1,6 @@
 """The index client, against a real server on the loopback interface."""
 
 import logging
-import os
 import random
 import ssl
 import subprocess
@@ -9,18 +8,20 @@ import sys
 import tarfile
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from abicheck.binary.read import read_binary
-from abicheck.index import releases as index_module
-from abicheck.index.releases import Index
+from abicheck.index import resolver as index_module
+from abicheck.index.resolver import Resolver
 from abicheck.index.settings import settings_of
 from abicheck.sources.live.read import read_runtime
 from abicheck.system.errors import AbicheckError
 from support.cli import scan
 from support.compiler import extension, library
 from support.index import NATIVE_TAG, LocalIndex, build_wheel
+from support.scenes import scene_with
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +47,7 @@ def connect(runtime, server, monkeypatch):
         for name, value in (to.environment(url) | variables).items():
             monkeypatch.setenv(name, str(value))
         target = replace(runtime, python=python or runtime.python)
-        opened.append(Index(target, print, settings_of(target, "pip")))
+        opened.append(Resolver(scene_with(target), print, settings_of(target, "pip")))
         return opened[-1]
 
     yield make
@@ -135,8 +136,8 @@ def test_find_links_no_index_and_another_origin(server, connect, tmp_path):
     assert versions(connect(PIP_FIND_LINKS=local.parent)) == ["2", "1"]
     index = connect(PIP_FIND_LINKS=local.parent, PIP_NO_INDEX="1")
     (release,) = index.releases("pkg")
-    assert index.download(release, str(tmp_path / "to")) == str(tmp_path / "to" / local.name)
-    assert (tmp_path / "to" / local.name).read_bytes() == local.read_bytes()
+    file = Path(index.download(release))
+    assert (file.name, file.read_bytes()) == (local.name, local.read_bytes())
     assert versions(index, origin=server.url) == ["2"]
 
 
@@ -159,8 +160,8 @@ def test_requirements_cost_little(server, connect, large, metadata):
 
 def test_a_preview_is_judged_like_the_wheel(server, connect, large, tmp_path):
     server.add(large)
-    index, folder = connect(), tmp_path / "preview"
-    assert index.preview(index.releases("big")[0], str(folder)) is False
+    index = connect()
+    folder = Path(index.preview(index.releases("big")[0]))
     assert index.bytes_read == server.bytes_sent < large.stat().st_size / 20
     assert (folder / "big" / "__init__.py").read_text() == "from . import _C\n"
 
@@ -177,10 +178,10 @@ def test_a_server_that_ignores_ranges_sends_the_wheel_once(server, connect, larg
     server.ranges = False
     index = connect()
     (release,) = index.releases("big")
-    assert index.preview(release, str(tmp_path / "preview")) is True
+    index.preview(release)
+    assert index.is_downloaded(release)
     assert index.requirements(release) == ["numpy<2"]
-    index.download(release, str(tmp_path))
-    assert (tmp_path / large.name).read_bytes() == large.read_bytes()
+    assert Path(index.download(release)).read_bytes() == large.read_bytes()
     assert len(fetches(server)) == 1
     assert index.size_of(release) == large.stat().st_size
 
@@ -191,9 +192,11 @@ def test_a_member_that_is_not_understood_is_read_whole(server, connect, tmp_path
     files = {"pkg/odd.so": content, "pkg/data": random.Random(1).randbytes(2_000_000)}
     server.add(build_wheel(tmp_path, "pkg", files=files))
     index = connect()
-    assert index.preview(index.releases("pkg")[0], str(tmp_path / "preview")) is False
-    assert (tmp_path / "preview/pkg/odd.so").read_bytes() == content
-    assert read_binary(str(tmp_path / "preview/pkg/odd.so")).symbols.defines("f")
+    (release,) = index.releases("pkg")
+    copy = Path(index.preview(release), "pkg/odd.so")
+    assert not index.is_downloaded(release)
+    assert copy.read_bytes() == content
+    assert read_binary(str(copy)).symbols.defines("f")
 
 
 @pytest.mark.parametrize("in_netrc", [False, True])
@@ -206,8 +209,8 @@ def test_a_login_is_used_and_never_shown(server, connect, large, home, in_netrc,
         (home / ".netrc").chmod(0o644)
     index = connect(url=server.url if in_netrc else None)
     (release,) = index.releases("big")
-    index.preview(release, str(home / "preview"))
-    index.download(release, str(home))
+    index.preview(release)
+    index.download(release)
     assert "s3cr" not in f"{release} {index.settings} {capfd.readouterr()} {caplog.text}"
 
 
@@ -284,13 +287,15 @@ def test_a_malformed_url_is_not_quoted(server, connect):
     ("switch", "value", "message"),
     [("wrong_hash", True, "wrong hash"), ("cut_after", 1000, "closed the connection")],
 )
-def test_a_bad_download_leaves_no_file(server, connect, large, tmp_path, switch, value, message):
+def test_a_bad_download_is_never_used(server, connect, large, switch, value, message):
     server.add(large)
     setattr(server, switch, value)
     index = connect()
-    with pytest.raises(AbicheckError, match=message):
-        index.download(index.releases("big")[0], str(tmp_path))
-    assert os.listdir(tmp_path) == []
+    (release,) = index.releases("big")
+    for _ in range(2):
+        with pytest.raises(AbicheckError, match=message):
+            index.download(release)
+    assert not index.is_downloaded(release)
 
 
 @pytest.mark.parametrize("damage", ["cut", "header", "escape"])
@@ -305,9 +310,9 @@ def test_a_damaged_wheel_is_named_by_its_url(server, connect, large, tmp_path, d
     index = connect()
     (release,) = index.releases("big")
     with pytest.raises(AbicheckError, match=r"damaged|outside the archive") as raised:
-        index.preview(release, str(tmp_path / "preview"))
+        index.preview(release)
     assert str(raised.value).startswith(release.url)
-    assert os.listdir(tmp_path) == [large.name]
+    assert not list(Path(index.new_folder()).parent.rglob("*.py"))
 
 
 def test_certificates_and_trusted_hosts(connect, tmp_path):
@@ -331,4 +336,6 @@ def test_a_scan_imports_none_of_this(large):
     command = [sys.executable, "-X", "importtime", "-m", "abicheck", "scan", large]
     imported = subprocess.run(command, capture_output=True, text=True).stderr
     assert "abicheck.binary.read" in imported
-    assert not [name for name in ("unearth", "httpx", "cure.index", "elf_head") if name in imported]
+    assert not [
+        name for name in ("unearth", "httpx", "abicheck.index", "elf_head") if name in imported
+    ]

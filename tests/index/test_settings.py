@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import pytest
 
-from abicheck.index.releases import Index
+from abicheck.index.resolver import Resolver
 from abicheck.index.settings import settings_of
 from abicheck.sources.live.read import read_runtime
 from abicheck.system.errors import AbicheckError
 from support.index import LocalIndex, build_wheel
+from support.scenes import scene_with
 
 
 @pytest.fixture
@@ -81,7 +82,7 @@ def test_uv_chooses_the_same(runtime, venv, tmp_path, monkeypatch, project, vari
         for name, value in (login | variables).items():
             monkeypatch.setenv(name, value.format(public=public.url))
         monkeypatch.setenv("PATH", os.path.dirname(uv), prepend=os.pathsep)
-        with Index(read_runtime(str(venv.python)), print) as index:
+        with Resolver(scene_with(read_runtime(str(venv.python))), print) as index:
             assert index.releases("pkg")[0].version == newest
         command = [uv, "pip", "install", "--dry-run", "--no-cache", "--python", venv.python, "pkg"]
         assert f"+ pkg=={newest}" in subprocess.run(command, capture_output=True, text=True).stderr
@@ -111,7 +112,7 @@ def test_uv_goes_on_after_a_status_that_its_index_ignores(runtime, tmp_path):
         second.add(build_wheel(tmp_path, "pkg"))
         text = f'[[index]]\nurl = "{first.url}"\nignore-error-codes = [403]\n'
         write(tmp_path / "uv.toml", f'{text}[[index]]\nurl = "{second.url}"\ndefault = true\n')
-        with Index(runtime, print, settings_of(runtime, "uv")) as index:
+        with Resolver(scene_with(runtime), print, settings_of(runtime, "uv")) as index:
             assert [release.version for release in index.releases("pkg")] == ["1.0"]
 
 
@@ -119,7 +120,7 @@ def test_nothing_is_asked_for_when_uv_is_offline(runtime, monkeypatch):
     with LocalIndex() as server:
         monkeypatch.setenv("UV_DEFAULT_INDEX", server.url)
         monkeypatch.setenv("UV_OFFLINE", "1")
-        index = Index(runtime, print, settings_of(runtime, "uv"))
+        index = Resolver(scene_with(runtime), print, settings_of(runtime, "uv"))
         with index, pytest.raises(AbicheckError, match="offline"):
             index.releases("pkg")
     assert server.requests == []

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.repair.packages import installer, transaction
+from abicheck.index import installer
+from abicheck.repair.packages import staging, transaction
 from abicheck.repair.packages.model import Change
 from abicheck.sources.live.read import read_runtime
 from abicheck.system.errors import AbicheckError
@@ -75,7 +76,7 @@ def change_to(wheel, old=None, kind="wheel"):
 
 def carry_out(scene, changes, verify=lambda: None, install=None, also_touched=()):
     wheels = [change.file for change in changes if change.file]
-    install = install or (lambda: installer.install(scene, wheels))
+    install = install or (lambda: staging.install(scene, wheels))
     return transaction.apply(scene, changes, install, verify, lambda _: None, also_touched)
 
 
@@ -123,7 +124,7 @@ def at_step(step, fault, action):
 
 def replay_the_installer(monkeypatch, folder):
     """Let the real installer stage the wheels once, and after that copy what it made."""
-    run = installer._run
+    run = installer.run
 
     def replay(name, words, variables, seconds, scratch):
         if not folder.exists():
@@ -132,4 +133,4 @@ def replay_the_installer(monkeypatch, folder):
         subprocess.run(["rm", "-rf", f"{scratch}/root", f"{scratch}/cache"], check=True)
         subprocess.run(["cp", "-a", folder, f"{scratch}/root"], check=True)
 
-    monkeypatch.setattr(installer, "_run", replay)
+    monkeypatch.setattr(installer, "run", replay)

@@ -8,12 +8,13 @@ import tempfile
 import time
 
 from abicheck.diagnose.scene import Scene
-from abicheck.index.releases import Index
+from abicheck.index.resolver import Release, Resolver
 from abicheck.kinds.table import KINDS
-from abicheck.repair.packages.model import Release
-from abicheck.repair.packages.planner import Planner
-from abicheck.repair.packages.search import Search
+from abicheck.repair.packages.model import Fails
+from abicheck.repair.packages.planner import plans
+from abicheck.repair.packages.search import Goal
 from abicheck.repair.packages.verification import scan_packages
+from abicheck.scanning.confirm import Confirmation
 from abicheck.sources.live.read import read_machine
 from benchmark.measure import Figure
 
@@ -28,12 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _plan(python: str) -> tuple[float, int, dict[Release, int]]:
     """Return the seconds taken, the bytes read, and the size of each candidate that was judged."""
     start, scene = time.perf_counter(), Scene(read_machine(python), KINDS)
-    with tempfile.TemporaryDirectory() as work, Index(scene.runtime, lambda _: None) as index:
-        search = Search(scene, index, (), work, lambda _: None, dry_run=True)
-        if not Planner(search, scan_packages(scene), may_build=False).plan().changes:
+    with Resolver(scene, lambda _: None) as index:
+        before = Confirmation(scan_packages(scene), {})
+        goal = Goal(scene, before, index, lambda: scene, lambda _: None)
+        if isinstance(next(plans(goal)), Fails):
             sys.exit(f"no cure was planned for {python}")
         seconds, read = time.perf_counter() - start, index.bytes_read
-        return seconds, read, {release: index.size_of(release) or 0 for release in search.judged}
+        return seconds, read, {release: index.size_of(release) or 0 for release in goal.previewed}
 
 
 def _try_in_turn(python: str, module: str, releases: list[Release]) -> float:

@@ -12,6 +12,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -84,8 +85,6 @@ class Connection:
     def location(self, text: str) -> str:
         """Turn a setting's path or URL into a URL without a login, which is kept for requests."""
         if "://" not in text and not text.startswith("file:"):
-            from pathlib import Path
-
             return Path(os.path.abspath(os.path.expanduser(text))).as_uri()
         try:
             parts = urlsplit(text)
@@ -160,7 +159,7 @@ class Connection:
             return use(response)
 
     def _login(self, url: str) -> tuple[str, str] | None:
-        """A login goes only to the server that it was given for, by the same scheme."""
+        """Return the login that was given for this server and scheme, or else the netrc file's."""
         if url.startswith("file:"):
             return None
         same = [known for known in self._logins if urlsplit(known)[:2] == urlsplit(url)[:2]]

@@ -24,7 +24,6 @@ from unearth.utils import is_archive_file
 from abicheck.index.connection import Connection, Refused, Response, shown
 from abicheck.index.settings import Settings
 from abicheck.machine.runtime import Python
-from abicheck.repair.packages.model import Say
 from abicheck.system.errors import AbicheckError
 from abicheck.system.text import numbers
 
@@ -47,7 +46,7 @@ class _Link(Link):
 
 class Listings:
     def __init__(
-        self, connection: Connection, settings: Settings, python: Python, say: Say
+        self, connection: Connection, settings: Settings, python: Python, say: Callable[[str], None]
     ) -> None:
         self._connection, self._settings, self._say = connection, settings, say
         self._unreadable: dict[str, AbicheckError] = {}
@@ -148,13 +147,13 @@ class Listings:
 
 
 def _reachable(links: Iterable[Link], *, from_disk: bool) -> list[Link]:
-    """A server's page may not point at files on this machine."""
+    """Return the links that may be followed. A server's page may not point at local files."""
     schemes = ("http", "https", "file") if from_disk else ("http", "https")
     return [link for link in links if link.parsed.scheme in schemes]
 
 
 def _target_of(python: Python) -> TargetPython:
-    """The interpreter runs on this machine, so the platforms are those of our own process."""
+    """Describe the interpreter to unearth. It runs here, so its platforms are our process's."""
     version = numbers(python.version)
     build = re.search(r"\.(?:cpython-|cp)(\d+[a-z]*)-", " ".join(python.extension_suffixes))
     abi = f"cp{build[1]}" if build else f"cp{version[0]}{version[1]}"

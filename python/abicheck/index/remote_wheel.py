@@ -106,7 +106,7 @@ class RemoteWheel:
         made: dict[str, bytes],
         folder: str,
     ) -> None:
-        """Go by way of a small wheel, so that each file lands where a scan of a wheel puts it."""
+        """Unpack these members by way of a small wheel, so that each lands where a scan puts it."""
         path, copied = f"{self._path}.preview", {member.filename for member in whole}
         with zipfile.ZipFile(path, "w") as small:
             for name in copied:
@@ -121,7 +121,7 @@ class RemoteWheel:
     def _sources(
         self, members: list[zipfile.ZipInfo], binaries: list[zipfile.ZipInfo]
     ) -> Iterator[zipfile.ZipInfo]:
-        """They show which binaries an import loads. Those beside or above a binary tell most."""
+        """Yield the Python files that best show which binaries load: those beside or above one."""
         folders = {member.filename.rpartition("/")[0] + "/" for member in binaries}
 
         def importance(member: zipfile.ZipInfo) -> tuple[bool, int, bool, int]:
@@ -153,7 +153,7 @@ class RemoteWheel:
             yield contents
 
     def _span(self, member: zipfile.ZipInfo) -> tuple[int, int]:
-        """A member's header has no stated size, but its data ends where the next member starts."""
+        """Return where a member starts and the next one does, as its header has no stated size."""
         start = member.header_offset
         return start, self._starts[bisect.bisect_right(self._starts, start)]
 
@@ -225,7 +225,7 @@ def _joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _record(members: list[zipfile.ZipInfo]) -> bytes:
-    """The wheel's own RECORD states sizes, by which a scan would call the preview damaged."""
+    """Return a RECORD without sizes, by which a scan would call the preview damaged."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows((m.filename, "", "") for m in members)
     return text.getvalue().encode("utf-8", "surrogateescape")

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from abicheck.index.installer import tool
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.manifests import table
-from abicheck.repair.packages.installer import tool
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import read_text
 from abicheck.system.paths import ancestors

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.index.installer import StepFailed
 from abicheck.repair.packages import conda, transaction
 from abicheck.repair.packages.conda_tool import Tool, without_credentials
-from abicheck.repair.packages.model import Impossible
+from abicheck.repair.packages.presentation import conda_commands
 from abicheck.sources.live.read import read_runtime
 from support.changing import die, in_child, state_of
 from support.compiler import EXT_SUFFIX, extension, library
@@ -86,12 +87,12 @@ def test_a_wheel_gives_way_to_the_build_that_fits_the_installed_torch(env, chann
     changes = planned(env, {"vision": ""})
     assert moves(changes) == {"vision": ("0.2", "0.1"), "helper": (None, "1.0")}
     assert changes[0].size == (channel.folder / "noarch/vision-0.1-0.tar.bz2").stat().st_size
-    assert "uninstall" in changes[0].commands[0]
+    assert "uninstall" in conda_commands(changes, scene_of(env))[0]
     carry_out(env, channel, changes)
     assert version_of(env, "vision") == "conda 0.1"
     assert [path.name for path in env.site.glob("vision-*")] == ["vision-0.1.dist-info"]
     assert not (env.site / "vision/pips.py").exists()
-    with pytest.raises(Impossible, match="what is installed meets vision"):
+    with pytest.raises(StepFailed, match="what is installed meets vision"):
         planned(env, {"vision": ""})
 
 
@@ -196,15 +197,15 @@ def test_undo_needs_no_tool(env, monkeypatch):
 
 
 def test_the_commands_do_the_same(env):
-    for line in planned(env, {"arrays": "<2", "torch": "==2.0"})[0].commands:
+    for line in conda_commands(planned(env, {"arrays": "<2", "torch": "==2.0"}), scene_of(env)):
         subprocess.run(line, shell=True, check=True)
     assert (version_of(env, "frames"), version_of(env, "torch")) == ("conda 1.0", "conda 2.0")
 
 
 def test_torch_and_kept_packages_move_only_when_they_are_wanted(env):
-    with pytest.raises(Impossible, match="pytorch"):
+    with pytest.raises(StepFailed, match="pytorch"):
         planned(env, {"vision": ">=0.2"})
-    with pytest.raises(Impossible, match="frames"):
+    with pytest.raises(StepFailed, match="frames"):
         planned(env, {"arrays": "<2"}, keep=["Frames"])
     assert moves(planned(env, {"vision": ">=0.2", "torch": "==2.1"}))["torch"] == ("2.0", "2.1")
 
@@ -218,7 +219,7 @@ def test_a_reinstall_mends_damage_that_the_tools_cache_shares(env, channel):
 
 
 def test_a_package_that_no_channel_has_is_impossible(env):
-    with pytest.raises(Impossible, match=r"could not install.*absent"):
+    with pytest.raises(StepFailed, match=r"could not install.*absent"):
         planned(env, {"absent": ""})
 
 
@@ -226,7 +227,7 @@ def test_a_download_with_the_wrong_hash_changes_nothing(env, channel):
     changes, before = planned(env, {"arrays": "<2"}), contents(env)
     packages = channel.folder / "noarch"
     shutil.copy(packages / "arrays-2.0-0.tar.bz2", packages / "arrays-1.0-0.tar.bz2")
-    with pytest.raises(Impossible, match="could not"):
+    with pytest.raises(StepFailed, match="could not"):
         conda.fetch(scene_of(env), changes, print)
     assert contents(env) == before
 
@@ -242,7 +243,7 @@ def test_whose_business_a_package_is(env, tmp_path):
     env.install("frames", "2.0")  # pip has put the same version over conda's.
     scene = scene_of(env)
     owners = scene.installed.distributions
-    theirs = {owner.name for owner in owners if conda.is_condas_business(scene, owner)}
+    theirs = {owner.name for owner in owners if conda.is_condas_business(scene, owner.name)}
     assert theirs == {"torch", "arrays", "ops"}
 
 
@@ -250,7 +251,7 @@ def test_without_a_tool_it_says_so(env, monkeypatch):
     scene = scene_of(env)
     for name in ("PATH", "CONDA_EXE", "MAMBA_EXE"):
         monkeypatch.setenv(name, os.devnull)
-    with pytest.raises(Impossible, match="none is on PATH"):
+    with pytest.raises(StepFailed, match="none is on PATH"):
         conda.plan(scene, {"arrays": "<2"}, (), print)
 
 

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from abicheck.repair.packages import installer
-from abicheck.repair.packages.model import Change, Impossible
+from abicheck.index import installer
+from abicheck.index.installer import StepFailed
+from abicheck.repair.packages.model import Change
 from abicheck.system.errors import AbicheckError
 from support.changing import carry_out, change_to, made_for, scene_of, state_of
 from support.index import NATIVE_TAG, LocalIndex, build_wheel
@@ -55,7 +56,7 @@ def test_a_private_name_is_never_sent_to_the_index(made, index, tmp_path):
         for version in "12"
     )
     assert installer.resolve(scene, [fits], ["private==1.0"]) == {"app": "1", "base": "1.0"}
-    with pytest.raises(Impossible, match="private>=2"):
+    with pytest.raises(StepFailed, match="private>=2"):
         installer.resolve(scene, [asks_more], [])
     assert not any("private" in request.path for request in index.requests)
 
@@ -89,13 +90,13 @@ def test_an_origin_is_one_more_index(made, index, tmp_path):
 
 def test_a_conflict_is_explained(made, index, tmp_path):
     wheel = build_wheel(tmp_path, "app", requires=["base>=3"])
-    with pytest.raises(Impossible, match=r"app.* depends on base>=3"):
+    with pytest.raises(StepFailed, match=r"app.* depends on base>=3"):
         installer.resolve(scene_of(made), [str(wheel)], ["base<2"])
 
 
 def test_a_failure_shows_no_credential(made, index):
     url = index.url_with_login.replace("/simple", "/t0ken/gone-1.0-py3-none-any.whl?key=t0ken")
-    with pytest.raises(Impossible, match="404") as raised:
+    with pytest.raises(StepFailed, match="404") as raised:
         installer.resolve(scene_of(made), [f"gone @ {url}"], [])
     assert "s3cret" not in str(raised.value)
     assert "t0ken" not in str(raised.value)
@@ -103,7 +104,7 @@ def test_a_failure_shows_no_credential(made, index):
 
 @pytest.mark.parametrize("line", ["--index-url=elsewhere", "base\n--index-url=elsewhere"])
 def test_metadata_cannot_give_the_installer_an_option(venv, line):
-    with pytest.raises(Impossible, match="is not a requirement"):
+    with pytest.raises(StepFailed, match="is not a requirement"):
         installer.resolve(scene_of(venv), ["base"], [line])
 
 

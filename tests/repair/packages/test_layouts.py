@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.index.installer import StepFailed
 from abicheck.repair.packages import transaction
-from abicheck.repair.packages.model import Change, Impossible
+from abicheck.repair.packages.model import Change
 from abicheck.sources.live.read import read_runtime
 from abicheck.system.errors import AbicheckError
 from support.changing import (
@@ -165,7 +166,7 @@ def test_nothing_is_lost(seed, tmp_path, far, monkeypatch):
     layout = Layout(seed, tmp_path / "world", far, monkeypatch)
     before, outside = layout.state(), layout.outside()
     if layout.home in REFUSED:
-        with pytest.raises(Impossible, match=r"outside this environment|does not list the files"):
+        with pytest.raises(StepFailed, match=r"outside this environment|does not list the files"):
             layout.repair()
         assert layout.state() == before
         return
@@ -188,7 +189,7 @@ def test_nothing_is_lost(seed, tmp_path, far, monkeypatch):
     (layout.made.site / "newer.py").unlink()
     assert layout.state() == before
 
-    with pytest.raises(Impossible, match="it fails"):
+    with pytest.raises(StepFailed, match="it fails"):
         layout.repair(verify=lambda: "it fails")
     assert layout.state() == before
 

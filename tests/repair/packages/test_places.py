@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
+from abicheck.index.installer import StepFailed
 from abicheck.repair.packages import places
-from abicheck.repair.packages.model import Change, Impossible
+from abicheck.repair.packages.model import Change
 from support.changing import as_plain_python, carry_out, change_to, made_for, scene_of, state_of
 from support.index import build_wheel
 
@@ -21,7 +22,7 @@ def assert_refused(made, tmp_path, advice):
     changes = [change_to(build_wheel(tmp_path, "app", "2"), "1.0")]
     scene, before = scene_of(made), state_of(tmp_path)
     assert advice in places.obstacle(scene, "app")
-    with pytest.raises(Impossible, match=advice):
+    with pytest.raises(StepFailed, match=advice):
         carry_out(scene, changes)
     assert state_of(tmp_path) == before
 
@@ -68,7 +69,7 @@ def test_a_copy_that_comes_later_is_hidden_and_never_removed(made, tmp_path):
     made.install("app", files={"app/__init__.py": ""}, site=tmp_path / "deps")
     (made.site / "x.pth").write_text(f"{tmp_path}/deps\n")
     before = state_of(tmp_path / "deps")
-    with pytest.raises(Impossible, match="outside this environment; remove it from there"):
+    with pytest.raises(StepFailed, match="outside this environment; remove it from there"):
         carry_out(scene_of(made), [Change("app", "1.0", None, "wheel")])
     carry_out(scene_of(made), [change_to(build_wheel(tmp_path, "app", "2"), "1.0")])
     subprocess.run([made.python, "-Bc", "import app; assert app.__version__ == '2'"], check=True)

@@ -7,10 +7,13 @@ import subprocess
 
 import pytest
 
+from abicheck.diagnose.from_source import origin_of
+from abicheck.index.installer import StepFailed
 from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution
 from abicheck.repair.packages import source_build
-from abicheck.repair.packages.model import Impossible
+from abicheck.repair.packages.model import Change
+from abicheck.repair.packages.presentation import commands_for
 from abicheck.sources.live.read import read_runtime
 from support.index import build_wheel
 from support.scenes import scene_with
@@ -81,18 +84,19 @@ def project(tmp_path, venv, monkeypatch):
     ],
 )
 def test_origins(venv, record, origin):
-    assert source_build.origin_of(installed(venv, record)) == origin
+    assert origin_of(installed(venv, record)) == origin
 
 
 def test_a_conda_packages_build_folder_is_no_origin(venv):
-    assert source_build.origin_of(installed(venv, {"url": "file:///w"}, "conda")) is None
+    assert origin_of(installed(venv, {"url": "file:///w"}, "conda")) is None
 
 
 def test_obstacles(venv, project):
     installed(venv, {"url": project.as_uri(), "dir_info": {"editable": True}})
     scene = scene_of(venv)
     assert "editable" in source_build.obstacle(scene, str(project))
-    assert source_build.commands(scene, "acme", str(project))[-1].endswith(f"-e '{project}'")
+    change = Change("acme", "1.0", "1.0", "build", origin=str(project))
+    assert commands_for(change, scene)[-1].endswith(f"-e '{project}'")
     assert "no longer there" in source_build.obstacle(scene, str(project / "gone"))
     assert "no source" in source_build.obstacle(scene, "https://host/a-1-py3-none-any.whl#sha256=a")
 
@@ -122,5 +126,5 @@ def test_a_build_uses_the_installed_torch_and_changes_nothing(venv, project, tmp
 def test_a_failure_shows_the_compilers_line(venv, project, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)  # Without uv, so pip supplies the tool.
     (project / "op.c").write_text("#error too old\n")
-    with pytest.raises(Impossible, match=r"op\.c:1:2: error: #error too old"):
+    with pytest.raises(StepFailed, match=r"op\.c:1:2: error: #error too old"):
         source_build.build(scene_of(venv), "acme", str(project), str(tmp_path / "out"), print)

@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from abicheck.repair.packages import installer, journal, transaction
-from abicheck.repair.packages.model import Change, Impossible
+from abicheck.index.installer import StepFailed
+from abicheck.repair.packages import journal, staging, transaction
+from abicheck.repair.packages.model import Change
 from abicheck.sources.live.read import read_runtime
 from abicheck.system import process
 from abicheck.system.errors import AbicheckError
@@ -104,7 +105,7 @@ def test_undo_puts_back_every_byte_with_no_installer(tool, tmp_path, monkeypatch
 
 
 def test_a_failed_verification_rolls_back(example):
-    with pytest.raises(Impossible, match="other no longer imports"):
+    with pytest.raises(StepFailed, match="other no longer imports"):
         example.apply(verify=lambda: "other no longer imports" if example.is_changed() else None)
     assert example.state() == example.before
     assert example.undo() == []
@@ -112,7 +113,7 @@ def test_a_failed_verification_rolls_back(example):
 
 def test_a_failed_installation_rolls_back(example, tmp_path):
     wheel = build_wheel(tmp_path, "app", "3.0", tag="cp27-cp27m-win32")
-    with pytest.raises(Impossible, match=r"^uv: "):
+    with pytest.raises(StepFailed, match=r"^uv: "):
         example.apply([change_to(wheel, "1.0")])
     assert example.state() == example.before
 
@@ -187,8 +188,8 @@ def test_a_rebuilt_package_keeps_its_origin(example, tmp_path):
 
 def test_a_wheel_that_the_change_does_not_name_is_not_installed(example, tmp_path):
     wheel = str(build_wheel(tmp_path, "app", "1.0", {"fresh/deep/er/z.py": ""}))
-    with pytest.raises(Impossible, match="not those that the change has recorded"):
-        example.apply(install=lambda: installer.install(scene_with(example.runtime), [wheel]))
+    with pytest.raises(StepFailed, match="not those that the change has recorded"):
+        example.apply(install=lambda: staging.install(scene_with(example.runtime), [wheel]))
     assert example.state() == example.before
 
 
@@ -201,7 +202,7 @@ def test_a_rollback_that_leaves_a_file_different_says_so_and_keeps_the_record(ex
 
     with pytest.raises(AbicheckError, match=r"not as they were.*app/__init__\.py") as raised:
         example.apply(verify=write_through_the_other_name)
-    assert not isinstance(raised.value, Impossible)
+    assert not isinstance(raised.value, StepFailed)
     with pytest.raises(AbicheckError, match="not as they were"):
         example.undo()
     install_by_hand(example.venv, build_wheel(tmp_path, "app", "1.0"))
@@ -275,7 +276,7 @@ def test_what_could_not_be_put_back_is_refused(example, tmp_path):
     with pytest.raises(AbicheckError, match="outside"):
         example.apply([change_to(wheel, "1.0")])
     (example.site / "app-1.0.dist-info/RECORD").unlink()
-    with pytest.raises(Impossible, match="does not list the files of app"):
+    with pytest.raises(StepFailed, match="does not list the files of app"):
         example.apply()
     assert (example.site / "app/__init__.py").read_text() == "old"
 
@@ -409,10 +410,10 @@ def on_a_small_disk(folder):
 
     def fill_and_install():
         fill()
-        installer.install(scene_with(example.runtime), [example.changes[0].file])
+        staging.install(scene_with(example.runtime), [example.changes[0].file])
 
     for options in ({"install": fill_and_install}, {"verify": lambda: fill() or "No space left"}):
-        with pytest.raises(Impossible, match="No space left"):
+        with pytest.raises(StepFailed, match="No space left"):
             example.apply(**options)
         assert example.state() == example.before
         with pytest.raises(AbicheckError, match="are free; nothing was changed"):

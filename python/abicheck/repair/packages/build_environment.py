@@ -13,10 +13,10 @@ from pathlib import Path
 
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.scene import Scene
+from abicheck.index.installer import StepFailed
 from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Site, canonical
 from abicheck.packages.requirement import Requirement
-from abicheck.repair.packages.model import Impossible
 from abicheck.system import process
 from abicheck.system.resources import compile_jobs
 from abicheck.system.text import printable
@@ -58,7 +58,7 @@ class BuildEnvironment:
         variables = {**self._variables, **(extra_environ or {})}
         outcome = process.run(cmd, timeout=_LONGEST_STEP, env=variables, cwd=cwd)
         if not outcome.ok:
-            raise Impossible(f"it {outcome.ending}{_telling(outcome.stdout + outcome.stderr)}")
+            raise StepFailed(f"it {outcome.ending}{_telling(outcome.stdout + outcome.stderr)}")
 
     def lacking(self, requirements: Iterable[str]) -> list[str]:
         """Return those that neither the user's packages nor the ones added here meet."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from abicheck.diagnose.displaced import PIP_OVER_CONDA
 from abicheck.findings import Finding, Report
 from abicheck.findings.actions import Install, Uninstall, actions_of
 from abicheck.packages.distribution import canonical
+from abicheck.scanning.confirm import Confirmation
 from abicheck.scanning.failed_import import IMPORT_FAILS, OVERWRITTEN
 from abicheck.system.text import numbers
 
@@ -38,6 +40,8 @@ class Cause(NamedTuple):
     finding: Finding  # The package's first error.
     other_side: str | None
     is_of_the_build: bool
+    is_a_pin: bool  # It loads, but beside a torch that it does not admit.
+    wants_numpy_1: bool
 
 
 def broken_packages(report: Report) -> dict[str, list[Finding]]:
@@ -67,6 +71,7 @@ def followers(broken: Mapping[str, Sequence[Finding]]) -> dict[str, str]:
 
 
 def cause_of(name: str, errors: Sequence[Finding]) -> Cause:
+    """Return what a package's most telling error says about how to cure it."""
     first = min(
         errors, key=lambda error: (error.code == UNMET_PIN, error.family not in _OTHER_SIDE)
     )
@@ -74,7 +79,19 @@ def cause_of(name: str, errors: Sequence[Finding]) -> Cause:
     if first.code == "missing-symbol/other-package":
         other = first.owners[1].name
     is_of_the_build = not _OF_THE_BUILD.isdisjoint((first.family, first.code))
-    return Cause(first, None if other == name else other, is_of_the_build)
+    other = None if other == name else other
+    wants_numpy_1 = other == "numpy" and first.code != NUMPY_TOO_OLD
+    return Cause(first, other, is_of_the_build, first.code == UNMET_PIN, wants_numpy_1)
+
+
+def may_lack_a_requirement(name: str, errors: Sequence[Finding], before: Confirmation) -> bool:
+    """Return whether meeting a broken package's declared requirements may cure it."""
+    fails = name in before.outcomes and before.outcomes[name].result == "fails"
+    return fails or any(error.code == NUMPY_TOO_OLD for error in errors)
+
+
+def is_pip_over_conda(error: Finding) -> bool:
+    return error.code == PIP_OVER_CONDA
 
 
 def to_reinstall(broken: Mapping[str, Sequence[Finding]]) -> dict[str, Finding]:

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 
-from abicheck.diagnose import commands
 from abicheck.diagnose.scene import Scene
-from abicheck.findings.actions import Install, Step, step
+from abicheck.index.installer import StepFailed
 from abicheck.knowledge.conda_names import conda_name
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.repair.packages import conda_records, places, restore
 from abicheck.repair.packages.conda_records import Record
-from abicheck.repair.packages.conda_tool import Tool, channels_of, without_credentials
-from abicheck.repair.packages.model import Change, Impossible, Say
-from abicheck.system import folders, shell
+from abicheck.repair.packages.conda_tool import Tool, channels_of
+from abicheck.repair.packages.model import Change, Say
+from abicheck.system import folders
 from abicheck.system.paths import ancestors, is_within
 
 _TORCH_PACKAGES = ("pytorch", "libtorch", "pytorch-cpu", "pytorch-gpu")
 _TORCH_LIBRARIES = ("libtorch", "libc10", "torch_", "c10")
 
 
-def is_condas_business(scene: Scene, owner: Distribution) -> bool:
-    """Whether conda installed it, or it is an index's wheel that is built on conda's torch."""
-    if not scene.runtime.python.is_conda:
+def is_condas_business(scene: Scene, name: str) -> bool:
+    """Return whether conda installed it, or it is an index's wheel built on conda's torch."""
+    if not scene.runtime.python.is_conda or not (owner := scene.installed.distribution(name)):
         return False
     if _is_condas(scene, owner):
         return True
@@ -34,7 +32,7 @@ def is_condas_business(scene: Scene, owner: Distribution) -> bool:
     if owner.direct_url or not (torch and _is_condas(scene, torch)):
         return False  # What came from a folder or a URL is not a channel's package of that name.
     needs = (getattr(scene.files.read(path), "needed", ()) for path in owner.binaries)
-    return any(name.startswith(_TORCH_LIBRARIES) for names in needs for name in names)
+    return any(each.startswith(_TORCH_LIBRARIES) for names in needs for each in names)
 
 
 def _is_condas(scene: Scene, owner: Distribution) -> bool:
@@ -45,7 +43,6 @@ def plan(scene: Scene, wanted: Mapping[str, str], keep: Collection[str], say: Sa
     """Find the fewest changes that give each distribution a build within its specifier.
 
     An empty specifier takes any build that fits, and `==` the installed version reinstalls.
-    The changes are carried out together, so the first one holds the commands for them all.
     """
     tool, records = Tool(scene), conda_records.installed(scene.runtime.python.prefix)
     holders = {name: record.name for record in records.values() for name in record.distributions}
@@ -53,7 +50,7 @@ def plan(scene: Scene, wanted: Mapping[str, str], keep: Collection[str], say: Sa
     again, specs = [], []
     for package, name in names.items():
         copy, record = scene.installed.distribution(name), records.get(package)
-        specifier = wanted[name].replace("INSTALLED", copy.version if copy else "")
+        specifier = wanted[name]
         is_same = copy is not None and specifier == f"=={copy.version}"
         # Where pip has written over conda's copy, the solver believes that all is well.
         is_covered = not specifier and not (copy and _is_condas(scene, copy))
@@ -67,13 +64,11 @@ def plan(scene: Scene, wanted: Mapping[str, str], keep: Collection[str], say: Sa
     linked, unlinked = _solve(tool, records, specs, held) if specs else ([], [])
     again = [record for record in again if record.name not in {r.name for r in unlinked}]
     if not linked and not again:
-        raise Impossible(f"{tool.name} finds that what is installed meets {', '.join(specs)}")
+        raise StepFailed(f"{tool.name} finds that what is installed meets {', '.join(specs)}")
     again += _overwritten(scene, records, [*again, *linked], unlinked)
     if lost := [record.name for record in again if not record.url]:
-        raise Impossible(f"conda's record of {lost[0]} does not say where it came from")
-    changes = _changes(scene, records, [*again, *linked], unlinked, names)
-    first = changes[0]._replace(commands=_commands(scene, tool, records, linked, again))
-    return [first, *changes[1:]]
+        raise StepFailed(f"conda's record of {lost[0]} does not say where it came from")
+    return _changes(scene, records, [*again, *linked], unlinked, names)
 
 
 def _overwritten(
@@ -87,7 +82,7 @@ def _overwritten(
     copies = (
         copy
         for record in coming
-        for copy in _pip_copies(scene, records.get(record.name, record).distributions, record.name)
+        for copy in pip_copies(scene, records.get(record.name, record).distributions, record.name)
     )
     paths = {path for copy in copies for path in restore.listed_by(copy.folder)}
     others = (record for record in records.values() if paths and record.name not in names)
@@ -106,7 +101,7 @@ def _solve(
     cache = folders.cache("conda", "channels")
     try:
         answer = tool.run(*words, "--freeze-installed", cache=cache)
-    except Impossible:
+    except StepFailed:
         answer = tool.run(*words, cache=cache)
     actions = answer.get("actions") or {}
     fetched = {row["name"]: row for row in actions.get("FETCH", ())}
@@ -114,7 +109,7 @@ def _solve(
     unlinked = [records[row["name"]] for row in actions.get("UNLINK", ())]
     for record in (*linked, *unlinked):
         if record.name in held:
-            raise Impossible(f"{', '.join(specs)} would change {record.name}, which has to stay")
+            raise StepFailed(f"{', '.join(specs)} would change {record.name}, which has to stay")
     return linked, unlinked
 
 
@@ -132,32 +127,16 @@ def _changes(
         old = scene.installed.distribution(canonical(name)) or records.get(record.name)
         why = f"conda's build {record.build}" if record.name in names else f"{asked} needs it"
         version = old.version if old else None
-        changes.append(Change(name, version, record.version, "conda", why, record.size))
+        changes.append(
+            Change(name, version, record.version, "conda", why, record.size, origin=record)
+        )
     gone = [record for record in unlinked if record.name not in {r.name for r in linked}]
     why = f"it cannot stay beside {asked}"
     return changes + [Change(record.name, record.version, None, "conda", why) for record in gone]
 
 
-def _commands(
-    scene: Scene, tool: Tool, records: dict[str, Record], linked: list[Record], again: list[Record]
-) -> tuple[str, ...]:
-    """Each command's action lists the very files that were chosen, which is what `fetch` gets."""
-    lines: list[str] = []
-    for record in (*again, *linked):
-        names = record.distributions or {canonical(record.name)}
-        for copy in _pip_copies(scene, names, record.name):
-            lines += commands.uninstall(scene.runtime, copy.name)
-    words = [tool.typed, "install", "-y", "-p", tool.prefix, "--override-channels"]
-    words += [word for url in channels_of(records) for word in ("-c", without_credentials(url))]
-    for chosen, options in ((linked, []), (again, ["--force-reinstall"])):
-        if chosen:
-            line = shell.command(*words, *options, *(record.spec for record in chosen))
-            urls = tuple(record.checked_url for record in chosen)
-            lines.append(step(line, Install(urls, "conda", again=bool(options))))
-    return tuple(lines)
-
-
-def _pip_copies(scene: Scene, names: Collection[str], package: str) -> list[Distribution]:
+def pip_copies(scene: Scene, names: Collection[str], package: str) -> list[Distribution]:
+    """Return pip's copies of these distributions, or of the conda package that holds them."""
     return [
         found
         for found in scene.installed.distributions
@@ -170,9 +149,7 @@ def _pip_copies(scene: Scene, names: Collection[str], package: str) -> list[Dist
 def fetch(scene: Scene, changes: Sequence[Change], say: Say) -> list[Change]:
     """Download and unpack what `plan` chose. Each change's file is then its unpacked folder."""
     prefix = scene.runtime.python.prefix
-    steps = (line for change in changes for line in change.commands if isinstance(line, Step))
-    actions = [line.action for line in steps if isinstance(line.action, Install)]
-    urls = [url for action in actions if action.source == "conda" for url in action.requirements]
+    urls = [change.origin.checked_url for change in changes if isinstance(change.origin, Record)]
     # The tool's own cache is hard-linked into the environment, so it shares any damage there.
     cache = _downloads(scene)
     shutil.rmtree(cache, ignore_errors=True)
@@ -193,7 +170,7 @@ def _with_file(scene: Scene, change: Change, found: list[str]) -> Change:
     named = [f for f, record in records.items() if record.name == conda_name(change.name)]
     named += [f for f, record in records.items() if change.name in record.distributions]
     if not named:
-        raise Impossible(f"conda's download of {change.name} is missing")
+        raise StepFailed(f"conda's download of {change.name} is missing")
     return change._replace(file=named[0])
 
 
@@ -220,7 +197,7 @@ def _going(scene: Scene, changes: Sequence[Change], coming: list[Record]) -> lis
     staying: set[str] = set()
     for record in conda_records.installed(prefix).values():
         (paths.extend if record.name in names else staying.update)(record.paths(prefix))
-    copies = [c for record in coming for c in _pip_copies(scene, record.distributions, record.name)]
+    copies = [c for record in coming for c in pip_copies(scene, record.distributions, record.name)]
     for copy in copies:
         paths += [*restore.listed_by(copy.folder), *restore.files_under(copy.folder)]
     going = set(paths)
@@ -249,9 +226,4 @@ def _remove(paths: list[str], scene: Scene) -> None:
         if os.path.islink(path) or os.path.isfile(path):
             os.remove(path)
     # An empty folder in site-packages would still be imported, or pass for a distribution.
-    sites = scene.runtime.python.site_folders
-    above = {folder for path in paths for folder in ancestors(path)} - {*sites}
-    for folder in sorted(above, reverse=True):
-        if any(is_within(folder, site) for site in sites):
-            with contextlib.suppress(OSError):
-                os.rmdir(folder)
+    restore.remove_empty(restore.folders_above(paths, scene.runtime.python.site_folders))

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from abicheck.index.installer import StepFailed
 from abicheck.machine.runtime import Python
 from abicheck.packages.distribution import canonical
-from abicheck.repair.packages.model import Impossible
 from abicheck.system.files import read_text
 from abicheck.system.paths import names_in
 
@@ -63,14 +63,14 @@ def _load(path: str) -> Any:
         with open(path, encoding="utf-8") as file:
             return json.load(file)
     except (OSError, RecursionError, ValueError) as error:
-        raise Impossible(f"{path} cannot be read: {error}") from None
+        raise StepFailed(f"{path} cannot be read: {error}") from None
 
 
 def _read(path: str) -> Record:
     try:
         return from_json(_load(path))
     except (AttributeError, KeyError, TypeError):
-        raise Impossible(f"{path} is not the record of a conda package") from None
+        raise StepFailed(f"{path} is not the record of a conda package") from None
 
 
 def installed(prefix: str) -> dict[str, Record]:
@@ -80,7 +80,7 @@ def installed(prefix: str) -> dict[str, Record]:
 
 
 def owns(prefix: str, metadata: str) -> bool:
-    """Whether a distribution's metadata is conda's, though it names pip or no installer.
+    """Return whether a distribution's metadata is conda's, though it names pip or no installer.
 
     pip may have put the same version over conda's, but then it wrote a RECORD of another size.
     """

@@ -14,9 +14,9 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from abicheck.diagnose.scene import Scene
+from abicheck.index.installer import StepFailed
 from abicheck.repair.packages import restore
 from abicheck.repair.packages.conda_records import Record
-from abicheck.repair.packages.model import Impossible
 from abicheck.system import process
 
 _TOOLS = ("conda", "mamba", "micromamba")
@@ -44,7 +44,7 @@ def _check(url: str) -> None:
             while block := file.read(1 << 20):
                 digest.update(block)
         if digest.hexdigest() != expected:
-            raise Impossible(f"conda could not fetch {path}: its channel lists another hash")
+            raise StepFailed(f"conda could not fetch {path}: its channel lists another hash")
 
 
 class Tool:
@@ -58,13 +58,13 @@ class Tool:
         found = [process.which(name, path) for name in (*used[-1:], *_TOOLS, *filter(None, hooked))]
         program = next(filter(None, found), None)
         if program is None:
-            raise Impossible(f"{self.prefix} needs conda, mamba or micromamba, and none is on PATH")
+            raise StepFailed(f"{self.prefix} needs conda, mamba or micromamba, and none is on PATH")
         self.program = program
         self.name = os.path.basename(program).partition(".")[0]
         self.typed = self.name if process.which(self.name, path) else program
 
     def run(self, *words: str, cache: str) -> dict[str, Any]:
-        """Return the tool's answer, or raise Impossible with its own account of the failure."""
+        """Return the tool's answer, or raise StepFailed with its own account of the failure."""
         os.makedirs(cache, mode=0o700, exist_ok=True)
         # A symbolic link into the cache would dangle once that is cleared.
         settings = {"PKGS_DIRS": cache, "ALLOW_SOFTLINKS": "false", "ALWAYS_SOFTLINK": "false"}
@@ -82,7 +82,7 @@ class Tool:
         reason = max(reasons, key=len, default=answer.get("message")) or outcome.last_line
         reason = reason or f"it {outcome.ending}"
         shown = " ".join(without_credentials(reason).split())[:_LONGEST_REASON]
-        raise Impossible(f"{self.name} could not {words[0]}: {shown}")
+        raise StepFailed(f"{self.name} could not {words[0]}: {shown}")
 
     def download(self, urls: Sequence[str], channels: Sequence[str], cache: str) -> None:
         """Unpack these packages in the cache. The environment that is named is never made."""

@@ -23,7 +23,7 @@ class Declined(Exception):
 class Consent:
     """Asks each question once. With nobody to ask, everything is allowed."""
 
-    def __init__(self, ask: Ask | None) -> None:
+    def __init__(self, ask: Ask | None = None) -> None:
         self._ask = ask
         self._agreed: set[str] = set()
         self._sizes: dict[tuple[str, str | None], int] = {}

@@ -94,6 +94,10 @@ def is_met(requirement: Requirement, packages: Packages) -> bool:
     return requirement.name in packages and admits(requirement, packages[requirement.name].version)
 
 
+def unmet_of(name: str, packages: Packages) -> list[Requirement]:
+    return [each for each in packages[name].requires if not is_met(each, packages)]
+
+
 def requirements(packages: Packages, on: str | None = None) -> Iterator[tuple[str, Requirement]]:
     """Yield each package's name with each of its requirements, or with those on one package."""
     pairs = ((name, each) for name, package in packages.items() for each in package.requires)

@@ -13,10 +13,11 @@ from dataclasses import dataclass
 from functools import cache
 
 from abicheck.diagnose.scene import Scene
+from abicheck.index.installer import StepFailed
 from abicheck.machine.runtime import Python
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.repair.packages import conda_records, places, restore
-from abicheck.repair.packages.model import Change, Impossible
+from abicheck.repair.packages.model import Change
 from abicheck.system.paths import ancestors, is_within
 
 Listings = Mapping[str, Mapping[str, str]]  # What `restore.listed_by` gives for each metadata.
@@ -43,14 +44,14 @@ class Footprint:
 
 
 def require_replaceable(scene: Scene, changes: Sequence[Change]) -> None:
-    """Raise Impossible if a change would have to touch anything outside the environment."""
+    """Raise StepFailed if a change would have to touch anything outside the environment."""
     for change in changes:
         name = canonical(change.name)
         if reason := places.obstacle(scene, name):
-            raise Impossible(reason)
+            raise StepFailed(reason)
         for old in places.installed(scene, name):
             if change.new is None and not places.is_own(scene.runtime.python, old.site):
-                raise Impossible(
+                raise StepFailed(
                     f"{name} lies in {old.site}, outside this environment; remove it from there"
                 )
 
@@ -117,7 +118,7 @@ def _old_files(scene: Scene, changes: Sequence[Change], listings: Listings) -> d
         if kinds[name] == "conda" and places.is_condas(python, Distribution(metadata, scene.files)):
             continue
         if not listed:
-            raise Impossible(places.unlisted(metadata, name))
+            raise StepFailed(places.unlisted(metadata, name))
         for path in (*listed, *restore.files_under(metadata)):
             if is_within(path, root) and not is_within(path, journal):
                 found[path] = name

@@ -1,60 +1,79 @@
-"""One plan for the whole environment: the smallest change after which its packages work.
+"""The strategy that follows a scan: the smallest change after which the broken packages work.
 
 Broken packages are taken in groups that share a cause. For each group the ways out are tried in
-order of how little they change, and the first that the loader model finds sound joins the plan.
+order of how little they change, and the first that the criteria accept joins the plan.
 """
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
-from abicheck.diagnose import displaced, local_plan
-from abicheck.findings import Finding, Report
+from abicheck.diagnose import local_plan
+from abicheck.diagnose.from_source import origin_of
+from abicheck.findings import Finding
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
 from abicheck.knowledge.torch_wheels import is_vendor_build
-from abicheck.packages.distribution import Distribution
-from abicheck.repair.packages import causes, conda, declared, source_build
-from abicheck.repair.packages.causes import Cause
-from abicheck.repair.packages.draft import Draft
-from abicheck.repair.packages.model import Change, Impossible
-from abicheck.repair.packages.search import Search, Wanted
+from abicheck.repair.packages import causes, conda, criteria, declared, source_build, wheels
+from abicheck.repair.packages.consent import Declined
+from abicheck.repair.packages.model import Candidate, Change, Fails, Passes, Unknown, Verdict
+from abicheck.repair.packages.presentation import reason
+from abicheck.repair.packages.search import Goal, judge, search
 from abicheck.repair.packages.trial import Trial, is_shown_by_a_preview
 from abicheck.sources.other_release import with_torch
 from abicheck.system.text import listed, numbers
 
-
-class Plan(NamedTuple):
-    changes: list[Change]
-    cured: list[str]
-    uncured: dict[str, list[str]]  # Each with why every way out failed.
-    # What to keep in order to get the next best plan, and what that would change instead.
-    runner_up: tuple[list[str], list[str]] | None
+_Objection = Callable[[str], Fails | None]  # Returns why a version is out of the question.
 
 
-class Planner:
-    def __init__(
-        self, search: Search, report: Report, may_build: bool, fail_to_import: Collection[str] = ()
-    ) -> None:
-        """Without `may_build`, a build from source is planned, but neither run nor judged."""
-        self._search, self._scene = search, search.scene
-        broken = causes.broken_packages(report)
+def plans(goal: Goal) -> Iterator[Candidate | Fails]:
+    """Yield a plan, and after each that fails in practice, one that avoids the reason."""
+    for attempt in range(goal.most_installs):
+        if attempt:
+            goal.say(f"looking further, because {reason(goal.rejected[-1])}")
+        plan = _plan(goal)
+        yield plan if plan.changes else Fails("no-cure", candidate=plan)
+        if not plan.changes or not _learn(goal.rejected[-1], plan, goal):
+            return
+
+
+def _plan(goal: Goal) -> Candidate:
+    """Make a plan. Where the user will not have a package changed, make one without that."""
+    while True:
+        try:
+            return _Planner(goal).plan()
+        except Declined as answer:
+            if not answer.package or answer.package in goal.left_alone:
+                raise
+            goal.left_alone[answer.package] = Fails("obstacle", answer.package, str(answer))
+
+
+def _learn(failure: Fails, plan: Candidate, goal: Goal) -> bool:
+    """Keep the next plan from making the same mistake. Return False if that cannot be told."""
+    if failure.harmful:
+        is_news = not goal.left_alone.keys() >= set(failure.harmful)
+        goal.left_alone |= dict.fromkeys(failure.harmful, failure)
+        return is_news
+    blamed = [change for change in plan.changes.values() if failure.package in change.chosen_for]
+    goal.ruled_out |= {(change.name, change.new): failure for change in blamed[-1:]}
+    return bool(blamed)
+
+
+class _Planner:
+    def __init__(self, goal: Goal) -> None:
+        self._goal, self._scene = goal, goal.scene
+        broken = causes.broken_packages(goal.before.report)
         self._followers = causes.followers(broken)
-        broken = {name: errors for name, errors in broken.items() if name not in self._followers}
-        self._fail_to_import = fail_to_import
-        self._broken, self._may_build = broken, may_build
-        self._for_an_older_torch = causes.for_an_older_torch(report)
-        self._installed = declared.installed_in(self._scene)
-        self._draft = Draft(self._installed)
-        self._causes = {name: causes.cause_of(name, errors) for name, errors in broken.items()}
-        self._left = {name: list[str]() for name in broken}
+        self._broken = {name: each for name, each in broken.items() if name not in self._followers}
+        self._causes = {name: causes.cause_of(name, each) for name, each in self._broken.items()}
+        self._left = {name: list[Fails]() for name in self._broken}
+        self._draft = Candidate(goal.installed)
         self._for_conda: dict[str, str] = {}
+        self._by_conda: list[Change] = []
         self._runner_up: tuple[list[str], list[str]] | None = None
 
-    def plan(self) -> Plan:
+    def plan(self) -> Candidate:
         for name, error in causes.to_reinstall(self._broken).items():
             sufferers = [other for other in self._left if error in self._broken[other]]
             sufferers += (owner.name for owner in error.owners if owner.name in self._left)
@@ -64,39 +83,36 @@ class Planner:
                 sufferers = [owner.name for owner in clash.owners if owner.name in self._left]
                 self._attempt(sufferers, partial(self._keep_one, kept, clash))
         for name in self._dependencies_first(list(self._left)):
-            is_too_new = any(error.code == causes.NUMPY_TOO_OLD for error in self._broken[name])
-            # A release that others do not admit has to go, so its own needs come last.
-            for owner in (*self._unmet_pins(name), name):
-                if name in self._left and (is_too_new or name in self._fail_to_import):
-                    self._attempt([name], partial(self._complete, owner, name))
+            if causes.may_lack_a_requirement(name, self._broken[name], self._goal.before):
+                # A release that others do not admit has to go, so its own needs come last.
+                for owner in (*self._unmet_pins(name), name):
+                    self._complete(owner, name)
         for other_side in dict.fromkeys(cause.other_side for cause in self._causes.values()):
             self._cure_group(other_side)
         for name in list(self._left):  # A build must come after any change to what it builds on.
             cause = self._causes[name]
-            if cause.is_of_the_build and cause.finding.code != causes.UNMET_PIN:
+            if cause.is_of_the_build and not cause.is_a_pin and self._is_ours_to_build(name):
                 self._attempt([name], partial(self._rebuild, name))
-        changes = [*self._draft.changes.values(), *self._conda_changes()]
         cured = [name for name in self._broken if name not in self._left]
         cured += [name for name, leader in self._followers.items() if leader in cured]
-        return Plan(changes, cured, self._left, self._runner_up)
+        changes = {**self._draft.changes, **{change.name: change for change in self._by_conda}}
+        plan = self._draft._replace(changes=changes, runner_up=self._runner_up)
+        return plan._replace(cured=cured, uncured=self._left)
+
+    def _group(self, other_side: str | None) -> list[str]:
+        return [name for name in self._left if self._causes[name].other_side == other_side]
 
     def _cure_group(self, other_side: str | None) -> None:
-        def group() -> list[str]:
-            return [name for name in self._left if self._causes[name].other_side == other_side]
-
-        move_other = partial(self._move_other_side, other_side or "", group)
-        goes_first = other_side is not None and self._is_cheaper_to_move(other_side, group())
-        if other_side and goes_first:
-            members = group()
-            if self._attempt(members, move_other):
-                self._runner_up = self._runner_up or ([other_side], members)
-        for name in self._dependencies_first(group()):
+        members = self._group(other_side)
+        move_other = partial(self._move_other_side, other_side or "")
+        goes_first = other_side is not None and self._is_cheaper_to_move(other_side, members)
+        if other_side and goes_first and self._attempt(members, move_other):
+            self._runner_up = self._runner_up or ([other_side], members)
+        for name in self._dependencies_first(self._group(other_side)):
+            if other_side is None and self._causes[name].is_of_the_build:
+                self._complete(name, name)
             if name in self._left and self._causes[name].is_of_the_build:
-                if other_side is None and self._attempt(
-                    [name], partial(self._complete, name, name)
-                ):
-                    continue
-                is_replaced = self._attempt([name], partial(self._replace, name, group))
+                is_replaced = self._attempt([name], partial(self._replace, name))
                 if (
                     is_replaced
                     and other_side == "torch"
@@ -104,239 +120,250 @@ class Planner:
                     and self._has_own_torch()
                 ):
                     self._runner_up = self._runner_up or ([name], [other_side])
-        if other_side and not goes_first and self._may_move(other_side, group()):
-            self._attempt(group(), move_other)
+        members = self._group(other_side)
+        # torch is left alone unless a package pins another, or the user keeps the broken one.
+        is_asked_for = self._unmet_pins("torch") or not set(members).isdisjoint(self._goal.keep)
+        if other_side == "torch" and not goes_first and is_asked_for:
+            self._attempt(members, move_other)
 
     def _is_cheaper_to_move(self, other_side: str, group: Sequence[str]) -> bool:
         if other_side == "torch":
-            return len(group) > 1 and bool(self._unmet_pins("torch").keys() - PAIRED_WITH_TORCH)
+            return len(group) > 1 and bool(self._unmet_pins("torch") - PAIRED_WITH_TORCH.keys())
         return True  # It is one change, and replacing those that need it takes at least one.
 
-    def _may_move(self, other_side: str, group: Sequence[str]) -> bool:
-        """torch is left alone unless a package pins another, or the user keeps the broken one."""
-        is_asked_for = self._unmet_pins("torch") or any(name in self._search.keep for name in group)
-        return other_side != "torch" or bool(is_asked_for)
-
     def _has_own_torch(self) -> bool:
-        """Whether torch came from an index, and so could be exchanged for another release."""
+        """Return whether torch came from an index, and so could be exchanged for another."""
         torch = self._scene.runtime.torch
         return not (
-            torch is None or is_vendor_build(torch.version) or self._search.is_fixed("torch")
+            torch is None or is_vendor_build(torch.version) or self._goal.why_fixed("torch")
         )
 
-    def _unmet_pins(self, name: str) -> dict[str, object]:
+    def _unmet_pins(self, name: str) -> list[str]:
+        """Return the packages that do not admit this one as it is."""
         packages = self._draft.packages
         pairs = declared.requirements(packages, on=name)
-        return {other: each for other, each in pairs if not declared.is_met(each, packages)}
+        return list({other: None for other, each in pairs if not declared.is_met(each, packages)})
 
     def _dependencies_first(self, group: Sequence[str]) -> list[str]:
         def needs_in_group(name: str) -> int:
-            requires = self._installed[name].requires if name in self._installed else ()
-            return sum(each.name in group for each in requires)
+            package = self._goal.installed.get(name)
+            return sum(each.name in group for each in package.requires) if package else 0
 
         return sorted(group, key=needs_in_group)
 
-    def _attempt(self, names: Sequence[str], way: Callable[[], Draft | None]) -> bool:
-        """Take this way out if it works, and otherwise note why not against these packages.
-
-        A way that does not apply returns None.
-        """
-        try:
-            if not names or (draft := way()) is None:
-                return False
-            # A package that is still broken may be replaced yet, and its requirements with it.
-            waiting = self._left.keys() - draft.changes.keys() - set(names)
-            after = {
-                name: package._replace(requires=()) if name in waiting else package
-                for name, package in draft.packages.items()
-            }
-            if unmet := declared.newly_unmet(self._installed, after):
-                raise Impossible(listed(unmet, 2))
-        except Impossible as why:
-            for name in self._left.keys() & names:
-                self._left[name].append(str(why))
+    def _attempt(self, names: Sequence[str], way: Callable[[], Verdict]) -> bool:
+        """Take this way out if it works, and otherwise note why not against these packages."""
+        if not names:
             return False
-        self._draft, trial = draft, self._search.trial(draft)
+        steps = (lambda _candidate, _goal: way(), criteria.keeps_requirements)
+        verdict = judge(self._draft, steps, self._goal)
+        if isinstance(verdict, Fails):
+            for name in self._left.keys() & names:
+                self._left[name].append(verdict)
+            return False
+        self._draft = draft = verdict.candidate.settled()
+        trial = Trial(self._scene, draft.folders.values())
         for name in list(self._left):
             # The model cannot see a file that is missing, so only a fault that it shows can go.
-            is_visible = self._causes[name].is_of_the_build and draft.folders and draft.is_fetched
-            is_pinned_elsewhere = self._causes[name].finding.code == causes.UNMET_PIN
-            if name in names or (
-                is_visible and not is_pinned_elsewhere and not trial.first_fault(name)
-            ):
+            cause = self._causes[name]
+            is_visible = cause.is_of_the_build and draft.folders and draft.is_fetched
+            if name in names or (is_visible and not cause.is_a_pin and not trial.first_fault(name)):
                 del self._left[name]
         return True
 
-    def _owner(self, name: str) -> Distribution:
-        owner = self._scene.installed.distribution(name)
-        if owner is None or name in self._search.keep:
-            raise Impossible(f"{name} is kept" if owner else f"{name} has no installer's record")
-        return owner
+    def _why_not_ours(self, name: str) -> Fails | None:
+        if self._scene.installed.distribution(name) is None:
+            return Fails("no-record", name)
+        return Fails("kept", name) if name in self._goal.keep else None
 
-    def _by_conda(self, name: str, specifier: str) -> Draft:
-        """conda's solver chooses all its changes at once, so they are only collected here."""
-        if (
-            obstacle := f"{name} is kept"
-            if name in self._search.keep
-            else self._search.obstacle(name)
-        ):
-            raise Impossible(obstacle)
+    def _ask_conda(self, name: str, specifier: str) -> Verdict:
+        """Have conda's solver plan again with this wish too. It chooses all its changes at once."""
+        if obstacle := self._goal.why_untouchable(name):
+            return obstacle
         wanted = {**self._for_conda, name: specifier}
-        conda.plan(self._scene, wanted, self._search.keep, self._search.say)
+        self._by_conda = conda.plan(self._scene, wanted, self._goal.keep, self._goal.say)
         self._for_conda = wanted
-        return self._draft
+        return Passes(self._draft)
 
-    def _conda_changes(self) -> list[Change]:
-        if not self._for_conda:
-            return []
-        return conda.plan(self._scene, self._for_conda, self._search.keep, self._search.say)
-
-    def _reinstall(self, name: str, error: Finding) -> Draft | None:
+    def _reinstall(self, name: str, error: Finding) -> Verdict:
         owner = self._scene.installed.distribution("torch" if name == "pytorch" else name)
-        if owner and error.code == displaced.PIP_OVER_CONDA:
-            return self._by_conda(owner.name, "")
+        if owner and causes.is_pip_over_conda(error):
+            return self._ask_conda(owner.name, "")
         if owner is None or owner.installer == "conda":
             versions = (x.version for x in error.owners if x.name == name)
-            return self._by_conda(name, f"=={owner.version if owner else next(versions, '')}")
-        if source_build.origin_of(owner):
+            return self._ask_conda(name, f"=={owner.version if owner else next(versions, '')}")
+        if origin_of(owner) and self._is_ours_to_build(name):
             return self._rebuild(name)
-        draft = self._search.reinstall(self._draft, name, error.message, [name])
-        self._search.require_sound(draft, [name])
-        return draft
+        return self._again(self._draft._replace(must_load=[name]), name, error.message, [name])
 
-    def _keep_one(self, name: str, clash: Finding) -> Draft:
+    def _again(self, base: Candidate, name: str, why: str, cures: Sequence[str]) -> Verdict:
+        """Add the installed release of a package once more."""
+        release = wheels.exact(name, base.packages[name].version, self._goal)
+        if isinstance(release, Fails):
+            return release
+        change = wheels.change_to(release, why, self._goal, cures)
+        found = wheels.with_wheel(base, change, self._goal, fetch=not self._goal.dry_run)
+        return criteria.loads(found, self._goal)
+
+    def _keep_one(self, name: str, clash: Finding) -> Verdict:
         """Of packages that own the same files, reinstall this one and remove the others."""
-        draft = self._draft
-        for other in (self._owner(owner.name) for owner in clash.owners if owner.name != name):
-            if self._search.is_fixed(other.name):
-                raise Impossible(f"{other.name} is from no index, so it is not removed")
-            draft = draft.without(other.name, f"it owns the same files as {name}")
-        return self._search.reinstall(draft, name, clash.message, [o.name for o in clash.owners])
+        draft, owners = self._draft, [owner.name for owner in clash.owners]
+        for other in (other for other in owners if other != name):
+            if obstacle := self._why_not_ours(other):
+                return obstacle
+            if self._goal.why_fixed(other):
+                return Fails("not-removed", other)
+            draft = draft.without(other, f"it owns the same files as {name}")
+        return self._again(draft, name, clash.message, owners)
 
-    def _complete(self, name: str, sufferer: str) -> Draft | None:
-        """Meet a package's requirements, as by installing the NVIDIA wheels that torch pins."""
-        owner = self._scene.installed.distribution(name)
-        if name not in self._draft.packages or owner is None or owner.installer == "conda":
-            return None
-        draft = self._search.completed(self._draft, name, sufferer)
-        if draft is self._draft:
-            return None
-        self._search.require_sound(draft, [name, sufferer])
-        return draft
+    def _complete(self, name: str, sufferer: str) -> None:
+        """Try to meet a package's requirements, as by installing the NVIDIA wheels of torch."""
+        owner, base = self._scene.installed.distribution(name), self._draft
+        is_pips = name in base.packages and owner and owner.installer != "conda"
+        if not (sufferer in self._left and is_pips and declared.unmet_of(name, base.packages)):
+            return
+        step = base._replace(subjects=[name], must_load=[name, sufferer])
+        if self._attempt([sufferer], partial(judge, step, criteria.OF_A_STEP, self._goal)):
+            for first in [c for c in self._draft.changes.values() if c.name not in base.changes][
+                :1
+            ]:
+                self._draft = self._draft.with_change(first._replace(chosen_for=[sufferer]))
 
-    def _replace(self, name: str, group: Callable[[], list[str]]) -> Draft:
+    def _replace(self, name: str) -> Verdict:
         if name == "torch":
-            raise Impossible("another build of torch is yours to choose; the fix above names one")
-        if conda.is_condas_business(self._scene, self._owner(name)):
-            return self._by_conda(name, "")
-        cause = self._causes[name]
-        why = cause.finding.message
-        objection = partial(_objection_to_release, cause, self._installed[name].version)
-        wanted = Wanted(
-            name,
-            why,
-            [name],
-            objection,
-            set(group()) - {name},
-            name in self._for_an_older_torch,
-            is_shown_by_a_preview(cause.finding),
+            return Fails("torch", name)
+        if obstacle := self._why_not_ours(name):
+            return obstacle
+        if conda.is_condas_business(self._scene, name):
+            return self._ask_conda(name, "")
+        cause, ours = self._causes[name], numbers(self._goal.installed[name].version)
+        step = self._draft._replace(
+            must_load=[name],
+            following=set(self._group(cause.other_side)) - {name},
+            is_about_symbols=is_shown_by_a_preview(cause.finding),
         )
-        return self._search.replace(self._draft, wanted)
 
-    def _move_other_side(self, name: str, group: Callable[[], list[str]]) -> Draft:
-        owner, members = self._owner(name), group()
-        if owner.installer == "conda":
+        def objection(version: str) -> Fails | None:
+            return Fails("older", name) if cause.wants_numpy_1 and numbers(version) < ours else None
+
+        newer_first = name in causes.for_an_older_torch(self._goal.before.report)
+        return self._nearest(step, name, cause.finding.message, objection, newer_first)
+
+    def _nearest(
+        self,
+        step: Candidate,
+        name: str,
+        why: str,
+        objection: _Objection = lambda _: None,
+        newer_first: bool = False,
+    ) -> Verdict:
+        """Search for the nearest release of one package with which this step passes."""
+        goal = self._goal
+
+        def offers() -> Iterator[Candidate | Fails]:
+            previews = downloads = 0
+            for release in wheels.nearest_first(name, step, goal, newer_first=newer_first):
+                if isinstance(release, Fails):
+                    yield release
+                    continue
+                if previews >= goal.most_previews or downloads >= goal.most_downloads:
+                    yield Fails("budget", name)
+                    return
+                change = wheels.change_to(release, why, goal, [name, *step.must_load])
+                offer = step.with_change(change)._replace(subjects=[name])
+                against = goal.ruled_out.get((name, release.version)) or objection(release.version)
+                yield against._replace(candidate=offer) if against else offer
+                if not against and release in goal.previewed:
+                    previews += 1
+                    downloads += goal.resolver.is_downloaded(release) > goal.previewed[release]
+
+        if obstacle := wheels.why_not_replaceable(name, step.packages[name].version, goal):
+            return obstacle
+        found = search(offers(), criteria.OF_A_STEP, goal)
+        return found._replace(why="no-release", package=name) if isinstance(found, Fails) else found
+
+    def _move_other_side(self, name: str) -> Verdict:
+        """Change the package that a group was built against, and those that must follow it."""
+        if obstacle := self._why_not_ours(name):
+            return obstacle
+        owner, members = self._scene.installed.distribution(name), self._group(name)
+        if owner and owner.installer == "conda":
             if name != "numpy":
-                raise Impossible(f"{name} is conda's, and is left alone")
-            is_too_old = self._causes[members[0]].finding.code == causes.NUMPY_TOO_OLD
-            return self._by_conda(name, f">{owner.version}" if is_too_old else "<2")
+                return Fails("condas", name)
+            wants_numpy_1 = self._causes[members[0]].wants_numpy_1
+            return self._ask_conda(name, "<2" if wants_numpy_1 else f">{owner.version}")
         why = f"{listed(members)} {'were' if members[1:] else 'was'} built for it"
-        following = PAIRED_WITH_TORCH.keys() - self._search.keep if name == "torch" else set()
-        objection = partial(self._objection_to_other_side, name, members)
+        following = PAIRED_WITH_TORCH.keys() - self._goal.keep if name == "torch" else set()
         cures = [member for member in members if member not in following] or members
-        draft = self._search.replace(
-            self._draft,
-            Wanted(name, why, cures, objection, following - {*cures}, is_about_symbols=True),
+        step = self._draft._replace(
+            must_load=[*cures, name], following=following - {*cures}, is_about_symbols=True
         )
-        for dependent in self._built_on(name, draft):
-            draft = self._following(draft, dependent, name)
-        return draft
+        found = self._nearest(step, name, why, partial(self._objection_to_move, name, members))
+        for dependent in () if isinstance(found, Fails) else self._built_on(name, found.candidate):
+            if not isinstance(found, Fails) and dependent not in found.candidate.changes:
+                found = self._following(found.candidate.settled(), dependent, name)
+        return found
 
-    def _objection_to_other_side(
-        self, name: str, members: Sequence[str], version: str
-    ) -> str | None:
-        wants_numpy_1 = any(self._causes[m].finding.code != causes.NUMPY_TOO_OLD for m in members)
-        if name == "numpy" and wants_numpy_1 and numbers(version) >= (2,):
-            return "it is NumPy 2 as well"
+    def _objection_to_move(self, name: str, members: Sequence[str], version: str) -> Fails | None:
+        if any(self._causes[each].wants_numpy_1 for each in members) and numbers(version) >= (2,):
+            return Fails("numpy-2", name)
         if name != "torch":
             return None
-        ours = self._installed["torch"].version
+        ours = self._goal.installed["torch"].version
         if version.partition("+")[2] != ours.partition("+")[2]:
-            return f"it is another variant than {ours}"
-        return local_plan.torch_obstacle(self._scene, version) or self._misfit(members, version)
-
-    def _misfit(self, members: Sequence[str], torch: str) -> str | None:
-        """The index of torch's exports rules a release out without a download of gigabytes."""
-        supposed = with_torch(self._scene, torch.partition("+")[0])
+            return Fails("variant", name, ours)
+        if obstacle := local_plan.torch_obstacle(self._scene, version):
+            return Fails("obstacle", name, obstacle)
+        # The index of torch's exports rules a release out without a download of gigabytes.
+        supposed = with_torch(self._scene, version.partition("+")[0])
         if supposed.obstacle:
             return None
         trial = Trial(supposed, ())
-        faults = ((name, trial.first_fault(name, is_preview=True)) for name in members)
-        return next((f"{name}: {fault.message}" for name, fault in faults if fault), None)
+        faults = ((member, trial.first_fault(member, is_preview=True)) for member in members)
+        return next((Fails("would-fail", who, f.message) for who, f in faults if f), None)
 
-    def _built_on(self, name: str, draft: Draft) -> Iterator[str]:
+    def _built_on(self, name: str, draft: Candidate) -> Iterator[str]:
         """Yield the installed packages that a change of this one could break."""
         users = {other for other, _ in declared.requirements(draft.packages, on=name)}
+        beyond_hope = self._left.keys() - self._group(name)
         for found in self._scene.installed.distributions:
             is_concerned = found.name in users or (name == "torch" and found.binaries)
-            is_beyond_hope = (
-                found.name in self._left and self._causes[found.name].other_side != name
-            )
-            if is_concerned and found.name not in draft.changes and not is_beyond_hope:
+            if is_concerned and found.name not in beyond_hope:
                 yield found.name
 
-    def _following(self, draft: Draft, name: str, moved: str) -> Draft:
-        """Return the draft with this package replaced too, if the move has left it behind."""
-        requires = (each for each in draft.packages[name].requires if each.name == moved)
-        with contextlib.suppress(Impossible):
-            self._search.require_sound(draft, [name])
-            was_met = name not in self._unmet_pins(moved)
-            if not was_met or all(declared.is_met(each, draft.packages) for each in requires):
-                return draft
-        why = f"it has to match {moved} {draft.packages[moved].version}"
-        return self._search.replace(draft, Wanted(name, why, [name], is_about_symbols=True))
+    def _following(self, draft: Candidate, name: str, moved: str) -> Verdict:
+        """Replace this package too, if the move has left it behind."""
+        step = draft._replace(must_load=[name], is_about_symbols=True)
+        is_unmet = any(each.name == moved for each in declared.unmet_of(name, draft.packages))
+        is_newly_unmet = is_unmet and name not in self._unmet_pins(moved)
+        if not is_newly_unmet and not isinstance(criteria.loads(step, self._goal), Fails):
+            return Passes(draft)
+        return self._nearest(step, name, f"it has to match {moved} {draft.packages[moved].version}")
 
-    def _rebuild(self, name: str) -> Draft | None:
-        owner, search = self._owner(name), self._search
-        if name == "torch" or conda.is_condas_business(self._scene, owner):
-            return None
+    def _is_ours_to_build(self, name: str) -> bool:
+        return name != "torch" and not conda.is_condas_business(self._scene, name)
+
+    def _rebuild(self, name: str) -> Verdict:
+        goal, scene, owner = self._goal, self._scene, self._scene.installed.distribution(name)
+        if owner is None:
+            return Fails("no-record", name)
+        if obstacle := goal.why_untouchable(name):
+            return obstacle
         if self._draft.changes.keys() & {"torch", "numpy"}:
-            raise Impossible("it can be built only once this plan is in place, so run this again")
-        if obstacle := search.obstacle(name):
-            raise Impossible(obstacle)
-        source, size = source_build.origin_of(owner), None
+            return Fails("after-plan", name)
+        source, size = origin_of(owner), None
         if source is None:
-            sdist = search.index.source_of(name, owner.version.partition("+")[0])
-            if sdist is None:
-                raise Impossible(f"the index has no source for {name} {owner.version}")
-            source = search.index.download(sdist, search.new_folder())
-            size = os.path.getsize(source)
-        if obstacle := source_build.obstacle(self._scene, source):
-            raise Impossible(obstacle)
-        commands = source_build.commands(self._scene, name, source)
+            if not (sdist := goal.resolver.source_of(name, owner.version.partition("+")[0])):
+                return Fails("no-source", name, owner.version)
+            size = os.path.getsize(source := goal.resolver.download(sdist))
+        if hindrance := source_build.obstacle(scene, source):
+            return Fails("obstacle", name, hindrance)
         why = f"the old build was unusable: {self._causes[name].finding.message}"
-        change = Change(name, owner.version, owner.version, "build", why, size, commands=commands)
-        if not self._may_build:
-            return self._draft.with_change(change, None, None)
-        built = source_build.build(self._scene, name, source, search.new_folder(), search.say)
-        draft = search.with_dependencies(search.with_file(self._draft, change, built), name)
-        if owner.binaries and not self._scene.files.walk([draft.folders[name]]).binaries:
-            raise Impossible("its build left out all native code, as some do that see no GPU")
-        search.require_sound(draft, [name])
-        return draft
-
-
-def _objection_to_release(cause: Cause, installed: str, version: str) -> str | None:
-    is_older = numbers(version) < numbers(installed)
-    needs_newer = cause.other_side == "numpy" and cause.finding.code != causes.NUMPY_TOO_OLD
-    return "it is older still" if needs_newer and is_older else None
+        change = Change(name, owner.version, owner.version, "build", why, size, origin=source)
+        if not goal.may_build:
+            return Unknown(self._draft.with_change(change))
+        built = source_build.build(scene, name, source, goal.resolver.new_folder(), goal.say)
+        step = wheels.with_file(self._draft, change, built, goal)
+        if criteria.lacks_native_code(name, step.folders[name], goal):
+            return Fails("built-bare", name)
+        return judge(step._replace(subjects=[name], must_load=[name]), criteria.OF_A_STEP, goal)

@@ -6,27 +6,87 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
-from abicheck.diagnose import commands, remedies
+from abicheck.diagnose import commands, from_source, remedies
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix, Owner, Repair, Report
-from abicheck.findings.actions import CurePackages
+from abicheck.findings.actions import CurePackages, Install
+from abicheck.index.resolver import Release
+from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.recipes import recipe_for
+from abicheck.packages.distribution import canonical
 from abicheck.packages.project import Project
-from abicheck.repair.packages import declared
-from abicheck.repair.packages.model import Change
-from abicheck.repair.packages.planner import Plan
-from abicheck.system.text import listed, minor_release, numbers
+from abicheck.repair.packages import conda, conda_records, declared
+from abicheck.repair.packages.conda_records import Record
+from abicheck.repair.packages.conda_tool import Tool, channels_of, without_credentials
+from abicheck.repair.packages.model import Candidate, Change, Fails, Why
+from abicheck.scanning.real_import import ImportOutcome
+from abicheck.system import shell
+from abicheck.system.text import count, listed, minor_release, numbers
 
 _CURE = ("repair", "--packages")
+_REASONS: dict[Why, str] = {
+    "kept": "{package} is kept",
+    "no-record": "{package} has no installer's record",
+    "no-index": "{package} is from no index",
+    "not-removed": "{package} is from no index, so it is not removed",
+    "condas": "{package} is conda's, and is left alone",
+    "torch": "another build of torch is yours to choose; the fix above names one",
+    "odd-version": "its version, {detail:.60}, follows no standard",
+    "no-wheel": "the index has no wheel of {package} {detail}",
+    "no-source": "the index has no source for {package} {detail}",
+    "no-release": "the index has no other wheel of {package} for this Python",
+    "no-cure": "no change of packages was found that cures {package}",
+    "budget": "none of the nearest releases of {package} fits, and no more are tried",
+    "after-plan": "it can be built only once this plan is in place, so run this again",
+    "older": "it is older still",
+    "numpy-2": "it is NumPy 2 as well",
+    "variant": "it is another variant than {detail}",
+    "no-native-code": "it has none of the package's native code",
+    "built-bare": "its build left out all native code, as some do that see no GPU",
+    "would-fail": "{package} would fail: {detail}",
+    "requires": "it requires {detail}",
+    "required": "{package} requires {detail}",
+    "requires-torch": "it requires torch, and which build to install is your choice",
+    "unmet": "{detail}",
+    "left-unmet": "it left a requirement unmet: {detail}",
+    "import-fails": "afterwards {detail}",
+    "broke": "it broke {package}: {detail}",
+    "not-cured": "it did not cure {detail}",
+    "obstacle": "{detail}",
+}
+
+
+def reason(failure: Fails) -> str:
+    """Say why a candidate fails, or why a search for one found none."""
+    name, detail, causes = failure.package, failure.detail, failure.causes
+    if failure.why == "no-release" and causes:
+        if causes[-1].why == "budget":
+            return reason(causes[-1])
+        each = [
+            f"{c.candidate.changes[name].new}: {reason(c)}" if c.candidate else reason(c)
+            for c in (*causes[:2], causes[-1])
+        ]
+        tried = f"none of the {count(len(causes), 'other release')} of {name} fits"
+        return f"{tried} ({'; '.join(dict.fromkeys(each))})"
+    if isinstance(detail, ImportOutcome):
+        said = f": {' '.join(detail.errors[0].split()):.300}" if detail.errors else ""
+        detail = f"`import {detail.module}` {detail.ending}{said}"
+    detail = listed(detail, 2) if isinstance(detail, list) else detail
+    return listed([_REASONS[failure.why].format(package=name, detail=detail), *map(reason, causes)])
 
 
 def sentence_for(change: Change) -> str:
     return f"{_action(change)} {change.name} {_detail(change)}"
 
 
-def with_steps(report: Report, plan: Plan, result: str) -> Report:
-    rows = (Repair(c.name, _action(c), result, _detail(c), c.commands) for c in plan.changes)
-    unread = listed(c.name for c in plan.changes if c.kind != "conda" and c.new and not c.file)
+def with_steps(report: Report, plan: Candidate, scene: Scene, result: str) -> Report:
+    """Add a row for each change, with the commands that would make it by hand."""
+    changes = list(plan.changes.values())
+    condas = [change for change in changes if change.kind == "conda"]
+    to_type = {change.name: commands_for(change, scene) for change in changes}
+    to_type |= {first.name: conda_commands(condas, scene) for first in condas[:1]}
+    rows = (Repair(c.name, _action(c), result, _detail(c), to_type[c.name]) for c in changes)
+    unread = listed(c.name for c in changes if c.kind != "conda" and c.new and not c.file)
     gaps = (
         [f"the new {unread} in full, which a real run checks before installing"] if unread else []
     )
@@ -35,9 +95,43 @@ def with_steps(report: Report, plan: Plan, result: str) -> Report:
     return replace(report, repairs=tuple(rows), not_checked=(*report.not_checked, *gaps))
 
 
-def with_failure(report: Report, plan: Plan, why: str) -> Report:
-    finding = Finding("packaging/cure-failed", f"the packages are as they were, because {why}")
-    return replace(with_steps(report, plan, "failed"), findings=(finding, *report.findings))
+def commands_for(change: Change, scene: Scene) -> tuple[str, ...]:
+    """Return the commands that install a change's wheel, or build it."""
+    name, origin, owner = change.name, change.origin, scene.installed.distribution(change.name)
+    if isinstance(origin, Release):
+        wanted, index = f"{name}=={origin.version}", torch_wheels.index_for(origin.version)
+        wanted, index = (origin.url, None) if origin.is_from_makers else (wanted, index)
+        action = Install((wanted,), origin=index, again=change.old == origin.version)
+        return commands.install(scene.runtime, action, owner)
+    if not isinstance(origin, str):
+        return ()
+    is_from_index = not (owner and from_source.origin_of(owner))
+    source = f"{name}=={(change.old or '').partition('+')[0]}" if is_from_index else origin
+    return from_source.build_commands(scene, name, source)
+
+
+def conda_commands(changes: Sequence[Change], scene: Scene) -> tuple[str, ...]:
+    """Return the commands for all of conda's changes, which are made together."""
+    tool, records = Tool(scene), conda_records.installed(scene.runtime.python.prefix)
+    coming = [change.origin for change in changes if isinstance(change.origin, Record)]
+    lines: list[str] = []
+    for record in coming:
+        for copy in conda.pip_copies(
+            scene, record.distributions or {canonical(record.name)}, record.name
+        ):
+            lines += commands.uninstall(scene.runtime, copy.name)
+    words = [tool.typed, "install", "-y", "-p", tool.prefix, "--override-channels"]
+    words += [word for url in channels_of(records) for word in ("-c", without_credentials(url))]
+    for options in ([], ["--force-reinstall"]):
+        if specs := [r.spec for r in coming if (r == records.get(r.name)) == bool(options)]:
+            lines.append(shell.command(*words, *options, *specs))
+    return tuple(lines)
+
+
+def with_failure(report: Report, plan: Candidate, scene: Scene, failure: Fails) -> Report:
+    message = f"the packages are as they were, because {reason(failure)}"
+    findings = (Finding("packaging/cure-failed", message), *report.findings)
+    return replace(with_steps(report, plan, scene, "failed"), findings=findings)
 
 
 def with_refusal(report: Report, why: str) -> Report:
@@ -45,18 +139,18 @@ def with_refusal(report: Report, why: str) -> Report:
     return replace(report, findings=(finding, *report.findings))
 
 
-def for_project(report: Report, plan: Plan, project: Project) -> Report:
-    """The project's tool would undo a change of ours, so its own commands are shown instead."""
+def for_project(report: Report, plan: Candidate, project: Project) -> Report:
+    """Add the commands of the project's own tool, which would take a change of ours back."""
     rows = []
-    for change in plan.changes:
+    for change in plan.changes.values():
         to_type = project.commands([f"{change.name}=={change.new}"])
         if change.new is None:
             to_type = ()
         elif change.old == change.new:
             to_type = project.reinstall([change.name])
         rows.append(Repair(change.name, _action(change), "planned", _detail(change), to_type))
-    moved = [f"{c.name}=={c.new}" for c in plan.changes if c.new not in (None, c.old)]
-    again = [c.name for c in plan.changes if c.new == c.old]
+    moved = [f"{c.name}=={c.new}" for c in plan.changes.values() if c.new not in (None, c.old)]
+    again = [c.name for c in plan.changes.values() if c.new == c.old]
     steps = (
         *(project.commands(moved) if moved else ()),
         *(project.reinstall(again) if again else ()),
@@ -74,7 +168,7 @@ def for_project(report: Report, plan: Plan, project: Project) -> Report:
     return replace(report, repairs=tuple(rows), findings=(finding, *report.findings))
 
 
-def with_runner_up(report: Report, plan: Plan, scene: Scene, kept: Sequence[str]) -> Report:
+def with_runner_up(report: Report, plan: Candidate, scene: Scene, kept: Collection[str]) -> Report:
     if plan.runner_up is None or not set(kept).isdisjoint(plan.runner_up[1]):
         return report
     keep, instead = plan.runner_up
@@ -86,15 +180,15 @@ def with_runner_up(report: Report, plan: Plan, scene: Scene, kept: Sequence[str]
     return replace(report, findings=(*report.findings, finding))
 
 
-def with_uncured(report: Report, plan: Plan, scene: Scene, kept: Sequence[str]) -> Report:
+def with_uncured(report: Report, plan: Candidate, scene: Scene, kept: Collection[str]) -> Report:
     """Say what was tried for each, and drop the advice to run what has just been run."""
     packages, added = declared.installed_in(scene), []
     for name, reasons in plan.uncured.items():
         finding = Finding(
             "packaging/no-cure",
-            f"no change of packages was found that cures {name}",
+            reason(Fails("no-cure", name)),
             "warning",
-            tuple(Evidence("because", reason) for reason in dict.fromkeys(reasons)),
+            tuple(Evidence("because", why) for why in dict.fromkeys(map(reason, reasons))),
             owners=(
                 Owner("distribution", name, packages[name].version if name in packages else None),
             ),
@@ -112,8 +206,8 @@ def with_uncured(report: Report, plan: Plan, scene: Scene, kept: Sequence[str]) 
     return replace(report, findings=(*report.findings, *added))
 
 
-def _without_own_fixes(report: Report, plan: Plan) -> Report:
-    """The scan's fixes know neither the index nor --keep, so they would compete with the plan."""
+def _without_own_fixes(report: Report, plan: Candidate) -> Report:
+    """Drop the scan's fixes for what the plan cures. They know neither the index nor --keep."""
     return _revised(report, plan.cured, partial(replace, fix=None))
 
 

@@ -6,26 +6,27 @@ import os
 import tempfile
 import warnings
 
+from build import BuildBackendException, BuildException, ProjectBuilder
+
 from abicheck.diagnose import from_source
 from abicheck.diagnose.building import toolchain
 from abicheck.diagnose.from_source import origin_of
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding
+from abicheck.index.installer import StepFailed
 from abicheck.knowledge.recipes import Recipe, recipe_for
-from abicheck.packages.distribution import Distribution, canonical
+from abicheck.packages.distribution import canonical
 from abicheck.repair.packages import source_tree
 from abicheck.repair.packages.build_environment import BuildEnvironment
-from abicheck.repair.packages.model import Impossible, Say
+from abicheck.repair.packages.model import Say
 from abicheck.system.text import listed
-
-__all__ = ["build", "commands", "obstacle", "origin_of"]
 
 _NO_OBSTACLE = "toolchain/compiler-too-new"  # Such a build often loads, and it is verified anyway.
 
 
 def obstacle(scene: Scene, source: str) -> str | None:
     """Return why `source` cannot be built here, as far as that shows without trying."""
-    owner = _installed_from(scene, source)
+    owner = next((d for d in scene.installed.distributions if origin_of(d) == source), None)
     if from_source.is_wheel(source):
         return f"it was installed from {source}, which is a wheel and holds no source"
     if not from_source.is_url(source):
@@ -45,26 +46,8 @@ def _with_its_fix(fault: Finding) -> str:
     return f"{fault.message}; {fault.fix.summary}" if fault.fix else fault.message
 
 
-def _installed_from(scene: Scene, source: str) -> Distribution | None:
-    return next((d for d in scene.installed.distributions if origin_of(d) == source), None)
-
-
-def commands(scene: Scene, name: str, source: str) -> tuple[str, ...]:
-    """Return what a user would type. A source archive from an index is named by its release."""
-    from packaging.utils import InvalidSdistFilename, parse_sdist_filename
-
-    if not _installed_from(scene, source):
-        try:
-            source = f"{name}=={parse_sdist_filename(os.path.basename(source))[1]}"
-        except InvalidSdistFilename:
-            source = source if from_source.is_url(source) else os.path.abspath(source)
-    return from_source.build_commands(scene, name, source)
-
-
 def build(scene: Scene, name: str, source: str, folder: str, say: Say) -> str:
     """Build a wheel into `folder` and return its path. Nothing else is changed."""
-    from build import BuildBackendException, BuildException, ProjectBuilder
-
     recipe = recipe_for(name) or Recipe(name)
     os.makedirs(folder, exist_ok=True)
     with (
@@ -87,10 +70,10 @@ def build(scene: Scene, name: str, source: str, folder: str, say: Say) -> str:
             say(f"building {name} from {source}")
             wheel = builder.build("wheel", folder)
         except BuildBackendException as error:
-            raise Impossible(f"the build of {name} failed: {error.exception}") from None
-        except (BuildException, Impossible, ValueError) as error:
-            raise Impossible(f"the build of {name} failed: {error}") from None
+            raise StepFailed(f"the build of {name} failed: {error.exception}") from None
+        except (BuildException, StepFailed, ValueError) as error:
+            raise StepFailed(f"the build of {name} failed: {error}") from None
     if (built := canonical(os.path.basename(wheel).partition("-")[0])) != name:
         os.remove(wheel)
-        raise Impossible(f"{source} now builds {built}, not {name}")
+        raise StepFailed(f"{source} now builds {built}, not {name}")
     return wheel

@@ -8,12 +8,14 @@ import re
 import shutil
 from pathlib import Path
 
+from unearth import Link, PackageFinder
+
 from abicheck.binary.model import Binary
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose.from_source import SETUPTOOLS_OUTPUT, is_url
+from abicheck.index.installer import StepFailed
 from abicheck.machine.disk import Disk
 from abicheck.packages import modules
-from abicheck.repair.packages.model import Impossible
 from abicheck.system.paths import is_within, names_in
 
 _BUILD_OUTPUT = r".*\.(o|egg-info|pyd|abi3\.so|cpython-[^.]+\.so)|__pycache__|\.eggs"
@@ -29,14 +31,12 @@ def prepare(source: str, scratch: str) -> str:
         try:
             return _copy(Path(source).resolve(), Path(scratch, "source"))
         except OSError as error:
-            raise Impossible(f"{source} could not be copied: {error}") from None
-    from unearth import Link, PackageFinder
-
+            raise StepFailed(f"{source} could not be copied: {error}") from None
     link = Link(source) if is_url(source) else Link.from_path(source)
     try:
         return str(PackageFinder().download_and_unpack(link, os.path.join(scratch, "source")))
     except Exception as error:  # git, HTTP and each archive format raise their own kinds.
-        raise Impossible(f"{source} could not be fetched and unpacked: {error}") from error
+        raise StepFailed(f"{source} could not be fetched and unpacked: {error}") from error
 
 
 def _copy(project: Path, copy: Path) -> str:

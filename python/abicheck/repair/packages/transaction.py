@@ -15,20 +15,21 @@ from typing import Any
 
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Repair
+from abicheck.index.installer import StepFailed
 from abicheck.knowledge.installers import STORES
 from abicheck.machine.runtime import Python, Runtime
 from abicheck.packages.distribution import canonical
 from abicheck.repair.packages import (
     edits,
     footprint,
-    installer,
     journal,
     places,
     rehearsal,
     restore,
+    staging,
     undo_rows,
 )
-from abicheck.repair.packages.model import Change, Impossible, Say
+from abicheck.repair.packages.model import Change, Say
 from abicheck.system import folders, shell, users
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import is_within
@@ -63,7 +64,7 @@ def require_changeable(runtime: Runtime) -> None:
 
 
 def is_interrupted(runtime: Runtime) -> bool:
-    """Whether a change is under way or was cut short. Unlike `exclusive`, this writes nothing."""
+    """Return whether a change is under way or was cut short, without writing anything."""
     return os.path.isdir(os.path.join(places.journal_of(runtime.python), restore.PENDING))
 
 
@@ -116,7 +117,7 @@ def apply(
 ) -> list[Finding]:
     """Carry out the changes, and return what the user must know of their own files.
 
-    Impossible means that the environment is as it was, which has been checked. When `install` is
+    StepFailed means that the environment is as it was, which has been checked. When `install` is
     called, the changes' wheels are staged, and the old copies are gone, apart from conda's own. So
     a removal needs no installer.
     """
@@ -136,14 +137,14 @@ def apply(
             journal.note_installed(pending, record)
             say("verifying")
             if reason := verify():
-                raise Impossible(reason)
+                raise StepFailed(reason)
             restore.commit(pending)
         except BaseException as error:
             shutil.rmtree(os.path.join(root, restore.SCRATCH), ignore_errors=True)
             if is_interrupted(scene.runtime):
                 _give_up(root, error, say)
             if isinstance(error, OSError):
-                raise Impossible(f"{error}; the environment is as it was") from error
+                raise StepFailed(f"{error}; the environment is as it was") from error
             raise
         shutil.rmtree(os.path.join(root, restore.SCRATCH), ignore_errors=True)
         with contextlib.suppress(OSError):  # The change is made, and the next one prunes again.
@@ -162,7 +163,7 @@ def _prepare(
     say("unpacking, and keeping what will be replaced")
     files = (change.file for change in changes if change.file)
     with _marking_children(folders.key(root)):
-        staged = installer.stage(scene, [file for file in files if file.endswith(".whl")])
+        staged = staging.stage(scene, [file for file in files if file.endswith(".whl")])
     staged |= _with_origins(scene, changes, staged)
     touched = footprint.measure(scene, changes, staged, also_touched)
     findings = edits.save(root, changes, touched)

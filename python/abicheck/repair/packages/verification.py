@@ -1,25 +1,26 @@
-"""Examining an environment by a scan and real imports, before a change and after it."""
+"""The last criterion: install a candidate, scan and really import, and roll back if it fails."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 from abicheck.diagnose import displaced
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Report
+from abicheck.index.installer import StepFailed
 from abicheck.packages.import_names import import_names
-from abicheck.repair.packages import causes, declared
-from abicheck.repair.packages.model import Say
-from abicheck.repair.packages.planner import Plan
+from abicheck.packages.project import Project, project_of
+from abicheck.repair.packages import causes, conda, declared, presentation, staging, transaction
+from abicheck.repair.packages.model import Candidate, Fails, Passes, Unknown, Verdict
+from abicheck.repair.packages.search import Goal
 from abicheck.scanning import pipeline
 from abicheck.scanning.confirm import Confirmation, Scope, confirm
 from abicheck.scanning.failed_import import IMPORT_FAILS
 from abicheck.scanning.real_import import ImportOutcome, import_each
 from abicheck.scanning.revision import wants_a_gpu
 from abicheck.system.progress import Progress
-from abicheck.system.text import count, listed
+from abicheck.system.text import count
 
 
 def scan_packages(scene: Scene) -> Report:
@@ -46,75 +47,93 @@ def examine(scene: Scene, scope: Scope | None = None) -> Confirmation:
         progress.clear()
 
 
-class Objection(NamedTuple):
-    """Why a change must be rolled back, and what another plan should avoid."""
+def really_imports(candidate: Candidate, goal: Goal) -> Verdict:
+    """Install the candidate. Pass, and leave it in place, if it cures and breaks nothing."""
+    scene, say, changes = goal.scene, goal.say, list(candidate.changes.values())
+    if goal.dry_run or project_that_locks(candidate.changes, scene):
+        return Unknown(candidate)
+    for change in changes:
+        goal.consent.require(change)
+        say(presentation.sentence_for(change))
+    goal.consent.require_despite(transaction.users_of(scene.runtime))
+    verification = _Verification(candidate, goal)
+    wheels = [change for change in changes if change.kind != "conda"]
+    condas = [change for change in changes if change.kind == "conda"]
+    condas = conda.fetch(scene, condas, say) if condas else []
+    touched = conda.files_touched(scene, condas) if condas else []
 
-    reason: str
-    uncured: str | None = None  # The release that was chosen for this package does not cure it.
-    harmful: Collection[str] = ()  # A change of these packages breaks one that worked.
+    def install() -> None:
+        if condas:
+            conda.install(scene, condas)
+        staging.install(scene, [change.file for change in wheels if change.file])
+
+    try:
+        remarks = transaction.apply(
+            scene, [*wheels, *condas], install, verification.run, say, touched
+        )
+    except StepFailed as error:
+        return verification.failure or Fails("obstacle", detail=str(error))
+    report = verification.report
+    return Passes(candidate, replace(report, findings=(*report.findings, *remarks)))
 
 
-class Verification:
+def project_that_locks(names: Iterable[str], scene: Scene) -> Project | None:
+    """Return the project whose tool would take back a change of one of these packages."""
+    project = project_of(scene)
+    return project if project and any(map(project.locks, names)) else None
+
+
+class _Verification:
     """Make this before the change: it finds out what works then, which must still work after."""
 
-    def __init__(
-        self, plan: Plan, before: Confirmation, scene: Scene, read: Callable[[], Scene], say: Say
-    ) -> None:
+    def __init__(self, plan: Candidate, goal: Goal) -> None:
+        scene, before, say = goal.scene, goal.before, goal.say
         self.report = before.report
-        self.objection: Objection | None = None
-        self._plan, self._read, self._say = plan, read, say
+        self.failure: Fails | None = None
+        self._plan, self._goal = plan, goal
         self._broken = causes.broken_packages(before.report).keys()
-        self._packages = declared.installed_in(scene)
-        self._changed = {change.name for change in plan.changes}
         self._before = dict(before.outcomes)
-        self._concerned = {name: self._resting_on(name, scene) for name in self._changed}
-        users = {
-            name
-            for name, each in declared.requirements(self._packages)
-            if each.name in self._changed
-        }
-        untried = sorted((self._changed | users) - self._before.keys())
+        self._concerned = {name: self._resting_on(name, scene) for name in plan.changes}
+        pairs = declared.requirements(goal.installed)
+        users = {name for name, each in pairs if each.name in plan.changes}
+        untried = sorted((users | {*plan.changes}) - self._before.keys())
         if found := list(filter(None, map(scene.installed.distribution, untried))):
             say(f"importing {count(len(found), 'more package')} before the change")
             self._before |= {d.name: o for d, o in import_each(found, scene, Progress()).items()}
 
     def run(self) -> str | None:
         """Return why the change must be rolled back, if it must."""
-        scene = self._read()
-        self.objection = self._objection_to_requirements(scene) or self._objection_to_result(scene)
-        return self.objection.reason if self.objection else None
+        self.failure = self._failure_in(self._goal.read())
+        return self.failure and presentation.reason(self.failure)
 
-    def _objection_to_requirements(self, scene: Scene) -> Objection | None:
-        unmet = declared.newly_unmet(self._packages, declared.installed_in(scene))
-        return Objection(f"it left a requirement unmet: {listed(unmet, 2)}") if unmet else None
-
-    def _objection_to_result(self, scene: Scene) -> Objection | None:
+    def _failure_in(self, scene: Scene) -> Fails | None:
+        if unmet := declared.newly_unmet(self._goal.installed, declared.installed_in(scene)):
+            return Fails("left-unmet", detail=unmet)
         cured = [name for name in self._plan.cured if scene.installed.distribution(name)]
         # A package may also be cured by the reinstallation of another that shares its files.
-        cured += (c.name for c in self._plan.changes if c.old == c.new and c.name not in cured)
+        cured += (n for n, c in self._plan.changes.items() if c.old == c.new and n not in cured)
         unaffected = {
             name: outcome
             for name, outcome in self._before.items()
             if outcome.result == "works" and name not in cured and not self._changes_under(name)
         }
-        self._say("importing the packages that the change may concern")
+        self._goal.say("importing the packages that the change may concern")
         scope = Scope(also={*self._before, *cured}, in_depth=cured, known=unaffected)
         report, outcomes = examine(scene, scope)
         broken = causes.broken_packages(report)
         for name, outcome in outcomes.items():
             has_worked = name in self._before and self._before[name].result == "works"
             if has_worked and name not in cured and outcome.result in ("fails", "unsettled"):
-                reason = f"afterwards {_described(outcome)}"
-                return Objection(reason, harmful=self._changes_under(name))
+                return Fails("import-fails", name, outcome, harmful=self._changes_under(name))
         for name in sorted(broken.keys() - self._broken - set(cured)):
             if name not in self._before or self._before[name].result != "fails":
-                reason = f"it broke {name}: {broken[name][0].message}"
-                return Objection(reason, harmful=self._changes_under(name))
+                harmful = self._changes_under(name)
+                return Fails("broke", name, broken[name][0].message, harmful=harmful)
         for name in cured:
             if self._is_no_better(name, outcomes.get(name)):
-                return Objection(f"afterwards {_described(outcomes[name])}", uncured=name)
+                return Fails("import-fails", name, outcomes[name])
         if not any(n not in broken or self._has_another_fault(n, outcomes.get(n)) for n in cured):
-            return Objection(f"it did not cure {listed(cured)}")
+            return Fails("not-cured", detail=cured)
         findings = (_as_second_fault(f, cured) for f in report.findings)
         self.report = replace(report, findings=tuple(findings))
         return None
@@ -138,22 +157,17 @@ class Verification:
         """
         if outcome is None or outcome.result != "fails" or wants_a_gpu(outcome):
             return False
-        is_our_choice = any(c.name == name and c.new != c.old for c in self._plan.changes)
+        is_our_choice = (change := self._plan.changes.get(name)) and change.new != change.old
         before = self._before.get(name)
         was_tried = before and ("." not in outcome.module or before.module == outcome.module)
         has_stopped = before and was_tried and before.result == "works"
         is_the_same = not self._has_another_fault(name, outcome)
-        return is_our_choice or outcome.is_native or bool(has_stopped) or is_the_same
+        return bool(is_our_choice or outcome.is_native or has_stopped or is_the_same)
 
     def _has_another_fault(self, name: str, outcome: ImportOutcome | None) -> bool:
         before = self._before.get(name)
         is_failing = outcome is not None and outcome.result == "fails"
         return is_failing and (outcome and outcome.errors) != (before and before.errors)
-
-
-def _described(outcome: ImportOutcome) -> str:
-    said = f": {' '.join(outcome.errors[0].split()):.300}" if outcome.errors else ""
-    return f"`import {outcome.module}` {outcome.ending}{said}"
 
 
 def _as_second_fault(finding: Finding, cured: Collection[str]) -> Finding:

@@ -1,4 +1,4 @@
-"""The user's package index: which releases it has, what they need, and their files."""
+"""The user's package index and installer: the releases, their files, and what each brings."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import email.parser
 import hashlib
 import os
 import re
-import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from packaging.specifiers import SpecifierSet
@@ -19,15 +19,14 @@ from packaging.version import InvalidVersion, Version
 from unearth.evaluator import Package
 from unearth.link import Link
 
-from abicheck.index import remote_wheel
+from abicheck.diagnose.scene import Scene
+from abicheck.index import installer, remote_wheel
 from abicheck.index.connection import Connection, Refused, Response, shown
 from abicheck.index.constraints import allowed_versions
 from abicheck.index.listing import Listings
 from abicheck.index.remote_wheel import NeedsWhole, RemoteWheel
 from abicheck.index.settings import Settings, settings_of
-from abicheck.machine.runtime import Runtime
 from abicheck.packages import wheel
-from abicheck.repair.packages.model import Impossible, Release, Say
 from abicheck.system import archive
 from abicheck.system.errors import AbicheckError
 from abicheck.system.folders import TEMPORARY_PREFIX
@@ -37,28 +36,48 @@ _AS_STORED = {"Accept-Encoding": "identity"}
 _PROGRESS_SECONDS = 2
 
 
-class Index:
-    """Use it in a `with` block, which closes its connections and removes its temporary files."""
+@dataclass(frozen=True)
+class Release:
+    """The file that an index offers this interpreter for one version of a package."""
 
-    def __init__(self, runtime: Runtime, say: Say, settings: Settings | None = None) -> None:
-        self.settings = settings or settings_of(runtime)
-        self._markers, self._say = runtime.markers(), say
-        self._cleanup = contextlib.ExitStack()
+    name: str  # In canonical form.
+    version: str
+    url: str  # It holds no credential, so it may be shown.
+    link: Link = field(repr=False, compare=False)  # It keeps the query, which may hold a token.
+    is_from_makers: bool = False  # It is on a page of links, and on no index.
+
+    @property
+    def filename(self) -> str:
+        return self.link.filename
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.link.is_wheel
+
+
+class Resolver:
+    """Use it in a `with` block, which closes its connections and removes its files."""
+
+    def __init__(
+        self, scene: Scene, say: Callable[[str], None], settings: Settings | None = None
+    ) -> None:
+        self.settings = settings or settings_of(scene.runtime)
+        self._scene, self._say = scene, say
         self._connection = Connection(self.settings)
-        self._cleanup.callback(self._connection.client.close)
-        self._listings = Listings(self._connection, self.settings, runtime.python, say)
-        # The key of each of these is a release's URL.
-        self._links: dict[str, Link] = {}  # A link keeps the query, which may hold a token.
-        self._sizes: dict[str, int | None] = {}
-        self._files: dict[str, str] = {}
-        self._remote: dict[str, RemoteWheel] = {}
-        self._requirements: dict[str, list[str]] = {}
+        self._listings = Listings(self._connection, self.settings, scene.runtime.python, say)
+        self._temporary = tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX)
+        self._sizes: dict[Release, int | None] = {}
+        self._files: dict[Release, str] = {}
+        self._remote: dict[Release, RemoteWheel] = {}
+        self._requirements: dict[Release, list[str]] = {}
+        self._unpacked: dict[str, str] = {}
 
-    def __enter__(self) -> Index:
+    def __enter__(self) -> Resolver:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        self._connection.client.close()
+        self._temporary.cleanup()
 
     @property
     def bytes_read(self) -> int:
@@ -78,7 +97,7 @@ class Index:
             best.setdefault(Version(file.version or ""), file)
         allowed = self._constraints.get(canonicalize_name(name), SpecifierSet())
         wanted = (v for v in best if (pre or not v.is_prerelease) and allowed.contains(v, True))
-        return [self._release(best[v], is_public=bool(page)) for v in sorted(wanted, reverse=True)]
+        return [_release(best[v], is_public=bool(page)) for v in sorted(wanted, reverse=True)]
 
     def source_of(self, name: str, version: str) -> Release | None:
         """Return the sdist. A local part of the version, such as +cu128, names only a build."""
@@ -87,53 +106,63 @@ class Index:
         except InvalidVersion:
             return None
         sources = (file for file in self._offered(name, None) if not file.link.is_wheel)
-        return next((self._release(f) for f in sources if Version(f.version or "") in wanted), None)
+        return next((_release(f) for f in sources if Version(f.version or "") in wanted), None)
+
+    def resolve(
+        self, requirements: Sequence[str], constraints: Sequence[str], origin: str | None = None
+    ) -> dict[str, str]:
+        """Return the version of each package that pip or uv would install, changing nothing."""
+        return installer.resolve(self._scene, requirements, constraints, origin)
 
     def size_of(self, release: Release) -> int | None:
-        if release.url not in self._sizes:
-            self._sizes[release.url] = release.size or self._ask_size(self._link(release))
-        return self._sizes[release.url]
+        if release not in self._sizes:
+            self._sizes[release] = self._ask_size(self._link(release))
+        return self._sizes[release]
 
     def requirements(self, release: Release) -> list[str]:
         """Return its Requires-Dist. An sdist gives none unless the index serves its metadata."""
-        if release.url not in self._requirements:
+        if release not in self._requirements:
             with _failing_clearly(release):
                 text = self._metadata(release).decode("utf-8", "replace")
             found = email.parser.HeaderParser().parsestr(text).get_all("Requires-Dist", [])
-            self._requirements[release.url] = [" ".join(line.split()) for line in found]
-        return list(self._requirements[release.url])
+            self._requirements[release] = [" ".join(line.split()) for line in found]
+        return self._requirements[release]
 
-    def download(self, release: Release, folder: str) -> str:
-        """Put the file into `folder` and return its path. It appears only whole and checked."""
-        path = os.path.join(folder, release.filename)
-        with _failing_clearly(release):
-            os.makedirs(folder, exist_ok=True)
-            if not (known := self._downloaded(release)):
-                save = partial(self._save, release, path)
+    def is_downloaded(self, release: Release) -> bool:
+        return release in self._files
+
+    def download(self, release: Release) -> str:
+        """Return the path of its whole file, which is fetched and checked the first time."""
+        if release not in self._files:
+            with _failing_clearly(release):
+                save = partial(self._save, release, self._scratch_path(release))
                 self._connection.request(self._link(release).url_without_fragment, save, _AS_STORED)
-            elif os.path.realpath(known) != os.path.realpath(path):
-                with _appearing_whole(path) as unfinished:
-                    shutil.copyfile(known, unfinished)
-        return path
+        return self._files[release]
 
-    def preview(self, release: Release, folder: str) -> bool:
-        """Unpack enough of a wheel into a new or empty folder to scan it. Return True if all.
+    def unpacked(self, file: str) -> str:
+        """Return a folder that holds this wheel's files as a site would."""
+        if file not in self._unpacked:
+            self._unpacked[file] = os.path.join(self.new_folder(), "site")
+            wheel.unpack(file, self._unpacked[file])
+        return self._unpacked[file]
 
-        Otherwise large libraries hold only their symbol tables. That shows whether they load, but
-        not their GPU code or which NumPy they were built for.
+    def new_folder(self) -> str:
+        return tempfile.mkdtemp(dir=self._temporary.name)
+
+    def preview(self, release: Release) -> str:
+        """Return a folder that holds enough of a wheel to scan it, and all of a small one.
+
+        Large libraries hold only their symbol tables. That shows whether they load, but not their
+        GPU code or which NumPy they were built for.
         """
-        if not release.is_wheel:
-            raise Impossible(f"{release.filename} is not a wheel, so it has no binaries to judge")
         with _failing_clearly(release):
-            if os.path.isdir(folder):
-                os.rmdir(folder)
             if remote := self._in_parts(release, WHOLE_UP_TO):
                 self._say(f"reading the symbol tables of {release.filename}")
                 with contextlib.suppress(NeedsWhole):
-                    remote.unpack_preview(folder)
-                    return False
-            wheel.unpack(self._whole(release), folder)
-        return True
+                    remote.unpack_preview(folder := os.path.join(self.new_folder(), "site"))
+                    return folder
+            with remote_wheel.named_as(release.url, file := self.download(release)):
+                return self.unpacked(file)
 
     @cached_property
     def _constraints(self) -> dict[str, SpecifierSet]:
@@ -143,17 +172,13 @@ class Index:
             return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
         try:
-            return allowed_versions(self.settings, self._markers, read)
+            return allowed_versions(self.settings, self._scene.runtime.markers(), read)
         except (Refused, OSError) as error:
             raise AbicheckError(f"cannot read your constraints: {error}") from None
 
-    @cached_property
-    def _temporary(self) -> str:
-        return self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX))
-
     def _scratch_path(self, release: Release) -> str:
-        """Two indexes may hold different files of one name, so each gets a folder."""
-        return os.path.join(tempfile.mkdtemp(dir=self._temporary), release.filename)
+        """Return a new path for its file, since two indexes may hold different ones of a name."""
+        return os.path.join(self.new_folder(), release.filename)
 
     def _offered(self, name: str, origin: str | None, page: str | None = None) -> list[Package]:
         if not re.fullmatch(r"(?a)\w[\w.-]*", name):
@@ -163,17 +188,9 @@ class Index:
         except OSError as error:
             raise AbicheckError(f"{error.filename}: {error.strerror}") from None
 
-    def _release(self, file: Package, *, is_public: bool = False) -> Release:
-        link, url = file.link, shown(file.link.url, is_public=is_public)
-        self._links[url] = link
-        sha256 = (link.hash_option or {}).get("sha256", [None])[0]
-        version = str(Version(file.version or ""))
-        size = self._ask_size(link) if link.is_file else None
-        return Release(file.name, version, link.filename, url, link.is_wheel, size, sha256)
-
     def _link(self, release: Release) -> Link:
-        link = self._links.get(release.url) or Link(release.url)
-        url = self._connection.location(link.url)
+        """Return its link without a login, which the connection keeps for its requests."""
+        link, url = release.link, self._connection.location(release.link.url)
         return Link(url, dist_info_metadata=link.dist_info_metadata, hashes=link.hashes)
 
     def _ask_size(self, link: Link) -> int | None:
@@ -189,7 +206,7 @@ class Index:
 
     def _metadata(self, release: Release) -> bytes:
         link = self._link(release)
-        if link.dist_info_metadata and not self._downloaded(release):
+        if link.dist_info_metadata and release not in self._files:
             url = link.parsed._replace(path=link.parsed.path + ".metadata", fragment="").geturl()
             with contextlib.suppress(Refused):  # Some mirrors copy the page but not these files.
                 text = self._connection.request(url, self._connection.body)
@@ -202,25 +219,17 @@ class Index:
         if remote := self._in_parts(release, remote_wheel.FIRST_READ):
             with contextlib.suppress(NeedsWhole):
                 return remote.metadata()
-        with archive.open_zip(self._whole(release)) as contents:
+        with archive.open_zip(self.download(release)) as contents:
             return contents.read(remote_wheel.metadata_member(contents, release.url))
 
-    def _downloaded(self, release: Release) -> str | None:
-        path = self._files.get(release.url)
-        return path if path and os.path.isfile(path) else None
-
-    def _whole(self, release: Release) -> str:
-        known = self._downloaded(release)
-        return known or self.download(release, os.path.dirname(self._scratch_path(release)))
-
     def _in_parts(self, release: Release, larger_than: int) -> RemoteWheel | None:
-        if self._downloaded(release) or (size := self.size_of(release) or 0) <= larger_than:
+        if release in self._files or (size := self.size_of(release) or 0) <= larger_than:
             return None
-        if release.url not in self._remote:
+        if release not in self._remote:
             read = partial(self._read_range, release)
             path = self._scratch_path(release)
-            self._remote[release.url] = RemoteWheel(release.url, size, read, path)
-        return self._remote[release.url]
+            self._remote[release] = RemoteWheel(release.url, size, read, path)
+        return self._remote[release]
 
     def _read_range(self, release: Release, start: int, end: int) -> bytes:
         link = self._link(release)
@@ -247,25 +256,31 @@ class Index:
             raise
 
     def _save(self, release: Release, path: str, response: Response) -> None:
-        stated = {"sha256": [release.sha256]} if release.sha256 else self._link(release).hash_option
-        method = max(hashlib.algorithms_guaranteed & (stated or {}).keys(), default="sha256")
+        """Write an answer to this path. It counts as the release's file only once it is checked."""
+        stated = release.link.hash_option or {}
+        known = hashlib.algorithms_guaranteed & stated.keys()
+        method = "sha256" if "sha256" in known else max(known, default="sha256")
         digest, total = hashlib.new(method, usedforsecurity=False), _size(response)
         of_total = f" of {total / 1e6:.1f}" if total else ""
-        with _appearing_whole(path) as unfinished:
-            with open(unfinished, "wb") as file:
-                self._say(f"downloading {release.filename}")
-                said_at = time.monotonic()
-                for block in self._connection.blocks(response):
-                    file.write(block)
-                    digest.update(block)
-                    if time.monotonic() - said_at > _PROGRESS_SECONDS:
-                        done, said_at = file.tell() / 1e6, time.monotonic()
-                        self._say(f"downloading {release.filename}: {done:.1f}{of_total} MB")
-            expected = (stated or {}).get(method, [None])[0]
-            _check_hash(release.url, method, expected, digest.hexdigest())
-            if release.is_wheel:
-                _check_wheel(unfinished, release.url, every_member=not expected)
-        self._files[release.url], self._sizes[release.url] = path, os.path.getsize(path)
+        with open(path, "wb") as file:
+            self._say(f"downloading {release.filename}")
+            said_at = time.monotonic()
+            for block in self._connection.blocks(response):
+                file.write(block)
+                digest.update(block)
+                if time.monotonic() - said_at > _PROGRESS_SECONDS:
+                    done, said_at = file.tell() / 1e6, time.monotonic()
+                    self._say(f"downloading {release.filename}: {done:.1f}{of_total} MB")
+        expected = stated.get(method, [None])[0]
+        _check_hash(release.url, method, expected, digest.hexdigest())
+        if release.is_wheel:
+            _check_wheel(path, release.url, every_member=not expected)
+        self._files[release], self._sizes[release] = path, os.path.getsize(path)
+
+
+def _release(file: Package, *, is_public: bool = False) -> Release:
+    url = shown(file.link.url, is_public=is_public)
+    return Release(file.name, str(Version(file.version or "")), url, file.link, is_public)
 
 
 def _size(response: Response) -> int | None:
@@ -283,22 +298,11 @@ def _check_hash(url: str, method: str, stated: str | None, actual: str) -> None:
 
 
 def _check_wheel(path: str, url: str, *, every_member: bool) -> None:
-    """Where the index states no hash, the zip's own checksums are the only check there is."""
+    """Raise unless this is a wheel. With no hash from the index, its checksums are tested too."""
     with remote_wheel.named_as(url, path), archive.open_zip(path) as contents:
         remote_wheel.metadata_member(contents, url)
         if every_member and (member := contents.testzip()):
             raise AbicheckError(f"{url} is damaged: {member} does not match its checksum")
-
-
-@contextlib.contextmanager
-def _appearing_whole(path: str) -> Iterator[str]:
-    unfinished = f"{path}.part"
-    try:
-        yield unfinished
-        os.replace(unfinished, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(unfinished)
 
 
 @contextlib.contextmanager

@@ -1,15 +1,10 @@
-"""The environment's own pip or uv: its dry run, and the installation of wheels that are at hand.
-
-They install into a folder of ours, and never into the environment. So every file that will change
-is known before the first one does, and no link or setting can lead them to any other.
-"""
+"""The environment's own pip or uv: which of them it is, how it is run, and its dry run."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -17,22 +12,18 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from packaging.version import VERSION_PATTERN, Version
 
 from abicheck.diagnose.scene import Scene
-from abicheck.machine.runtime import Python, Runtime
+from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import Distribution, canonical
-from abicheck.repair.packages import journal, places, restore
-from abicheck.repair.packages.model import Impossible
 from abicheck.system import folders, process, shell
-from abicheck.system.archive import open_zip
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import read_text
 from abicheck.system.text import numbers
 
 _RESOLVE_SECONDS = 1800  # pip downloads whole wheels where an index serves no metadata.
-_INSTALL_SECONDS = 3600
 _VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _LONGEST_REASON = 1500
@@ -46,6 +37,10 @@ _PIP_SWITCHES_OFF = (
 _UV_SETTINGS_OFF = ("UV_REQUIRE_HASHES", "UV_NO_BINARY", "UV_NO_BUILD", "UV_SYSTEM_PYTHON")
 
 
+class StepFailed(AbicheckError):
+    """An installer, conda or a build could not do its part, and the environment is as it was."""
+
+
 def tool(runtime: Runtime) -> Literal["pip", "uv"]:
     """Return the installer that the environment is made for."""
     python = runtime.python
@@ -53,9 +48,9 @@ def tool(runtime: Runtime) -> Literal["pip", "uv"]:
     if (re.search(r"(?m)^uv\s*=", settings) or not python.has_pip) and _uv(runtime):
         return "uv"
     if not python.has_pip:
-        command = shell.command(python.executable, "-m", "ensurepip")
+        remedy = shell.command(python.executable, "-m", "ensurepip")
         raise AbicheckError(
-            f"{python.executable} has no pip, and uv is not on PATH. Add uv, or run: {command}"
+            f"{python.executable} has no pip, and uv is not on PATH. Add uv, or run: {remedy}"
         )
     return "pip"
 
@@ -66,7 +61,8 @@ def _uv(runtime: Runtime) -> str | None:
     return found and os.path.abspath(found)
 
 
-def _command(runtime: Runtime, verb: str = "install") -> list[str]:
+def command(runtime: Runtime, verb: str = "install") -> list[str]:
+    """Return the words that start the installer on this environment."""
     python = runtime.python.executable
     if tool(runtime) == "uv":
         return [_uv(runtime) or "uv", "pip", verb, "--python", python, "--color=never"]
@@ -77,11 +73,9 @@ def resolve(
     scene: Scene, requirements: Sequence[str], constraints: Sequence[str], origin: str | None = None
 ) -> dict[str, str]:
     """Return the version of each package that the installer would install, changing nothing."""
-    if not requirements:
-        return {}
     for line in (*requirements, *constraints):  # They come from packages' metadata.
         if line.lstrip().startswith("-") or not line.isprintable():
-            raise Impossible(f"{line!r} is not a requirement")
+            raise StepFailed(f"{line!r} is not a requirement")
     with tempfile.TemporaryDirectory(prefix=folders.TEMPORARY_PREFIX) as folder:
         private = _from_elsewhere(scene, requirements)
         tied = [f"{one.name} @ {_stand_in(one, folder)}" for one in private.values()]
@@ -92,7 +86,7 @@ def resolve(
 
 def _installed(scene: Scene, requirements: Sequence[str]) -> dict[str, Distribution]:
     """Return the copies that win, apart from those that a wheel among the requirements replaces."""
-    replaced = {_release(os.path.basename(line))[0] for line in requirements if _is_wheel(line)}
+    replaced = {release_of(os.path.basename(line))[0] for line in requirements if _is_wheel(line)}
     winners = {one.name: one for one in reversed(scene.installed.distributions)}
     return {
         name: one
@@ -141,17 +135,17 @@ def _listing(folder: str, name: str, lines: Iterable[str]) -> str:
 def _resolve_with_pip(
     scene: Scene, wanted: Sequence[str], limits: Sequence[str], origin: str | None, folder: str
 ) -> dict[str, str]:
-    words, report = _command(scene.runtime), os.path.join(folder, "report.json")
-    for pip in places.installed(scene, "pip")[:1]:
-        if numbers(pip.version) < _FIRST_PIP_WITH_REPORT:
-            upgrade = shell.command(*words[:4], "--upgrade", "pip")
-            raise AbicheckError(f"pip {pip.version} has no dry run. First run: {upgrade}")
+    words, report = command(scene.runtime), os.path.join(folder, "report.json")
+    pip = scene.installed.distribution("pip")
+    if pip and numbers(pip.version) < _FIRST_PIP_WITH_REPORT:
+        upgrade = shell.command(*words[:4], "--upgrade", "pip")
+        raise AbicheckError(f"pip {pip.version} has no dry run. First run: {upgrade}")
     words += ["--dry-run", "--only-binary=:all:", *wanted]
     words += ["--constraint", _listing(folder, "constraints.txt", limits)]
     words += ["--report", report, "--target=", "--prefix=", "--root=", "--progress-bar=off"]
     words += ["--extra-index-url", origin] if origin else []
     variables = {**os.environ, **{f"PIP_{name}": "0" for name in _PIP_SWITCHES_OFF}}
-    _run("pip", words, variables, _RESOLVE_SECONDS)
+    run("pip", words, variables, _RESOLVE_SECONDS)
     with open(report, encoding="utf-8") as file:
         rows = [row["metadata"] for row in json.load(file)["install"]]
     return {canonical(row["name"]): row["version"] for row in rows}
@@ -173,7 +167,7 @@ def _resolve_with_uv(
     lines = [Path(line).absolute().as_uri() if _is_wheel(line) else line for line in wanted]
     lines.append(f"--find-links {Path(folder).as_uri()}")
     answer = _listing(folder, "answer.txt", pins)
-    words = [*_command(scene.runtime, "compile"), _listing(folder, "wanted.in", lines)]
+    words = [*command(scene.runtime, "compile"), _listing(folder, "wanted.in", lines)]
     words += ["--output-file", answer, "--only-binary=:all:", "--no-upgrade", "--deps"]
     words += ["--no-header", "--no-annotate", "--no-generate-hashes", "--no-universal"]
     variables = {name: value for name, value in os.environ.items() if name not in _UV_SETTINGS_OFF}
@@ -183,7 +177,7 @@ def _resolve_with_uv(
     if origin:
         extras = variables.get("UV_EXTRA_INDEX_URL", "").split()
         variables["UV_EXTRA_INDEX_URL"] = " ".join([*extras, origin])
-    _run("uv", words, variables, _RESOLVE_SECONDS)
+    run("uv", words, variables, _RESOLVE_SECONDS)
     rows = Path(answer).read_text(encoding="utf-8").splitlines()
     chosen = dict(_pinned(row) for row in rows if row[:1].isalnum())
     return {
@@ -198,114 +192,29 @@ def _pinned(line: str) -> tuple[str, str]:
     if pin := re.match(r"([\w.-]+)(?:\[.*\])?==([^\s;]+)", line):
         return canonical(pin[1]), pin[2]
     url = line.rpartition(" @ ")[2].split()[0]
-    return _release(unquote(urlsplit(url).path.rpartition("/")[2]))
+    return release_of(unquote(urlsplit(url).path.rpartition("/")[2]))
 
 
-def stage(scene: Scene, wheels: Sequence[str]) -> dict[str, str]:
-    """Install exactly these files aside, with no network. Map each file's place to where it is."""
-    python = scene.runtime.python
-    # On the environment's own disk, the files can be renamed into place.
-    scratch = _scratch(python)
-    shutil.rmtree(scratch, ignore_errors=True)
-    if not wheels:
-        return {}
-    journal.require_room(places.journal_of(python), sum(map(_unpacked_size, wheels)))
-    os.makedirs(os.path.join(scratch, "wheels"))
-    # A wheel that is asked for by its path is recorded as coming from that path, which would then
-    # be in `pip freeze` and keep later repairs from the index. So each is asked for by its name.
-    words = [*_command(scene.runtime), "--no-deps", "--no-index", "--find-links=wheels"]
-    for wheel in map(os.path.abspath, wheels):
-        offered = os.path.join(scratch, "wheels", _true_name(wheel))
-        (shutil.copyfile if os.name == "nt" else os.symlink)(wheel, offered)
-        words.append("==".join(_release(os.path.basename(offered))))
-    # The user's settings chose these files. From here on they could only misplace or refuse them.
-    variables = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "UV_"))}
-    variables |= {"PIP_CONFIG_FILE": os.devnull, "TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
-    name = tool(scene.runtime)
-    if name == "uv":
-        words += ["--offline", "--no-config", "--cache-dir=cache", "--prefix", _staged_root(python)]
-    else:
-        words += ["--ignore-installed", "--no-cache-dir", "--no-warn-script-location"]
-        words += ["--no-user", "--root", os.path.join(scratch, "root")]
-    _run(name, words, variables, _INSTALL_SECONDS, scratch)
-    staged = _staged(python)
-    sites = {os.path.dirname(os.path.dirname(p)) for p in staged if os.path.basename(p) == "RECORD"}
-    if not any(places.is_own(python, site) for site in sites):
-        raise Impossible(f"{name} would install outside the folders that {python.executable} reads")
-    return staged
-
-
-def install(scene: Scene, wheels: Sequence[str]) -> None:
-    """Move the files of these wheels into the environment. The transaction has staged them."""
-    python = scene.runtime.python
-    offered = restore.names_in(os.path.join(_scratch(python), "wheels"))
-    if offered != sorted(map(_true_name, wheels)):
-        raise Impossible("the wheels to install are not those that the change has recorded")
-    staged = _staged(python)
-    for path in restore.in_order_of_arrival(staged):
-        restore.move(staged[path], path)
-
-
-def _scratch(python: Python) -> str:
-    return os.path.join(places.journal_of(python), restore.SCRATCH)
-
-
-def _staged_root(python: Python) -> str:
-    """Return the folder that stands for the prefix, where pip's `--root` puts it."""
-    inner = os.path.splitdrive(python.prefix)[1].lstrip(os.sep)
-    return os.path.join(_scratch(python), "root", inner)
-
-
-def _staged(python: Python) -> dict[str, str]:
-    folder, root = _staged_root(python), places.root_of(python)
-    found = {os.path.relpath(path, folder): path for path in restore.files_under(folder)}
-    return {os.path.join(root, inner): path for inner, path in found.items() if inner != ".lock"}
-
-
-def _true_name(wheel: str) -> str:
-    """Return a wheel's file name with the version of its metadata, since pip refuses any other.
-
-    flash-attn and others add a label such as +cu12torch2.8 to the name after the build.
-    """
-    _release(os.path.basename(wheel))
-    name, version, *tags = os.path.basename(wheel).split("-")
-    with open_zip(wheel) as archive:
-        found = (
-            re.fullmatch(r"[^/-]+-([^/-]+)\.dist-info/METADATA", n) for n in archive.namelist()
-        )
-        return "-".join([name, next((match[1] for match in found if match), version), *tags])
-
-
-def _unpacked_size(wheel: str) -> int:
-    """Return the size of a wheel's files. One that names a file outside its place is refused."""
-    if not os.path.isfile(wheel):
-        raise Impossible(f"{wheel}: no such file")
-    with open_zip(wheel) as archive:
-        for name in archive.namelist():
-            if os.path.isabs(name) or {os.pardir, restore.FOLDER} & {*re.split(r"[/\\]", name)}:
-                raise Impossible(f"{wheel}: it would write {name}, outside the place for its files")
-        return sum(member.file_size for member in archive.infolist())
-
-
-def _release(filename: str) -> tuple[str, str]:
+def release_of(filename: str) -> tuple[str, str]:
+    """Return the name and the version in a wheel's file name."""
     try:
         name, version, _, _ = parse_wheel_filename(filename)
-    except (InvalidWheelFilename, ValueError):
-        raise Impossible(f"{filename} is not named as a wheel is") from None
+    except ValueError:
+        raise StepFailed(f"{filename} is not named as a wheel is") from None
     return name, str(version)
 
 
-def _run(
+def run(
     name: str, words: list[str], variables: dict[str, str], seconds: int, cwd: str | None = None
-) -> process.Outcome:
+) -> None:
+    """Run the installer, and raise `StepFailed` with its own complaint if it fails."""
     outcome = process.run(words, timeout=seconds, env={**variables, "NO_COLOR": "1"}, cwd=cwd)
     if not outcome.ok:
         # pip explains a conflict on its standard output.
         conflict = re.search(r"(?s)The conflict is caused by:.*?(?=\n\s*To fix|\Z)", outcome.stdout)
         reason = _reason(conflict[0] if conflict else outcome.stderr)
         ending = "" if reason and outcome.status in (1, 2) else f" {outcome.ending}"
-        raise Impossible(f"{name}{ending}: {reason}".removesuffix(": "))
-    return outcome
+        raise StepFailed(f"{name}{ending}: {reason}".removesuffix(": "))
 
 
 def _reason(output: str) -> str:

@@ -1,0 +1,129 @@
+"""Finding a package's wheels, wherever they are published, and adding one to a candidate."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from abicheck.index.installer import StepFailed
+from abicheck.index.resolver import Release
+from abicheck.knowledge import torch_wheels
+from abicheck.knowledge.packages import PAIRED_WITH_TORCH, paired_release
+from abicheck.knowledge.recipes import recipe_for
+from abicheck.packages.distribution import Site
+from abicheck.repair.packages import declared
+from abicheck.repair.packages.model import Candidate, Change, Fails
+from abicheck.repair.packages.search import Goal
+from abicheck.system.errors import AbicheckError
+
+
+def exact(name: str, version: str, goal: Goal) -> Release | Fails:
+    """Return the wheel of one version, which may be a pre-release."""
+    if obstacle := why_not_replaceable(name, version, goal):
+        return obstacle
+    causes = []
+    for found in _offered(name, goal, pre=True):
+        if isinstance(found, Fails):
+            causes.append(found)
+        elif same := [each for each in found if Version(each.version) == Version(version)]:
+            return goal.ruled_out.get((name, same[0].version)) or same[0]
+    return Fails("no-wheel", name, version, causes)
+
+
+def why_not_replaceable(name: str, version: str, goal: Goal) -> Fails | None:
+    """Return why no wheel may be looked for, if that is so."""
+    try:
+        Version(version)
+    except InvalidVersion:
+        return Fails("odd-version", name, version)
+    return goal.why_fixed(name) or goal.why_untouchable(name)
+
+
+def nearest_first(
+    name: str, base: Candidate, goal: Goal, *, newer_first: bool
+) -> Iterator[Release | Fails]:
+    """Yield a package's other wheels. Without `newer_first`, newer and older ones take turns."""
+    ours, torch = Version(base.packages[name].version), base.packages.get("torch")
+    paired = SpecifierSet((torch and paired_release(name, torch.version)) or "")
+    for found in _offered(name, goal):
+        if isinstance(found, Fails):
+            yield found
+            continue
+        same = [each for each in found if Version(each.version) == ours and each.is_from_makers]
+        newer = [each for each in reversed(found) if Version(each.version) > ours]
+        older = [each for each in found if Version(each.version) < ours]
+        in_turns = filter(None, itertools.chain(*itertools.zip_longest(newer, older)))
+        ordered = [*same, *([*newer, *older] if newer_first else in_turns)]
+        if any(name == other for other, _ in goal.ruled_out):
+            ordered = _last_patches_first(ordered)
+        yield from sorted(ordered, key=lambda release: not paired.contains(release.version))
+
+
+def _last_patches_first(releases: Sequence[Release]) -> list[Release]:
+    """Put the last patch of each minor release first.
+
+    Where a release has failed its real import, the patch right after it mostly fails too.
+    """
+    by_age = sorted(releases, key=lambda release: Version(release.version))
+    last = {Version(release.version).release[:2]: release for release in by_age}
+    return sorted(releases, key=lambda release: release not in last.values())
+
+
+def torchs_index(goal: Goal) -> str | None:
+    torch = goal.scene.installed.distribution("torch")
+    return torch_wheels.index_for(torch.version) if torch else None
+
+
+def _offered(name: str, goal: Goal, *, pre: bool = False) -> Iterator[list[Release] | Fails]:
+    """Yield the wheels of the user's index, then those that are published elsewhere."""
+    yield [release for release in goal.resolver.releases(name, pre=pre) if release.is_wheel]
+    torch, owner = goal.scene.runtime.torch, goal.scene.installed.distribution(name)
+    origin = torchs_index(goal) if name in ("torch", *PAIRED_WITH_TORCH) else None
+    recipe, page = recipe_for(name), None
+    if recipe and torch and owner and not torch_wheels.is_vendor_build(torch.version):
+        page = recipe.wheel_page(torch.version, torch.cuda, owner.version)
+    try:
+        found = goal.resolver.releases(name, origin, page, pre=pre) if origin or page else []
+    except AbicheckError as error:  # This is not the user's index, so it may be out of reach.
+        yield Fails("obstacle", name, str(error))
+    else:
+        yield [release for release in found if release.is_wheel]
+
+
+def change_to(release: Release, why: str, goal: Goal, chosen_for: Sequence[str] = ()) -> Change:
+    owner = goal.scene.installed.distribution(release.name)
+    change = Change(release.name, owner.version if owner else None, release.version, "wheel", why)
+    return change._replace(origin=release, chosen_for=chosen_for)
+
+
+def with_wheel(base: Candidate, change: Change, goal: Goal, *, fetch: bool) -> Candidate:
+    """Add a change to a wheel, if the user agrees. Without `fetch`, only its metadata is read."""
+    release = change.origin
+    assert isinstance(release, Release)
+    change = change._replace(size=goal.resolver.size_of(release))
+    goal.consent.require(change)
+    if fetch:
+        return with_file(base, change, goal.resolver.download(release), goal)
+    return with_metadata(base, change, goal.resolver.requirements(release), goal)
+
+
+def with_file(base: Candidate, change: Change, file: str, goal: Goal) -> Candidate:
+    """Add a change whose wheel is at hand."""
+    folder = goal.resolver.unpacked(file)
+    found = Site(folder, goal.scene.files).distributions
+    if [each.name for each in found] != [change.name]:
+        raise StepFailed(f"{os.path.basename(file)} does not hold {change.name}")
+    base = base._replace(folders={**base.folders, change.name: folder})
+    change = change._replace(file=file, new=found[0].version)
+    return with_metadata(base, change, found[0].requires, goal)
+
+
+def with_metadata(base: Candidate, change: Change, lines: Sequence[str], goal: Goal) -> Candidate:
+    """Add a change, whose new release has these lines of Requires-Dist."""
+    extras = goal.scene.installed.dependencies.extras_of(change.name)
+    new = declared.Declared(change.new or "", declared.parsed(lines, goal.scene.runtime, extras))
+    return base.with_change(change)._replace(packages={**base.packages, change.name: new})
