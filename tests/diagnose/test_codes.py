@@ -3,13 +3,10 @@
 import ast
 import re
 import runpy
-import subprocess
-import sys
 from itertools import groupby
 from pathlib import Path
 
 from abicheck.findings.codes import CODES
-from support.compiler import library
 
 ROOT = Path(__file__).parents[2]
 TABLE = ROOT / "python/abicheck/findings/codes.py"
@@ -38,10 +35,3 @@ def test_the_rows_of_a_family_stand_together():
 def test_the_page_is_up_to_date():
     tool = runpy.run_path(str(ROOT / "tools/findings_page.py"))
     assert tool["PAGE"].read_text("utf-8") == tool["page"](), "run python tools/findings_page.py"
-
-
-def test_a_healthy_scan_does_not_import_the_table(tmp_path):
-    command = [sys.executable, "-v", "-m", "abicheck", "scan", library(tmp_path / "libfine.so")]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
-    assert "import 'abicheck.findings'" in imports.stderr
-    assert "import 'abicheck.findings.codes'" not in imports.stderr

@@ -136,7 +136,7 @@ def test_versions_come_from_pasted_reports(explain, versions):
     error = undefined("_ZN3c104cuda9SetDeviceEi", f"{SITE}/torchvision/_C.so")
     (finding,) = explain(f"{error}\n{versions}")
     assert finding.message == "built for torch 2.1 or 2.2; you have 2.5"
-    assert "torchvision==0.20.*" in finding.fix.commands[-1]
+    assert "torchvision==0.20.1" in finding.fix.commands[-1]
 
 
 def test_the_five_failures_from_the_field(explain):

@@ -53,7 +53,7 @@ KINDS = {
     "ptxas": ("PTXASError: `ptxas` stderr:\nptxas fatal : Value 'sm_103a' is not defined for "
               "option 'gpu-name'", "TRITON_PTXAS_PATH"),
     "Triton too new": (WINDOWS + "ImportError: cannot import name 'AttrsDescriptor' from "
-                       "'triton.compiler.compiler'", "triton-windows==%TRITON%"),
+                       "'triton.compiler.compiler'", "triton-windows%TRITON_PAIRED%"),
     "no Triton": (WINDOWS + NO_TRITON, "triton-windows"),
     "no Triton, harmlessly": (WINDOWS + NO_TRITON + "RuntimeError: No CUDA GPUs are available",
                               "CUDA_VISIBLE_DEVICES"),
@@ -73,7 +73,7 @@ KINDS = {
     "bad_alloc": ("import torchcodec\n  what():  std::bad_alloc", "repair --packages"),
     "lost rank": ("gloo/transport/tcp/pair.cc:534] Connection reset by peer", "any rank"),
     "TorchCodec for this torch": ("torch 2.9.1+cu128\n" + NO_CODEC, "torchcodec==0.9.*"),
-    "TorchCodec for any torch": (NO_CODEC, "torchcodec${TORCHCODEC}"),
+    "TorchCodec for any torch": (NO_CODEC, "torchcodec${TORCHCODEC_PAIRED}"),
     "Triton two too new": ("torch==2.7.0\nImportError: cannot import name 'triton_key'",
                            "torch==2.7.0"),
     "torchaudio 2.9": ("AttributeError: module 'torchaudio' has no attribute 'info'",
@@ -154,7 +154,7 @@ def test_a_message_that_only_resembles_a_known_one(explain, log):
 
 
 @pytest.mark.parametrize(
-    ("torch", "wanted"), [("2.8.0", "==0.7.*"), ("2.10.0+cpu", "==0.10.*"), ("2.14.1", ">=0.12")]
+    ("torch", "wanted"), [("2.8.0", "==0.7.*"), ("2.10.0+cpu", "==0.10.*"), ("2.16.0", "")]
 )
 def test_the_machine_is_asked_for_its_torchcodec(explain, tmp_path, torch, wanted):
     (tmp_path / "torch.py").write_text(f"__version__ = {torch!r}")
@@ -180,7 +180,7 @@ def test_signs_choose_a_rules_fix_and_can_be_required():
         cases=[when("a\nb", "first"), when("b\nc", "second")],
     )
     assert made.finding_given({"a"}) is None
-    chosen = [made.finding_given({"needed", sign}).fix.summary for sign in "abcd"]
+    chosen = [made.finding_given({"needed", sign}).advice[0].summary for sign in "abcd"]
     assert chosen == ["first", "first", "second", "usual"]
 
 

@@ -14,8 +14,10 @@ import sys
 import pytest
 from packaging.requirements import Requirement
 
+from abicheck.advice.adviser import fix_for
 from abicheck.cli import main
 from abicheck.knowledge import headers
+from abicheck.logs.facts import Facts
 from abicheck.logs.rules import RULES
 from abicheck.logs.rules.caches import STOPS_AT_LOCK
 
@@ -35,26 +37,14 @@ CANNOT_RUN = {
     r"^mim install": "uses OpenMMLab's index",
     r"pip install .* \.(/\S+)?$|^python setup\.py": "builds the user's own checkout",
 }
-# These stand for the values that logs/variables.py fills in.
-VALUES = {"TORCH": "2.8.0", "TORCH_RELEASE": "2.8.0", "CUDA": "12.8", "SITE": "/site"}
-VALUES |= {"TRITON": "3.4", "CAPABILITY": "8.6", "TORCHCODEC": "==0.7.*"}
-
-
-def ways(fix):
-    yield fix
-    for other in fix.alternatives:
-        yield from ways(other)
-
-
-COMMANDS = sorted(
-    {
-        command
-        for rule in (*RULES, STOPS_AT_LOCK)
-        for first in (rule.finding.fix, *(case.fix for case in rule.cases))
-        for fix in ways(first)
-        for command in fix.commands
-    }
-)
+# The log of a machine that shows every value which a rule's commands may hold.
+LOG = Facts('File "/site/site-packages/a.py"\nPyTorch version: 2.8.0+cu128\nRTX 3090\nlinux')
+FIXES = [
+    fix_for(advice, LOG)
+    for rule in (*RULES, STOPS_AT_LOCK)
+    for advice in (rule.finding.advice, *(case.advice for case in rule.cases))
+]
+COMMANDS = sorted({c for fix in FIXES for way in (fix, *fix.alternatives) for c in way.commands})
 _KINDS = {
     "pip": r"python -m pip (install|uninstall) ",
     "apt": r"sudo apt-get install ",
@@ -81,7 +71,7 @@ def run(*words, **options):
 
 def words_of(command):
     """Split a command as the shell does, with its variables and substitutions filled in."""
-    done = run("bash", "-uc", f"printf '%s\\n' {command}", env={**os.environ, **VALUES})
+    done = run("bash", "-uc", f"printf '%s\\n' {command}")
     return done.stdout.splitlines()
 
 
@@ -124,7 +114,6 @@ def test_a_shell_runs_it(command, tmp_path, cpu_python):
         "PATH": f"{cpu_python.parent}:{os.environ['PATH']}",
         **dict.fromkeys(given, str(tmp_path)),
         **dict.fromkeys(("USER", "NCCL_SOCKET_IFNAME"), "name"),
-        **VALUES,
     }
     done = run("bash", "-euc", f"{command}\nenv", cwd=tmp_path, env=environment)
     assert "not found" not in done.stderr

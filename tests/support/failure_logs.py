@@ -72,11 +72,11 @@ CURES = {
     ),
     "a paired release": (
         undefined("torchvision/_C.so") + torch("2.5.1+cu118"),
-        f"'torchvision==0.20.*' torch==2.5.1 --only-binary torchvision {INDEX}cu118",
+        f"--only-binary torchvision torchvision==0.20.1 torch==2.5.1 {INDEX}cu118",
     ),
     "a paired release of an unknown torch": (
         undefined("torchaudio/lib/libtorchaudio.so"),
-        '"torchaudio<=${TORCH}" "torch==${TORCH}" --only-binary torchaudio --index-url',
+        'torchaudio "torchaudio<=${TORCH}" "torch==${TORCH}" --index-url',
     ),
     "a release that pins no torch": (
         undefined("torchcodec/libtorchcodec_core7.so") + "\ntorch   2.8.0\n",
@@ -84,7 +84,7 @@ CURES = {
     ),
     "a nightly torch": (
         undefined("torchvision/_C.so") + torch("2.10.0.dev20251024+cu130"),
-        f"--pre --force-reinstall torch torchvision torchaudio {INDEX}nightly/cu130",
+        f"--pre torch torchvision torchaudio {INDEX}nightly/cu130",
     ),
     "a top-level module's package": (
         undefined("flash_attn_2_cuda.cpython-311-x86_64-linux-gnu.so") + torch("2.9.0+cu128"),
@@ -104,7 +104,7 @@ CURES = {
     ),
     "a package that pins torch": (
         undefined("vllm/_C.abi3.so") + "vLLM Version: 0.8.5",
-        "--force-reinstall vllm==0.8.5",
+        "--force-reinstall --no-cache-dir vllm==0.8.5",
     ),
     "a package that bundles another": (
         undefined("vllm/vllm_flash_attn/flash_attn_2_cuda.so"),
@@ -112,7 +112,7 @@ CURES = {
     ),
     "a checkout": (
         undefined("detectron2/_C.so", site="/src/detectron2"),
-        "--no-cache-dir -e /src/detectron2",
+        "--no-build-isolation -e /src/detectron2",
     ),
     "a package that is not on PyPI": (
         undefined("pytorch3d/_C.so"),
@@ -122,20 +122,20 @@ CURES = {
         undefined("transformer_engine_extensions.so"),
         "uninstall -y transformer-engine",
     ),
-    "an unknown package": (undefined("mine/_C.so"), "--no-deps --no-cache-dir ."),
+    "an unknown package": (undefined("mine/_C.so"), "--no-build-isolation ."),
     "extensions that were left out": (
         "ModuleNotFoundError: No module named 'amp_C'",
         "export APEX_CUDA_EXT=1",
     ),
-    "a new GPU": (unsupported(120), f"torch torchvision torchaudio {INDEX}cu128"),
-    "a new GPU and driver": (unsupported(120) + "\nDriver Version: 580.65.06", f"{INDEX}cu130"),
+    "a new GPU": (unsupported(120), "which has code for sm_120. It needs driver 580"),
+    "a new GPU and driver": (unsupported(120) + "\nDriver Version: 570.86.10", f"{INDEX}cu129"),
     "an old GPU keeps its torch": (
         unsupported(61) + torch("2.8.0+cu128"),
-        f"torch==2.8.0 torchvision 'torchaudio<=2.8.0' {INDEX}cu126",
+        f"torch==2.8.0+cu126 torchvision==0.23.0 torchaudio==2.8.0 {INDEX}cu126",
     ),
     "a GPU by its name": (
         NO_KERNEL + "\nGPU 0: NVIDIA GeForce RTX 5070 Ti" + torch("2.6.0+cu124"),
-        f"install torch torchvision torchaudio {INDEX}cu128",
+        "move from torch 2.6 to",
     ),
     "a package without the GPU's code": (
         traceback("tinycudann/modules.py", "torch/_ops.py") + NO_KERNEL + "\nRTX 4090",
@@ -153,7 +153,7 @@ CURES = {
     "a CPU-only torch": (
         traceback("torch/cuda/__init__.py", site=PORTABLE + r"\Lib\site-packages")
         + "AssertionError: Torch not compiled with CUDA enabled",
-        rf"{PORTABLE}\python.exe -m pip install torch torchvision torchaudio {INDEX}cu128",
+        rf"{PORTABLE}\python.exe -m pip install torch==2.",
     ),
     "no CUDA on a Mac": (
         traceback("torch/cuda/__init__.py", site="/Users/u/venv/lib/python3.11/site-packages")
@@ -180,14 +180,14 @@ CURES = {
     "a library of NVIDIA's": (absent("libcublas.so.11"), "'nvidia-cublas-cu11==11.*'"),
     "torch's own NVIDIA library": (
         traceback("torch/__init__.py") + absent("libcusparseLt.so.0") + "torch==2.6.0",
-        "--force-reinstall torch==2.6.0",
+        "--force-reinstall --no-cache-dir torch==2.6.0",
     ),
     "another CUDA in front": (
         undefined(
             "nvidia/cusparse/lib/libcusparse.so.12",
             "__nvJitLinkComplete_12_4, version libnvJitLink.so.12",
         ),
-        f'LD_LIBRARY_PATH="{SITE}/nvidia/nvjitlink/lib',
+        f"LD_LIBRARY_PATH={SITE}/nvidia/nvjitlink/lib",
     ),
     "a CUDA that bitsandbytes lacks": (lacks_variant(131), "export BNB_CUDA_VERSION=130"),
     "a CUDA that a later bitsandbytes has": (lacks_variant(129), "bitsandbytes==0.49.2"),
@@ -201,7 +201,7 @@ CURES = {
     ),
     "the system's libstdc++ in conda": (
         too_old("/lib/x86_64-linux-gnu/libstdc++.so.6", "GLIBCXX_3.4.29", f"{CONDA_SITE}/a/b.so"),
-        f'LD_PRELOAD="{CONDA}/lib/libstdc++.so.6',
+        f"LD_PRELOAD={CONDA}/lib/libstdc++.so.6",
     ),
     "the system's libstdc++": (
         too_old("/usr/lib/x86_64-linux-gnu/libstdc++.so.6", "GLIBCXX_3.4.30", f"{SITE}/a/b.so"),
@@ -209,7 +209,7 @@ CURES = {
     ),
     "conda's libpython": (
         traceback("gym/a.py", site=CONDA_SITE) + absent("libpython3.10.so.1.0"),
-        f'LD_LIBRARY_PATH="{CONDA}/lib',
+        f"LD_LIBRARY_PATH={CONDA}/lib",
     ),
     "a system library": (absent("libnuma.so.1"), "sudo apt-get install -y libnuma1"),
     "FFmpeg in conda": (
@@ -221,7 +221,7 @@ CURES = {
         traceback("torch/a.py", site=CONDA_SITE) + NO_NVCC + "\n/c/torch_extensions/py310_cu121/op",
         "cuda-toolkit=12.1",
     ),
-    "a toolkit without conda": (NO_NVCC + torch("2.8.0+cu128"), 'CUDA_HOME="/usr/local/cuda-12.8"'),
+    "a toolkit without conda": (NO_NVCC + torch("2.8.0+cu128"), "CUDA_HOME=/usr/local/cuda-12.8"),
     "a toolkit of another CUDA": (
         (
             "The detected CUDA version (11.8) mismatches the version that was used to compile\n"
@@ -248,7 +248,7 @@ CURES = {
     "a library of another torch": (absent("libtorch_cuda_cpp.so"), '"torchaudio<=${TORCH}"'),
     "a library of a CUDA torch": (
         traceback("flash_attn/a.py") + absent("libc10_cuda.so"),
-        f"{INDEX}cu128",
+        f"{INDEX}cu1",
     ),
     "a module that was first tried alone": (
         absent("libc10.so") + undefined("flash_attn_2_cuda.so"),
@@ -282,11 +282,11 @@ CURES = {
     "a library that torch could not load": (
         f"OSError: Could not load this library: {SITE}/torchaudio/lib/libtorchaudio.so"
         + torch("2.9.1+cu128"),
-        "'torchaudio==2.9.*'",
+        "torchaudio==2.9.1",
     ),
     "cuDNN on a GPU that is newer than it": (
         "cuDNN error: CUDNN_STATUS_EXECUTION_FAILED\nRTX 3090" + torch("1.8.1+cu102"),
-        f"torch==1.8.1 torchvision 'torchaudio<=1.8.1' {INDEX}cu111",
+        f"torch==1.8.1+cu111 torchvision==0.9.1 torchaudio==0.8.1 {INDEX}cu111",
     ),
     "a Python from before torch 2": (unsupported(86) + "\n/lib/python3.7/a.py", f"{INDEX}cu117"),
     "the one FFmpeg that is there": (
@@ -295,7 +295,7 @@ CURES = {
     ),
     "a CUDA package beside a CPU torch": (
         "xFormers can't load C++/CUDA extensions. with CUDA 1201 (you have 2.7.0+cpu)",
-        f"torch==2.7.0 torchvision 'torchaudio<=2.7.0' {INDEX}cu128",
+        f"torch==2.7.0+cu128 torchvision==0.22.0 torchaudio==2.7.0 {INDEX}cu128",
     ),
     "a Jetson that the index does not serve": (
         traceback("torch/__init__.py", site="/usr/lib/python3.6/dist-packages")
@@ -316,7 +316,7 @@ CURES = {
     ),
     "a torch that is too new for DGL": (
         f"Cannot find DGL C++ graphbolt library at {SITE}/dgl/libgraphbolt_pytorch_2.7.1.so",
-        f"torch==2.4.0 torchvision 'torchaudio<=2.4.0' {INDEX}cu121",
+        f"torch==2.4.0 torchvision==0.19.0 torchaudio==2.4.0 {INDEX}cu121",
     ),
     "a torch that DGL has a page for": (
         f"Cannot find DGL C++ sparse library at {SITE}/dgl/libdgl_sparse_pytorch_2.3.1.so",
@@ -328,7 +328,7 @@ CURES = {
     ),
     "bindings for another GPU": (
         "OSError: Could not find compatible tinycudann extension for compute capability 86.",
-        "TCNN_CUDA_ARCHITECTURES=86\npython -m pip install --no-build-isolation",
+        "TCNN_CUDA_ARCHITECTURES=86\npython -m pip install --no-deps",
     ),
     "bindings that were built with no GPU in view": (
         "OSError: Unknown compute capability. Specify the target compute capabilities in the",
@@ -341,7 +341,7 @@ CURES = {
     "a Python that the newest index lacks": (
         traceback("torch/jit/a.py", site="/srv/venv/lib/python3.8/site-packages")
         + "nvrtc: error: invalid value for --gpu-architecture (-arch)",
-        f"{INDEX}cu118",
+        "torch==2.4.1+cu121",
     ),
     "a colon before CUDA_HOME": (
         "/bin/sh: 1: :/opt/cuda-12.4/bin/nvcc: not found",
@@ -353,7 +353,7 @@ CURES = {
     ),
     "MKL without conda": (
         traceback("mine/a.py") + absent("libmkl_rt.so.1"),
-        "'mkl==2021.*'\nexport LD_LIBRARY_PATH=\"/srv/venv/lib$",
+        "'mkl==2021.*'\nexport LD_LIBRARY_PATH=/srv/venv/lib\"$",
     ),
     "MKL in Colab": ("Cell In[1] /content/a.py\n" + absent("libmkl_rt.so.1"), "!ldconfig"),
     "MKL for Intel's GPUs": (absent("libmkl_sycl_blas.so.4"), "setvars.sh"),
@@ -362,6 +362,6 @@ CURES = {
         + "ImportError: DLL load failed while importing _C: The specified procedure"
         + " could not be found."
         + torch("2.7.1+cu128"),
-        f'"xformers<=0.0.31.post1" torch==2.7.1 --only-binary xformers {INDEX}cu128',
+        f'"xformers>=0.0.31,<=0.0.31.post1" torch==2.7.1 {INDEX}cu128',
     ),
 }

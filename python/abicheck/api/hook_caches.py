@@ -17,13 +17,13 @@ from dataclasses import replace
 
 from abicheck.api.hook_request import Message, scene_of
 from abicheck.diagnose import caches
-from abicheck.diagnose.remedies import without
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Repair, Report
+from abicheck.findings import Finding, Repair, Report
 from abicheck.findings.actions import Rebuild
 from abicheck.hook.errors import say_once
 from abicheck.report.as_text import render, render_findings
 from abicheck.scanning import pipeline
+from abicheck.scanning.advised import advised
 from abicheck.scanning.collect import collect
 from abicheck.system import process, resources
 from abicheck.system.paths import is_within
@@ -49,7 +49,7 @@ def check(request: Message) -> Message:
         if causes:
             from abicheck.findings.codes import CODES
 
-            own = [without(Rebuild, f) for f in own] if _failed_lately(binary.path, scene) else own
+            own = _without_repair(own, scene) if _failed_lately(binary.path, scene) else own
             alone = replace(report, binaries=(binary._replace(findings=tuple(own)),))
             faults[binary.path] = {
                 "diagnosis": render_findings(alone),
@@ -57,6 +57,13 @@ def check(request: Message) -> Message:
                 "job_may_supply": all(CODES[f.code].job_may_supply for f in causes),
             }
     return {"faults": faults}
+
+
+def _without_repair(findings: list[Finding], scene: Scene) -> list[Finding]:
+    """Return the findings without the advice to repair, which has just failed."""
+    from abicheck.advice.adviser import adviser_for
+
+    return list(map(adviser_for(scene, without=Rebuild), findings))
 
 
 def repair(request: Message) -> Message:
@@ -108,8 +115,8 @@ def mend(request: Message) -> Message:
     errors = (f for entry in entries for f in entry.errors_of(path, scene, request["holds_lock"]))
     findings = [replace(finding, path=finding.path or path, owners=()) for finding in errors]
     if _failed_lately(path, scene):
-        findings = [without(Rebuild, finding) for finding in findings]
-    return {"diagnosis": render_findings(Report(None, findings=tuple(findings)))}
+        findings = _without_repair(findings, scene)
+    return {"diagnosis": render_findings(advised(Report(None, findings=tuple(findings)), scene))}
 
 
 def ensure(request: Message) -> Message:

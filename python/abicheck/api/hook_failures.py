@@ -13,6 +13,7 @@ from abicheck.findings import Report
 from abicheck.report.as_text import render_findings
 from abicheck.report.footer import caches_line
 from abicheck.scanning import pipeline
+from abicheck.scanning.advised import advised
 from abicheck.system.text import printable
 
 _NEXT = "`abicheck explain LOG` reads what it printed."
@@ -31,7 +32,7 @@ def installed(request: Message) -> Message:
     verdict = Judge(scene).verdict(Target(request["path"], package=package))
     if verdict.loads or all(finding.severity == "note" for finding in verdict.findings):
         return {"diagnosis": ""}
-    return {"diagnosis": render_findings(Report(None, (verdict,)))}
+    return {"diagnosis": render_findings(advised(Report(None, (verdict,)), scene))}
 
 
 def death(request: Message) -> Message:
@@ -57,5 +58,6 @@ def death(request: Message) -> Message:
 
 def sharing(request: Message) -> Message:
     """Answer with a warning if the job's machines share Triton's cache over a network."""
-    findings = tuple(shared_cache(scene_of(request)))
-    return {"diagnosis": render_findings(Report(None, findings=findings))}
+    scene = scene_of(request)
+    report = Report(None, findings=tuple(shared_cache(scene)))
+    return {"diagnosis": render_findings(advised(report, scene))}

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from abicheck.binary.walk import Found
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding, Fix, Status
+from abicheck.findings import Finding, Status
+from abicheck.findings.actions import Remedy, one_way
 from abicheck.machine.runtime import Runtime
 
 
@@ -53,10 +54,9 @@ class CacheEntry(ABC):
 
     def foreign_note(self, scene: Scene) -> Finding:
         """Say why the binaries of a foreign entry are not judged."""
-        fix = Fix("to judge it, pass the interpreter that built it as --python")
-        return Finding(
-            "jit-cache/foreign", f"this entry belongs to {self.foreign}", "note", fix=fix
-        )
+        advice = one_way("to judge it, pass the interpreter that built it as --python")
+        message = f"this entry belongs to {self.foreign}"
+        return Finding("jit-cache/foreign", message, "note", advice=advice)
 
     def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
         """Tell why these errors of one of its binaries would stop no job, if they would not."""
@@ -67,8 +67,8 @@ class CacheEntry(ABC):
         return []
 
     @abstractmethod
-    def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
-        """Return the fix to offer when one of its binaries has to be built again."""
+    def rebuilding(self, scene: Scene, summary: str) -> Remedy:
+        """Return the way to have one of its binaries built again."""
 
 
 class CacheKind(ABC):

@@ -6,16 +6,17 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from abicheck.diagnose import commands, missing_library, remedies
+from abicheck.diagnose import missing_library, remedies
 from abicheck.diagnose.case import Case, how_found, names_of, needs
-from abicheck.diagnose.platform_diagnosis import diagnosis_of
-from abicheck.diagnose.platforms import Platform
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import (
-    Install,
-    set_variable,
+    SetVariable,
+    Way,
+    one_way,
+    ways,
 )
+from abicheck.findings.needs import OwnRequirements, Reinstall, SupplyLibrary
 from abicheck.knowledge import cuda_libraries as known
 from abicheck.knowledge.symbols import is_bundled_name, name_key, origin_of
 from abicheck.loader.process import Loaded, MissingLibrary, MissingSymbol, MissingVersion, Problem
@@ -33,29 +34,29 @@ def diagnose(case: Case) -> Iterator[Finding]:
         yield _missing(case, missing)
     driver = case.claim(MissingLibrary, lambda p: known.is_driver_library(p.name))
     if driver:
-        finding = no_driver(driver[0].name, case.scene.platform)
+        finding = no_driver(driver[0].name, case.scene.platform.driver_advice)
         yield finding.as_note() if case.runtime.assumed else finding  # That machine has one.
 
 
-def no_driver(library: str, platform: Platform) -> Finding:
+def no_driver(library: str, what_to_do: str) -> Finding:
     message = f"needs {library}, a part of the NVIDIA driver, which is not installed here"
-    return Finding(
-        "driver/not-installed", message, library=library, fix=Fix(platform.driver_advice)
-    )
+    return Finding("driver/not-installed", message, library=library, advice=one_way(what_to_do))
 
 
-def not_found(names: Sequence[str], torchs_cuda: int | None, fix: Fix) -> Finding:
+def not_found(names: Sequence[str], torchs_cuda: int | None, *advice: Way) -> Finding:
     theirs = next(filter(None, map(known.cuda_major_of, names)), None)
-    finding = replace(missing_library.not_found(names, fix), code="cuda-libraries/missing")
+    finding = replace(missing_library.not_found(names, *advice), code="cuda-libraries/missing")
     if not theirs or not torchs_cuda or theirs == torchs_cuda:
         return finding
     message = f"built for CUDA {theirs}, but this torch brings CUDA {torchs_cuda}"
     return replace(finding, message=f"{message}: it lacks {listed(names)}")
 
 
-def other_version(name: str, symbols: tuple[str, ...], fix: Fix) -> Finding:
+def other_version(name: str, symbols: tuple[str, ...], way: Way) -> Finding:
     message = f"the {name} that loads here is not the version that it needs"
-    return Finding("cuda-libraries/mixed-versions", message, library=name, symbols=symbols, fix=fix)
+    return Finding(
+        "cuda-libraries/mixed-versions", message, library=name, symbols=symbols, advice=(way,)
+    )
 
 
 def _missing(case: Case, problems: list[MissingLibrary]) -> Finding:
@@ -66,11 +67,21 @@ def _missing(case: Case, problems: list[MissingLibrary]) -> Finding:
     if theirs and theirs != ours and (case.target.entry or modules.links_torch(case.binary)):
         matching = remedies.matching_build(case) if case.runtime.torch else None
     evidence, nearby = missing_library.search(case, problems)
-    restore, wheels = missing_library.restore(case, names), _wheels(case, names, theirs or ours)
-    fix = remedies.first_of(matching, restore, _torchs_own(case, problems), nearby, wheels)
+    restore, declared = missing_library.restore(case, names), _declared_wheels(case)
+    # Wheels in a folder of their own would leave a package that looks for its own still failing.
+    wheels = declared or SupplyLibrary(tuple(names), theirs or ours)
+    advice = ways(matching, restore, _torchs_own(case, problems), declared, nearby, wheels)
     return replace(
-        not_found(names, ours, fix), evidence=evidence, tried=missing_library.tried(problems)
+        not_found(names, ours, *advice), evidence=evidence, tried=missing_library.tried(problems)
     )
+
+
+def _declared_wheels(case: Case) -> OwnRequirements | None:
+    """Return the need for a package's own requirements, if it lacks NVIDIA's among them."""
+    owner = case.target.distribution
+    unmet = case.scene.installed.dependencies.unmet(owner) if owner else ()
+    lacks_one = any(each.name.startswith(("nvidia-", "cuda-toolkit")) for each in unmet)
+    return OwnRequirements(owner.subject) if owner and lacks_one else None
 
 
 def _torch_cuda(case: Case) -> int | None:
@@ -78,26 +89,16 @@ def _torch_cuda(case: Case) -> int | None:
     return next(iter(numbers(torch.cuda or "")), None) if torch else None
 
 
-def _torchs_own(case: Case, problems: Sequence[Problem]) -> Fix | None:
-    """Asking for the torch that is installed changes only the wheels that it depends on."""
+def _torchs_own(case: Case, problems: Sequence[Problem]) -> Way | None:
+    """Return the need for the NVIDIA libraries that come with torch, if it is torch that fails."""
     torch, owner = case.runtime.torch, case.scene.installed.distribution("torch")
     opened = (problem.user.chain()[0].path for problem in problems if problem.user)
     if not (torch and owner and any(is_within(path, torch.root) for path in opened)):
         return None
     if case.scene.platform.torch_bundles_cuda:
-        return remedies.reinstall(case.scene, owner)
-    if not any("nvidia" in line or "cuda" in line for line in owner.headers("Requires-Dist")):
-        return None
-    pinned = commands.install(
-        case.runtime, Install((f"torch=={owner.version}",), with_dependencies=True)
-    )
-    return Fix("install the NVIDIA wheels that this torch pins", pinned)
-
-
-def _wheels(case: Case, names: list[str], cuda: int | None) -> Fix:
-    if cuda is None or cuda < known.OLDEST_WITH_WHEELS:
-        return Fix("install the CUDA toolkit that it was built with, or a build for a newer one")
-    return diagnosis_of(case.scene).cuda_install_fix(case.runtime, names, cuda)
+        return Reinstall(owner.subject)
+    pins_them = any("nvidia" in line or "cuda" in line for line in owner.headers("Requires-Dist"))
+    return OwnRequirements(owner.subject) if pins_them else None
 
 
 def _wrong_copy(case: Case) -> Iterator[Finding]:
@@ -116,8 +117,8 @@ def _wrong_copy(case: Case) -> Iterator[Finding]:
             Evidence("loads", f"{case.scene.files.real_path(provider.path)}, {how_found(provider)}")
         )
     unshadow = remedies.without_folder(case, everything, provider)
-    fix = unshadow or _torchs_own(case, everything) or remedies.matching_build(case)
-    finding = replace(other_version(name, symbols, fix), evidence=tuple(evidence))
+    way = unshadow or _torchs_own(case, everything) or remedies.matching_build(case)
+    finding = replace(other_version(name, symbols, way), evidence=tuple(evidence))
     if provider and unshadow:
         message = f"{provider.route} brings in a {name} of another version"
         finding = replace(finding, code="cuda-libraries/shadowed", message=message)
@@ -125,7 +126,7 @@ def _wrong_copy(case: Case) -> Iterator[Finding]:
 
 
 def _provider(problem: MissingSymbol, case: Case) -> Loaded | None:
-    """The NVIDIA library, present in the process, that ought to have defined a symbol."""
+    """Return the NVIDIA library, present in the process, that ought to have defined a symbol."""
     name, _, library = problem.symbol
     if library is None:
         if origin_of(name) != "cuda" or case.missing_libraries:
@@ -142,7 +143,7 @@ def _provider(problem: MissingSymbol, case: Case) -> Loaded | None:
 
 
 def shadowed_in_process(scene: Scene) -> Iterator[Finding]:
-    """torch imports, but on other copies than its own. Such a mix tends to fail at first use."""
+    """Warn if torch imports on other copies than its own. Such a mix tends to fail at first use."""
     torch = scene.runtime.torch
     own = {os.path.basename(p.path): p.path for p in (torch.preloads if torch else ()) if p.path}
     forced = [
@@ -162,5 +163,5 @@ def shadowed_in_process(scene: Scene) -> Iterator[Finding]:
             severity="warning",
             evidence=tuple(Evidence("loads", scene.files.real_path(x.path)) for x in forced[:3]),
             library=os.path.basename(forced[0].path),
-            fix=Fix("let torch use its own", (set_variable("LD_LIBRARY_PATH", value),)),
+            advice=one_way("let torch use its own", SetVariable("LD_LIBRARY_PATH", value)),
         )

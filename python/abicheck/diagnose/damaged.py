@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from abicheck.diagnose import overwritten
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding
+from abicheck.findings.actions import Way
+from abicheck.findings.needs import Reinstall
 from abicheck.packages.installed import Package
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed
@@ -55,7 +57,7 @@ def records_under(scene: Scene, roots: Sequence[str] = ()) -> Damage:
 def diagnose(
     found: Survey, scene: Scene, binaries: Sequence[BinaryReport], general: Sequence[Finding]
 ) -> list[Finding]:
-    """`binaries` and `general` are what the scan has found so far, which is not said again."""
+    """Report the damage, but not what the scan has already said in `binaries` and `general`."""
     said = [(binary.path, each) for binary in binaries for each in binary.findings]
     said += [(each.path or "", each) for each in general]
     findings = [overwritten.finding(clash, scene, binaries) for clash in found.clashes]
@@ -76,12 +78,17 @@ def _of_package(harm: Harm, scene: Scene, said: list[tuple[str, Finding]]) -> It
     ]
     vital = _first_vital(missing, package, scene)
     fails = vital is not None or any(effect.severity == "error" for effect in effects)
-    fix = overwritten.reinstall(scene, package)
-    enough = SEVERITIES[: 1 if fails else 2]
-    if any(e.severity in enough and e.fix and e.fix.commands == fix.commands for e in effects):
+    again, enough = overwritten.reinstalling(package), SEVERITIES[: 1 if fails else 2]
+    if any(e.severity in enough and _reinstalls(e, again) for e in effects):
         return
     missing.sort(key=lambda path: path != vital)
     yield finding(harm, scene, fails=fails)
+
+
+def _reinstalls(finding: Finding, again: Way) -> bool:
+    """Return whether a finding's first way out is this reinstallation, for whatever reason."""
+    first = finding.advice[0] if finding.advice else None
+    return (Reinstall(first.package) if isinstance(first, Reinstall) else first) == again
 
 
 def finding(harm: Harm, scene: Scene, *, fails: bool) -> Finding:
@@ -103,7 +110,7 @@ def finding(harm: Harm, scene: Scene, *, fails: bool) -> Finding:
         message,
         severity="error" if fails else "warning",
         evidence=tuple(evidence),
-        fix=overwritten.reinstall(scene, package),
+        advice=(overwritten.reinstalling(package),),
         path=(missing or changed)[0],
         owners=(overwritten.owner_of(package),),
     )

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from abicheck.diagnose import commands, requirements
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch import torch_release
-from abicheck.findings import BinaryReport, Evidence, Finding, Fix, Owner
-from abicheck.findings.actions import CurePackages, Install, step
+from abicheck.findings import BinaryReport, Evidence, Finding, Owner
+from abicheck.findings.actions import Install, Uninstall, one_way
+from abicheck.findings.needs import MeetRequirement
+from abicheck.findings.shorthand import run
 from abicheck.knowledge.conda_names import LINKED_INTO, conda_name
 from abicheck.packages import inventory
 from abicheck.packages.distribution import Distribution
@@ -27,12 +28,11 @@ def interrupted_repair(scene: Scene) -> Iterator[Finding]:
     runtime = scene.runtime
     pending = os.path.join(runtime.python.prefix, *_PENDING_REPAIR)
     if scene.files.is_complete and scene.files.is_folder(pending):
-        command = commands.abicheck(runtime, "repair", "--packages", "--undo")
         yield Finding(
             INTERRUPTED,
             "a repair of these packages was cut short, or is still running, "
             "so some may be half replaced",
-            fix=Fix("put back what it replaced", (step(command, CurePackages()),)),
+            advice=one_way("put back what it replaced", run("abicheck repair --packages --undo")),
             path=pending,
         )
 
@@ -53,7 +53,7 @@ def diagnose(scene: Scene, binaries: Sequence[BinaryReport]) -> Iterator[Finding
 
 
 def _torch_gone(scene: Scene, condas: CondaPackage | None) -> Iterator[Finding]:
-    """It is an error where a package's binaries need torch, or its metadata is still there."""
+    """Report a lost torch, as an error if binaries need it or its metadata is still there."""
     installed = scene.installed
     pips = installed.distribution("torch")
     users = [found for found in installed.distributions if found.requirements_on("torch")]
@@ -62,11 +62,11 @@ def _torch_gone(scene: Scene, condas: CondaPackage | None) -> Iterator[Finding]:
         return  # Its record shows which files are lost, and that is reported.
     if condas:
         message = f"conda records pytorch {condas.version} as installed, but its files are gone"
-        fix = _from_conda(scene, condas, "have conda install it again")
+        advice = one_way("have conda install it again", _from_conda(scene, condas))
     elif pips or users:
         message = "torch is not installed"
-        fix = requirements.meeting(scene, "torch", None, _bounds_on_torch(users))
-        fix = fix._replace(summary="install torch, in the build for your GPU")
+        need = MeetRequirement("torch", _bounds_on_torch(users))
+        advice = one_way("install torch, in the build for your GPU", need)
     else:
         return
     message += f", and {listed(found.name for found in users)} cannot do without" if users else ""
@@ -75,7 +75,7 @@ def _torch_gone(scene: Scene, condas: CondaPackage | None) -> Iterator[Finding]:
         TORCH_GONE,
         message,
         "error" if native or pips else "warning",
-        fix=fix,
+        advice=advice,
         owners=(*map(_owner, native or users), gone),
     )
 
@@ -88,7 +88,7 @@ def _bounds_on_torch(users: Sequence[Distribution]) -> str:
 def _pip_over_conda(
     scene: Scene, found: Distribution, package: CondaPackage, binaries: Sequence[BinaryReport]
 ) -> Finding:
-    """It is an error where one of conda's packages that is built on it fails."""
+    """Report the replacement, as an error if one of conda's packages that is built on it fails."""
     broken = {
         binary.owner.name for binary in binaries if binary.owner and binary.status == "broken"
     }
@@ -97,7 +97,7 @@ def _pip_over_conda(
         for other in filter(None, map(scene.installed.distribution, sorted(broken)))
         if other.installer == "conda" and _is_built_on(other, found, scene)
     ]
-    again = _from_conda(scene, package, f"uninstall pip's {found.name}, and reinstall conda's")
+    summary = f"uninstall pip's {found.name}, and reinstall conda's"
     message = f"pip's {found.name} {found.version} has replaced conda's {package.name}"
     message += f" {package.version}"
     message += f", and so broken {listed(o.name for o in sufferers)}" if sufferers else ""
@@ -106,7 +106,7 @@ def _pip_over_conda(
         message,
         "error" if sufferers else "note",
         (Evidence("recorded", package.record), Evidence("installed", found.folder)),
-        again._replace(commands=(*commands.uninstall(scene.runtime, found.name), *again.commands)),
+        advice=one_way(summary, Uninstall((found.name,)), _from_conda(scene, package)),
         owners=(*map(_owner, sufferers), _owner(found)),
     )
 
@@ -116,12 +116,12 @@ def _is_built_on(user: Distribution, found: Distribution, scene: Scene) -> bool:
     return bool(links_torch or user.requirements_on(found.name))
 
 
-def _from_conda(scene: Scene, package: CondaPackage, summary: str) -> Fix:
-    """Reinstall a package, with any that pip will have written into through its links."""
+def _from_conda(scene: Scene, package: CondaPackage) -> Install:
+    """Return the step that reinstalls a package, and any that pip wrote into through its links."""
     recorded = inventory.conda_packages(scene.files, scene.runtime.python.prefix)
     packages = filter(None, (package, *map(recorded.get, LINKED_INTO.get(package.name, ()))))
     builds = tuple(f"{each.name}={each.version}={each.build}" for each in packages)
-    return Fix(summary, commands.install(scene.runtime, Install(builds, "conda", again=True)))
+    return Install(builds, "conda", again=True, restores=True)
 
 
 def _owner(found: Distribution) -> Owner:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.scene import Scene
-from abicheck.diagnose.torch.torch_builds import suitable_torch
-from abicheck.findings import Evidence, Finding, Fix
-from abicheck.findings.actions import set_variable
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Remedy, SetVariable, Way, one_way, ways
+from abicheck.findings.needs import TorchForGpu
+from abicheck.findings.shorthand import run
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import cuda_library, cuda_major_of
 from abicheck.machine.runtime import Runtime
@@ -29,26 +30,29 @@ def diagnose(case: Case) -> Iterator[Finding]:
 def of_machine(scene: Scene) -> Iterator[Finding]:
     runtime = scene.runtime
     if runtime.driver_fault == MISMATCH:
-        fix = Fix("reboot, so that the updated kernel module loads; in a container, restart it")
+        reboot = "reboot, so that the updated kernel module loads; in a container, restart it"
         message = f"the NVIDIA driver does not work: {MISMATCH}, as after an update"
-        yield Finding("driver/mismatched-parts", message, fix=fix)
+        yield Finding("driver/mismatched-parts", message, advice=one_way(reboot))
     elif runtime.driver_fault:
         yield Finding(
             "driver/no-answer",
             f"the NVIDIA driver did not describe its GPUs: {runtime.driver_fault}",
             "warning",
-            fix=Fix("see what the driver says; `--gpu` judges without it", ("nvidia-smi",)),
+            advice=one_way(
+                "see what the driver says; `--gpu` judges without it", run("nvidia-smi")
+            ),
         )
     yield from _stray_library(scene)
     cuda = _torchs_cuda(runtime)
-    if cuda and (finding := _too_old("torch", cuda, runtime, suitable_torch(scene))):
+    if cuda and (finding := _too_old("torch", cuda, runtime, TorchForGpu())):
         yield finding
 
 
-def upgrade(least: str, runtime: Runtime | None = None) -> Fix:
+def upgrade(least: str, runtime: Runtime | None = None) -> Remedy:
+    """Return the way to a driver of at least this version."""
     if runtime and runtime.is_windows:  # It has no forward-compatibility package.
-        return Fix(f"upgrade the driver to {least} or newer")
-    return Fix(
+        return Remedy(f"upgrade the driver to {least} or newer")
+    return Remedy(
         f"have the driver upgraded to {least} or newer; on a data-centre GPU, "
         "NVIDIA's cuda-compat package on LD_LIBRARY_PATH does as well"
     )
@@ -63,21 +67,20 @@ def _torchs_cuda(runtime: Runtime) -> int | None:
     return next(iter(numbers(runtime.torch.cuda or "")), None) if runtime.torch else None
 
 
-def _too_old(subject: str, cuda: int, runtime: Runtime, other: Fix | None = None) -> Finding | None:
+def _too_old(subject: str, cuda: int, runtime: Runtime, other: Way | None = None) -> Finding | None:
     least, driver = gpus.least_driver(cuda, runtime.platform.system), runtime.cuda_driver
     if not (least and driver and gpus.is_older(driver, least)):
         return None
-    fix = upgrade(least, runtime)
     return Finding(
         "driver/too-old-for-runtime",
         f"{subject} is built for CUDA {cuda}, which needs driver {least} or newer, not {driver}",
         evidence=evidence(runtime),
-        fix=other._replace(alternatives=(fix,)) if other and other.commands else fix,
+        advice=ways(other, upgrade(least, runtime)),
     )
 
 
 def _stray_library(scene: Scene) -> Iterator[Finding]:
-    """A libcuda of another branch works only if it is the newer, and not on a GeForce."""
+    """Report a libcuda of another branch. Only a newer one works, and never on a GeForce."""
     runtime = scene.runtime
     library, driver = runtime.libcuda_version, runtime.driver
     if not (library and driver) or numbers(library)[0] == numbers(driver)[0]:
@@ -85,14 +88,14 @@ def _stray_library(scene: Scene) -> Iterator[Finding]:
     folder = os.path.dirname(runtime.libcuda or "")
     entries = runtime.folders_in("LD_LIBRARY_PATH")
     kept = [entry for entry in entries if not scene.files.same_file(entry, folder)]
-    drop = (set_variable("LD_LIBRARY_PATH", os.pathsep.join(kept)),) if kept != entries else ()
-    fix = Fix(f"let the driver's own libcuda load, not the one in {folder}", drop)
+    drop = [SetVariable("LD_LIBRARY_PATH", os.pathsep.join(kept))] if kept != entries else []
+    advice = one_way(f"let the driver's own libcuda load, not the one in {folder}", *drop)
     loads = (Evidence("loads", runtime.libcuda or ""),)
     if gpus.is_older(library, driver):
         # Containers leave their package off the path where the host's driver is the newer.
         if "driver" not in runtime.assumed:
             message = f"the libcuda that loads is {library}, older than the driver, {driver}"
-            yield Finding("driver/mismatched-parts", message, evidence=loads, fix=fix)
+            yield Finding("driver/mismatched-parts", message, evidence=loads, advice=advice)
     elif name := next((gpu.name for gpu in runtime.gpus if "GeForce" in gpu.name), None):
         message = f"libcuda {library} on driver {driver} needs a data-centre GPU, not a {name}"
-        yield Finding("driver/forward-compatibility", message, evidence=loads, fix=fix)
+        yield Finding("driver/forward-compatibility", message, evidence=loads, advice=advice)

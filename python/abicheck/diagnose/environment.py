@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from abicheck.findings import Evidence, Finding, Fix
-from abicheck.findings.actions import set_variable
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import SetVariable, one_way
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.installed import Copies
 
@@ -13,13 +13,13 @@ from abicheck.packages.installed import Copies
 def two_copies(copies: Copies, runtime: Runtime) -> Finding:
     name = os.path.basename(copies.winner)
     from_user_site = os.path.dirname(copies.winner) == runtime.python.user_site
-    fix = Fix("make Python ignore ~/.local", (set_variable("PYTHONNOUSERSITE", "1"),))
+    ignoring = one_way("make Python ignore ~/.local", SetVariable("PYTHONNOUSERSITE", "1"))
     return Finding(
         "packaging/shadowed-copy",
         f"there are two copies of {name}; the one in {os.path.dirname(copies.winner)} wins",
         "warning" if from_user_site else "note",
         (Evidence("imported", copies.winner), Evidence("hidden", copies.loser)),
-        fix=fix if from_user_site else None,
+        advice=ignoring if from_user_site else (),
         path=copies.winner,
     )
 

@@ -10,9 +10,10 @@ from abicheck.diagnose import driver, remedies
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.gpu_fit import Gap, gap
 from abicheck.diagnose.scene import Scene
-from abicheck.diagnose.torch.torch_builds import suitable_torch
-from abicheck.findings import BinaryReport, Evidence, Finding, Fix
-from abicheck.findings.actions import set_variable
+from abicheck.findings import BinaryReport, Evidence, Finding
+from abicheck.findings.actions import Way, ways
+from abicheck.findings.codes import CODES
+from abicheck.findings.needs import BuildForGpu, TorchForGpu
 from abicheck.knowledge import gpus
 from abicheck.knowledge.architectures import Gfx
 from abicheck.knowledge.cuda_libraries import cuda_library
@@ -27,8 +28,6 @@ Gaps = dict[Gpu | None, Gap]
 
 def lacks_code(finding: Finding) -> bool:
     """Return whether machine code for one more GPU would cure this finding."""
-    from abicheck.findings.codes import CODES
-
     return CODES[finding.code].lacks_gpu_code
 
 
@@ -41,7 +40,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
             "gpu-arch/corrupt-fat-binary",
             f"its GPU code is damaged: {damage}",
             "error" if scene.has_driver else "warning",
-            fix=remedies.fresh_copy(case),
+            advice=(remedies.fresh_copy(case),),
         )
         return
     if not (case.runtime.gpus or case.runtime.driver):
@@ -54,7 +53,8 @@ def diagnose(case: Case) -> Iterator[Finding]:
         return
     torch = case.runtime.torch
     if not (torch and is_within(path, torch.root)):
-        yield from _findings("it", gaps, case.runtime, _rebuild(case))
+        way = remedies.rebuild(case) if case.target.entry else BuildForGpu(case.target.subject)
+        yield from _findings("it", gaps, case.runtime, way)
     elif path == torchs_kernels(scene):
         yield from of_torch(scene)
     else:  # torch works without these, apart from a few operators
@@ -86,11 +86,11 @@ def torchs_kernels(scene: Scene) -> str | None:
 def of_torch(scene: Scene) -> Iterator[Finding]:
     if scene.runtime.torch and (gaps := gaps_in(torchs_kernels(scene), scene)):
         subject = f"torch {scene.runtime.torch.version}"
-        yield from _findings(subject, gaps, scene.runtime, suitable_torch(scene))
+        yield from _findings(subject, gaps, scene.runtime, TorchForGpu())
 
 
 def follows_from_torch(path: str, scene: Scene) -> Finding | None:
-    """Packages are built for the GPUs that their torch is, so they change when it does."""
+    """Return a note if torch lacks the same GPUs. Packages are built for their torch's GPUs."""
     kernels = torchs_kernels(scene)
     torchs = {gpu for gpu, found in gaps_in(kernels, scene).items() if found.fatal}
     if path == kernels or not torchs or not torchs.issuperset(gaps_in(path, scene)):
@@ -100,7 +100,7 @@ def follows_from_torch(path: str, scene: Scene) -> Finding | None:
 
 
 def cpu_only_torch(scene: Scene, binaries: Sequence[BinaryReport]) -> Iterator[Finding]:
-    """An error once it breaks something; until then it may be what the user wants."""
+    """Report a CPU torch beside a GPU. Until it breaks something, it may be what the user wants."""
     torch, found = scene.runtime.torch, scene.runtime.gpus
     if not (torch and found) or torch.cuda or torch.hip or torch.is_xpu:
         return
@@ -112,7 +112,7 @@ def cpu_only_torch(scene: Scene, binaries: Sequence[BinaryReport]) -> Iterator[F
         "torch-abi/cpu-only-torch",
         f"torch {torch.version} is built without CUDA, so it cannot use {idle}",
         "error" if harmful else "warning",
-        fix=suitable_torch(scene),
+        advice=(TorchForGpu(),),
     )
 
 
@@ -132,8 +132,8 @@ def _name(gpu: Gpu) -> str:
     return f"{gpu.architecture} ({gpu.name})" if gpu.name else str(gpu.architecture)
 
 
-def _findings(subject: str, gaps: Gaps, runtime: Runtime, fix: Fix | None) -> Iterator[Finding]:
-    """One for each kind of trouble, however many GPUs share it."""
+def _findings(subject: str, gaps: Gaps, runtime: Runtime, way: Way | None) -> Iterator[Finding]:
+    """Yield a finding for each kind of trouble, however many GPUs share it."""
     kinds: dict[tuple[bool, bool], Gaps] = {}
     for gpu, found in gaps.items():
         kinds.setdefault((found.fatal, found.isa is not None), {})[gpu] = found
@@ -149,7 +149,7 @@ def _findings(subject: str, gaps: Gaps, runtime: Runtime, fix: Fix | None) -> It
             "“no kernel image is available”",
             "error" if first.fatal else "warning",
             tuple(evidence),
-            fix,
+            advice=ways(way),
         )
         if first.isa:
             finding = _ptx_too_new(finding, f"for {where} {subject}", first.isa, runtime)
@@ -160,23 +160,11 @@ def _findings(subject: str, gaps: Gaps, runtime: Runtime, fix: Fix | None) -> It
 
 def _ptx_too_new(base: Finding, subject: str, isa: tuple[int, int], runtime: Runtime) -> Finding:
     least = gpus.driver_for_ptx(isa)
-    upgrade = driver.upgrade(least, runtime)
     return replace(
         base,
         code="driver/ptx-too-new",
         message=f"{subject} has only PTX {isa[0]}.{isa[1]}, "
         f"which needs driver {least} or newer, not {runtime.cuda_driver}",
         evidence=(*base.evidence, *driver.evidence(runtime)),
-        fix=base.fix._replace(alternatives=(upgrade,)) if base.fix and runtime.gpus else upgrade,
+        advice=(*(base.advice if runtime.gpus else ()), driver.upgrade(least, runtime)),
     )
-
-
-def _rebuild(case: Case) -> Fix:
-    runtime, owner = case.runtime, case.target.distribution
-    if case.target.entry:
-        return remedies.rebuild(case)
-    if owner:  # A package's build commands name the GPUs, in the variable that it reads.
-        return remedies.matching_build(case)
-    wanted = ";".join(chip.capability for chip in sorted(set(runtime.nvidia_chips)))
-    fix = remedies.rebuild(case)
-    return fix._replace(commands=(set_variable("TORCH_CUDA_ARCH_LIST", wanted), *fix.commands))

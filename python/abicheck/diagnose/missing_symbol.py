@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from abicheck.diagnose import (
-    commands,
     cxx11_abi,
     missing_library,
     other_package,
@@ -15,9 +14,11 @@ from abicheck.diagnose import (
     signatures,
 )
 from abicheck.diagnose.case import Case, how_found, names_of, needs
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import (
     Install,
+    Way,
+    one_way,
 )
 from abicheck.knowledge.packages import DROPPED_BY_MKL
 from abicheck.loader.process import MissingSymbol, MissingVersion
@@ -36,15 +37,15 @@ def diagnose(case: Case) -> Iterator[Finding]:
     symbols = names_of(problems)
     evidence = [*needs(symbols), *case.needed_by(problems)]
     offered = signatures.offered_instead(symbols[0], (x.binary for x in case.resolution.closure))
-    if cxx11_abi.explains(symbols[0], offered):
+    if cxx11_abi.is_string_abi_mismatch(symbols[0], offered):
         yield cxx11_abi.finding(
             symbols, offered[0], "the library that it calls", remedies.rebuild(case)
         )
         return
     name, version, library = problems[0].symbol
     holders = (x for x in case.scene.process.libraries if x.binary.symbols.defines(name, version))
-    fix = remedies.without_folder(case, problems, *case.resolution.closure)
-    finding = undefined(symbols, library, fix or remedies.rebuild(case))
+    way = remedies.without_folder(case, problems, *case.resolution.closure)
+    finding = undefined(symbols, library, way or remedies.rebuild(case))
     offers = [Evidence("offered", signature) for signature in offered[:1]]
     if library and case.scene.platform.imports_name_their_library:
         dlls = listed(problem.symbol.library or "" for problem in problems)
@@ -58,26 +59,28 @@ def diagnose(case: Case) -> Iterator[Finding]:
         finding = replace(
             finding, code="missing-symbol/not-linked", message=message, library=library
         )
-    if finding.code == "missing-symbol/undefined" and not fix:
+    if finding.code == "missing-symbol/undefined" and not way:
         finding = other_package.finding_for(case, problems) or finding
     yield replace(finding, evidence=(*evidence, *offers))
 
 
-def undefined(symbols: tuple[str, ...], library: str | None, fix: Fix) -> Finding:
+def undefined(symbols: tuple[str, ...], library: str | None, way: Way) -> Finding:
     message = f"needs {count(len(symbols), 'symbol')} that no library defines"
-    return Finding("missing-symbol/undefined", message, library=library, symbols=symbols, fix=fix)
+    return Finding(
+        "missing-symbol/undefined", message, library=library, symbols=symbols, advice=(way,)
+    )
 
 
-def lacks_version(library: str, version: str, fix: Fix) -> Finding:
+def lacks_version(library: str, version: str, way: Way) -> Finding:
     message = f"needs version {version} of {library}, which the copy here lacks"
-    return Finding("missing-symbol/version", message, library=library, fix=fix)
+    return Finding("missing-symbol/version", message, library=library, advice=(way,))
 
 
-def mkl_too_new(symbols: tuple[str, ...], where: commands.Where) -> Finding:
-    action = Install(("mkl<2024.1",), "conda" if commands.conda_prefix(where) else "index")
+def mkl_too_new(symbols: tuple[str, ...], is_conda: bool) -> Finding:
+    action = Install(("mkl<2024.1",), "conda" if is_conda else "index")
     message = "built against an MKL older than 2024.1, which no longer exports what it needs"
-    fix = Fix("go back to an MKL that has it", commands.install(where, action))
-    return Finding("missing-symbol/mkl-too-new", message, symbols=symbols, fix=fix)
+    advice = one_way("go back to an MKL that has it", action)
+    return Finding("missing-symbol/mkl-too-new", message, symbols=symbols, advice=advice)
 
 
 def _versions(case: Case) -> Iterator[Finding]:
@@ -89,8 +92,8 @@ def _versions(case: Case) -> Iterator[Finding]:
         evidence = [*needs(symbols), *case.needed_by(problems)]
         if provider:
             evidence.append(Evidence("loads", f"{provider.path}, {how_found(provider)}"))
-        fix = remedies.without_folder(case, [*problems, *its_symbols], provider)
-        finding = lacks_version(library, problems[0].version, fix or remedies.rebuild(case))
+        way = remedies.without_folder(case, [*problems, *its_symbols], provider)
+        finding = lacks_version(library, problems[0].version, way or remedies.rebuild(case))
         yield replace(finding, evidence=tuple(evidence), symbols=symbols)
 
 
@@ -102,4 +105,6 @@ def _mkl(case: Case) -> Iterator[Finding]:
     problems = case.claim(MissingSymbol, lambda p: p.symbol.name in DROPPED_BY_MKL)
     if problems:
         evidence = (*needs(names_of(problems)), *case.needed_by(problems))
-        yield replace(mkl_too_new(names_of(problems), case.runtime), evidence=evidence)
+        yield replace(
+            mkl_too_new(names_of(problems), case.runtime.python.is_conda), evidence=evidence
+        )

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from abicheck.diagnose import from_source, local_plan, remedies, requirements
+from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
 from abicheck.findings import Finding
-from abicheck.findings.actions import Install
+from abicheck.findings.actions import CurePackages, Remedy
+from abicheck.findings.needs import MeetRequirement, OlderNumpy
 from abicheck.packages.numpy_builds import needs_numpy_1, newer_numpy_needed
+from abicheck.packages.origin import origin_of
 from abicheck.system.text import numbers
 
 
@@ -22,7 +24,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
     elif not (is_numpy_2 and _admits_this_numpy(case, numpy.version)) and (
         oldest := newer_numpy_needed(binary, numpy.version, case.scene.files)
     ):
-        yield _numpy_too_old(case, oldest, numpy.version)
+        yield _numpy_too_old(oldest, numpy.version)
 
 
 def _admits_this_numpy(case: Case, version: str) -> bool:
@@ -31,30 +33,25 @@ def _admits_this_numpy(case: Case, version: str) -> bool:
     return owner is not None and all(r.admits(version) for r in owner.requirements_on("numpy"))
 
 
-def _numpy_too_old(case: Case, oldest: str, version: str) -> Finding:
-    numpy = case.scene.installed.distribution("numpy")
+def _numpy_too_old(oldest: str, version: str) -> Finding:
     return Finding(
         "numpy-abi/mismatch",
         f"needs NumPy {oldest} or newer, so it refuses to work with NumPy {version}",
-        fix=requirements.meeting(case.scene, "numpy", numpy, f">={oldest}"),
+        advice=(MeetRequirement("numpy", f">={oldest}"),),
     )
 
 
 def built_for_numpy_1(case: Case, version: str) -> Finding:
-    scene, owner, older = case.scene, case.target.distribution, None
-    if wanted := local_plan.numpy_1(scene):
-        numpy = scene.installed.distribution("numpy")
-        action = Install((wanted,), "conda" if numpy and numpy.installer == "conda" else "index")
-        older = remedies.change(scene, "go back to NumPy 1", action, numpy)
-    if owner is None or from_source.origin_of(owner):
+    owner = case.target.distribution
+    if owner is None or origin_of(owner):
         newer = remedies.rebuild(case)
     else:
         summary = f"install a release of {owner.name} that was built for NumPy 2"
-        newer = remedies.planned(case, summary, "--keep", "numpy")
+        newer = Remedy(summary, (CurePackages(owner.subject, ("--keep", "numpy")),))
     # One step back cures every such package at once. A user's own build is best built again.
-    fixes = (older, newer) if owner and not owner.editable_project else (newer, older)
+    is_own = owner is None or owner.editable_project
     return Finding(
         "numpy-abi/built-for-numpy-1",
         f"built against NumPy 1, so it refuses to work with NumPy {version}",
-        fix=remedies.first_of(*fixes),
+        advice=(newer, OlderNumpy()) if is_own else (OlderNumpy(), newer),
     )

@@ -8,15 +8,16 @@ import re
 from collections.abc import Iterator, Sequence
 
 from abicheck.binary.model import Binary
-from abicheck.diagnose import commands
-from abicheck.diagnose.platform_diagnosis import diagnosis_of
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
-from abicheck.findings import Finding, Fix, Owner
-from abicheck.findings.actions import Install
+from abicheck.findings import Finding, Owner
+from abicheck.findings.actions import Remedy, Way
+from abicheck.findings.needs import SupplyLibrary
+from abicheck.findings.shorthand import apt, conda
 from abicheck.knowledge.cuda_libraries import OPENED_FOR_THE_GPU, cuda_major_of
 from abicheck.knowledge.symbols import library_stem
 from abicheck.knowledge.wrappers import WRAPPERS, Wrapper
+from abicheck.packages import imports, python_source
 from abicheck.packages.distribution import Distribution
 from abicheck.system.text import listed
 
@@ -38,23 +39,20 @@ def diagnose(targets: Sequence[Target], scene: Scene, everything: bool) -> Itera
 def _on_import(owner: Distribution, scene: Scene) -> Iterator[Finding]:
     names = _opened_by_its_first_file(owner, scene)
     if missing := [name for name in names if not _is_somewhere(name, scene)]:
-        fix = diagnosis_of(scene).library_install_fix(scene.runtime, missing)
-        yield _import_fails(owner, owner.name, missing, fix)
+        yield _import_fails(owner, owner.name, missing, SupplyLibrary(tuple(missing)))
     wrapper = WRAPPERS.get(owner.name)
     if wrapper and not _has_its_library(owner, wrapper, scene):
-        if wrapper.conda:
-            steps = commands.system_install(scene.runtime, [wrapper.debian], [wrapper.conda])
-        else:
-            steps = commands.install(scene.runtime, Install((wrapper.debian,), "system"))
-        fix = Fix(f"install {wrapper.library}", steps)
-        yield _import_fails(owner, wrapper.module, [wrapper.library], fix)
+        is_condas = wrapper.conda and scene.runtime.python.is_conda
+        step = conda(wrapper.conda or "") if is_condas else apt(wrapper.debian)
+        way = Remedy(f"install {wrapper.library}", (step,))
+        yield _import_fails(owner, wrapper.module, [wrapper.library], way)
 
 
-def _import_fails(owner: Distribution, module: str, missing: list[str], fix: Fix) -> Finding:
+def _import_fails(owner: Distribution, module: str, missing: list[str], way: Way) -> Finding:
     return Finding(
         _CODE,
         f"importing {module} opens {listed(missing)}, which is not installed",
-        fix=fix,
+        advice=(way,),
         library=missing[0],
         owners=(Owner("distribution", owner.name, owner.version),),
     )
@@ -71,13 +69,11 @@ def _has_its_library(owner: Distribution, wrapper: Wrapper, scene: Scene) -> boo
 
 
 def _opened_by_its_first_file(owner: Distribution, scene: Scene) -> Iterator[str]:
-    """Only this file is read, because reading every package's whole source would take seconds."""
+    """Yield the libraries that its first file always opens. Reading all would take seconds."""
     module = os.path.join(owner.site, owner.name.replace("-", "_"))
     text = scene.files.text(os.path.join(module, "__init__.py")) or scene.files.text(module + ".py")
     if not any(re.search(call + _OF_A_LITERAL, text) for call in _LOADING_CALLS):
         return
-    from abicheck.packages import imports, python_source
-
     statements = imports.statements_at_import(python_source.parse_without_definitions(text))
     calls = (
         call for s, is_certain in statements if is_certain for call in imports.loading_calls(s)
@@ -109,9 +105,7 @@ def _for_the_gpu(targets: Sequence[Target], scene: Scene) -> Iterator[Finding]:
                 _CODE,
                 f"on a GPU, {owner.name} opens {listed(missing)}, which is not installed",
                 "warning",
-                fix=diagnosis_of(scene).cuda_install_fix(scene.runtime, missing, cuda)
-                if cuda
-                else None,
+                advice=(SupplyLibrary(tuple(missing), cuda),) if cuda else (),
                 library=missing[0],
                 path=paths[missing[0]],
                 confidence="likely",
@@ -120,7 +114,7 @@ def _for_the_gpu(targets: Sequence[Target], scene: Scene) -> Iterator[Finding]:
 
 
 def _is_somewhere(name: str, scene: Scene) -> bool:
-    """Packages search in ways of their own, so any likely copy counts.
+    """Return whether any likely copy exists, since packages search in ways of their own.
 
     A name without ".so" stands for every version and build, as in libMagickWand-6.Q16.so.6.
     """

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from abicheck.binary.model import Binary, Import
-from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case, names_of
 from abicheck.findings import Finding, Owner
+from abicheck.findings.actions import CurePackages, one_way
 from abicheck.knowledge.symbols import origin_of
 from abicheck.loader.process import MissingSymbol
 from abicheck.packages.distribution import Distribution
@@ -28,12 +28,11 @@ def finding_for(case: Case, problems: Sequence[MissingSymbol]) -> Finding | None
     asked = ", ".join(map(str, ours.requirements_on(theirs.name)))
     summary = f"install the release of {theirs.name} that {us} was built against"
     summary += f" (it admits too many: {asked})" if asked else ""
+    summary += f", or a release of {ours.name} that was made for {them}"
     return Finding(
         "missing-symbol/other-package",
         f"{us} needs {count(len(symbols), 'symbol')} that {them} does not export",
-        fix=remedies.planned(
-            case, f"{summary}, or a release of {ours.name} that was made for {them}"
-        ),
+        advice=one_way(summary, CurePackages(ours.subject)),
         library=problems[0].symbol.library,
         symbols=symbols,
         owners=tuple(Owner("distribution", x.name, x.version) for x in (ours, theirs)),

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from abicheck.diagnose import commands, remedies
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import BinaryReport, Evidence, Finding, Fix, Owner
-from abicheck.findings.actions import Install
+from abicheck.findings import BinaryReport, Evidence, Finding, Owner
+from abicheck.findings.actions import Install, Remedy, Uninstall, Way
+from abicheck.findings.needs import Reinstall
 from abicheck.knowledge.installers import CHECKED_BY_TORCH, is_gpu_build_of, without_cuda
 from abicheck.packages.damage import Clash
 from abicheck.packages.inventory import Inventory
@@ -39,7 +39,7 @@ def finding(clash: Clash, scene: Scene, binaries: Sequence[BinaryReport]) -> Fin
         message,
         severity="error" if harm else "warning",
         evidence=tuple(evidence),
-        fix=remedies.first_of(*(_keep(kept, ranked, scene) for kept in choices)),
+        advice=tuple(_keeping(kept, ranked) for kept in choices),
         path=paths[0],
         owners=tuple(map(owner_of, dict.fromkeys([*losers, *ranked]))),
     )
@@ -50,15 +50,16 @@ def owner_of(inventory: Inventory) -> Owner:
     return Owner("distribution", found.name, found.version)
 
 
-def reinstall(scene: Scene, owner: Inventory) -> Fix:
+def reinstalling(owner: Inventory) -> Way:
+    """Return the way to install a package again, which may be a library that only conda knows."""
     if owner.distribution and not owner.from_conda:
-        return remedies.reinstall(scene, owner.distribution)
-    action = Install((f"{owner.name}={owner.version}",), "conda", again=True)
-    return Fix(f"reinstall {owner.name}", commands.install(scene.runtime, action))
+        return Reinstall(owner.distribution.subject)
+    action = Install((f"{owner.name}={owner.version}",), "conda", again=True, restores=True)
+    return Remedy(f"reinstall {owner.name}", (action,))
 
 
 def _claim_to_stay(owner: Inventory, clash: Clash, scene: Scene) -> tuple[bool, ...]:
-    """A name with a word more, such as "contrib" or "headless", was most likely chosen."""
+    """Rank a package. One with a word more in its name, such as "contrib", was likely chosen."""
     others = [other.name for other in clash.owners if other is not owner]
     return (
         _is_torchs(owner, scene),
@@ -105,13 +106,10 @@ def _wanted_by(owner: Inventory, scene: Scene) -> Evidence | None:
     return Evidence("required", f"{owner.name}, by {listed(users)}") if users else None
 
 
-def _keep(kept: Inventory, owners: list[Inventory], scene: Scene) -> Fix:
-    """Uninstalling the others deletes the shared files, so the one that stays is reinstalled."""
-    others = [owner for owner in owners if owner is not kept]
-    again = reinstall(scene, kept)
-    summary = f"uninstall {listed(other.name for other in others)}, then {again.summary}"
-    if not again.commands or any(other.from_conda for other in others):
-        return Fix(summary)
-    removals = (step for other in others for step in commands.uninstall(scene.runtime, other.name))
-    *getting_pip, install = again.commands
-    return Fix(summary, (*getting_pip, *removals, install))
+def _keeping(kept: Inventory, owners: list[Inventory]) -> Remedy:
+    """Return the way to keep only this one. Removing the others deletes the shared files too."""
+    others, again = [owner for owner in owners if owner is not kept], reinstalling(kept)
+    names = tuple(other.name for other in others)
+    steps = (Uninstall(names), *(again.actions if isinstance(again, Remedy) else [again]))
+    summary = f"uninstall {listed(names)}, then reinstall {kept.name}"
+    return Remedy(summary, () if any(other.from_conda for other in others) else steps)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding, Fix
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy
 from abicheck.loader.process import MissingLibrary
-from abicheck.machine.runtime import Runtime
 
 
 class PlatformDiagnosis(ABC):
@@ -22,18 +22,10 @@ class PlatformDiagnosis(ABC):
         """Yield the paths where a missing library may lie, the packages' own copies among them."""
 
     @abstractmethod
-    def search_path_fix(
+    def searching(
         self, case: Case, problems: Sequence[MissingLibrary], folders: Sequence[str]
-    ) -> Fix | None:
+    ) -> Remedy | None:
         """Return how to have these folders searched, if the model shows that this is a cure."""
-
-    @abstractmethod
-    def library_install_fix(self, runtime: Runtime, names: Sequence[str]) -> Fix:
-        """Return how to get libraries that are nowhere on the machine."""
-
-    @abstractmethod
-    def cuda_install_fix(self, runtime: Runtime, names: Sequence[str], cuda: int) -> Fix:
-        """Return how to get these libraries of NVIDIA's without harming torch's own."""
 
     def annotated(self, finding: Finding, case: Case) -> Finding:  # noqa: ARG002
         """Add what the system itself would have said to the user."""

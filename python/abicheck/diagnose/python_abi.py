@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case, names_of, needs
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Way
 from abicheck.knowledge.symbols import origin_of
 from abicheck.loader.process import MissingLibrary, MissingSymbol
 from abicheck.packages import modules
@@ -48,7 +49,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
 
 
 def other_python(
-    symbols: tuple[str, ...], library: str | None, ours: str | None, fix: Fix
+    symbols: tuple[str, ...], library: str | None, ours: str | None, way: Way
 ) -> Finding:
     """Describe a binary that lacks these symbols of Python's, or else another Python's library."""
     code, lacks = "python-abi/missing-symbol", count(len(symbols), "symbol")
@@ -56,7 +57,7 @@ def other_python(
     if library:
         code, this = "python-abi/other-libpython", f"Python {ours}" if ours else "another Python"
         message = f"linked to Python {python_of_library(library)}, but this is {this}"
-    return Finding(code, message, library=library, symbols=symbols, fix=fix)
+    return Finding(code, message, library=library, symbols=symbols, advice=(way,))
 
 
 def python_of_library(name: str) -> str | None:

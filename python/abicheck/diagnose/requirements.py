@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from abicheck.diagnose import local_plan, remedies
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import BinaryReport, Finding, Fix, Owner
-from abicheck.findings.actions import Install
-from abicheck.knowledge import torch_wheels
-from abicheck.knowledge.conda_names import conda_name
+from abicheck.findings import BinaryReport, Finding, Owner
+from abicheck.findings.actions import Remedy
+from abicheck.findings.needs import MeetRequirement
 from abicheck.knowledge.installers import PATCHED_FOLDERS, PATCHING_INSTALLERS
 from abicheck.packages.dependencies import Unmet
 from abicheck.packages.distribution import Distribution
@@ -30,7 +28,7 @@ def unmet_of(owners: Iterable[Distribution], scene: Scene) -> list[Unmet]:
 
 
 def _is_for_us_to_judge(unmet: Unmet, scene: Scene) -> bool:
-    """Leave out what is settled elsewhere.
+    """Return whether an unmet requirement is not settled elsewhere.
 
     conda and Linux distributions go by their own lists of dependencies, often under other names.
     A torch that is absent, or only supposed, has findings of its own.
@@ -47,9 +45,7 @@ def _is_a_packagers(found: Distribution) -> bool:
     return found.installer in PATCHING_INSTALLERS or is_in_their_place
 
 
-def diagnose(
-    unmet: Sequence[Unmet], scene: Scene, binaries: Sequence[BinaryReport]
-) -> Iterator[Finding]:
+def diagnose(unmet: Sequence[Unmet], binaries: Sequence[BinaryReport]) -> Iterator[Finding]:
     """Warn of each unmet requirement, unless a binary's finding says the same."""
     said = {
         (binary.owner.name, finding.family)
@@ -59,50 +55,19 @@ def diagnose(
     }
     for each in unmet:
         if not any((each.owner.name, f) in said for f in _FAMILIES_ABOUT.get(each.name, ())):
-            yield finding(each, scene)
+            yield finding(each)
 
 
-def finding(unmet: Unmet, scene: Scene) -> Finding:
-    owner, found = unmet.owner, unmet.found
+def finding(unmet: Unmet) -> Finding:
+    owner, found, wanted = unmet.owner, unmet.found, unmet.requirement.parsed
+    by_url = Remedy(f"install {unmet.name} from the address that {owner.name} gives for it")
     return Finding(
         UNMET,
         str(unmet),
         "warning",
-        fix=meeting(scene, unmet.name, found, str(unmet.requirement.parsed.specifier))
-        if not unmet.requirement.parsed.url
-        else Fix(f"install {unmet.name} from the address that {owner.name} gives for it"),
+        advice=(by_url if wanted.url else MeetRequirement(unmet.name, str(wanted.specifier)),),
         owners=(
             Owner("distribution", owner.name, owner.version),
             Owner("distribution", unmet.name, found.version if found else None),
         ),
     )
-
-
-def meeting(scene: Scene, name: str, found: Distribution | None, specifier: str) -> Fix:
-    """Return the fix that installs a release within `specifier` that other packages admit too.
-
-    What that release needs comes with it. torch is named as it is, so that it stays.
-    """
-    installed, summary = scene.installed, f"install {name}{specifier}"
-    met = (
-        requirement
-        for other in installed.distributions
-        for requirement in other.requirements_on(name)
-        if found and requirement.is_met_by(found.version)
-    )
-    clauses = {*specifier.split(","), *(str(c) for each in met for c in each.parsed.specifier)}
-    bounds = ",".join(sorted(filter(None, clauses)))
-    if not local_plan.is_admitted(scene, name, specifier) and specifier:
-        return Fix(f"other packages rule out {name}{specifier}, so change one that requires it")
-    if found and found.installer == "conda":
-        return remedies.change(scene, summary, Install((conda_name(name) + bounds,), "conda"))
-    if found and found.direct_url:  # Its name may be private, so no index is asked for it.
-        return Fix(f"{summary}, from where your copy came")
-    torch = installed.distribution("torch")
-    if name == "torch":
-        origin = torch_wheels.index_for(torch.version) if torch else None
-        action = Install((name + bounds,), origin=origin, with_dependencies=True)
-        return remedies.change(scene, f"{summary}; other packages may then not fit", action, found)
-    held = [f"torch=={torch.version}"] if torch else []
-    action = Install((name + bounds, *held), with_dependencies=True)
-    return remedies.change(scene, summary, action, found)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.diagnose.caches import BuildFacts, CacheEntry
-from abicheck.findings import Owner
+from abicheck.findings import Owner, needs
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.installed import Package
 
@@ -25,6 +25,11 @@ class Target(NamedTuple):
     @property
     def distribution(self) -> Distribution | None:
         return self.package.distribution if self.package else None
+
+    @property
+    def subject(self) -> needs.Package | None:
+        """Its package, as a need names it."""
+        return self.distribution.subject if self.distribution else None
 
     @property
     def owner(self) -> Owner | None:

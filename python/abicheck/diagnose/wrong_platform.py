@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
-from abicheck.findings import Finding, Fix
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy
 from abicheck.loader.process import MissingLibrary, MissingSymbol, Rejected
 
 _CODES = {
@@ -37,17 +38,17 @@ def diagnose(case: Case) -> Iterator[Finding]:
     for problem in case.claim(Rejected, lambda p: p.reason in _CODES):
         is_itself = problem.path == case.target.path
         subject = "the file" if is_itself else f"it needs {problem.path}, which"
-        fix = remedies.fresh_copy(case, problem.path)
+        way = remedies.fresh_copy(case, problem.path)
         if problem.reason == "lfs-pointer":
-            fix = Fix("fetch the real file with `git lfs pull` in its repository")
+            way = Remedy("fetch the real file with `git lfs pull` in its repository")
         elif problem.reason in _NO_FILE and is_itself and _is_loose(case):
-            fix = Fix("remove it, or put the library in its place")
+            way = Remedy("remove it, or put the library in its place")
         yield Finding(
             _CODES[problem.reason],
             f"{subject} {problem.detail}",
             evidence=tuple(case.needed_by([problem])),
             library=None if is_itself else os.path.basename(problem.path),
-            fix=fix,
+            advice=(way,),
         )
     musl = case.claim(MissingLibrary, lambda p: p.name.startswith(_MUSL_NAMES))
     if musl:
@@ -56,11 +57,11 @@ def diagnose(case: Case) -> Iterator[Finding]:
             "wrong-platform/other-libc",
             "built for musl (Alpine Linux), but this Python uses glibc",
             library=musl[0].name,
-            fix=remedies.fresh_copy(case),
+            advice=(remedies.fresh_copy(case),),
         )
 
 
 def _is_loose(case: Case) -> bool:
-    """No installer or cache can bring such a file back."""
+    """Return whether it is a library that no installer or cache could bring back."""
     target = case.target
     return not (target.entry or target.distribution) and is_binary_name(target.path)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args
+
+from abicheck.findings.actions import Way
 
 SCHEMA_VERSION = 1
 
@@ -45,6 +47,8 @@ class Finding:
     hosts: tuple[str, ...] = ()
     devices: tuple[int, ...] = ()
     owners: tuple[Owner, ...] = ()  # the distributions concerned, the one that suffers first
+    # The ways out, best first, from which `advice/` makes the fix. A report does not show them.
+    advice: tuple[Way, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def family(self) -> str:
@@ -138,6 +142,11 @@ class Report:
         for binary in self.binaries:
             yield from binary.findings
 
+    def with_findings(self, revise: Callable[[Finding], Finding]) -> Report:
+        """Return the report with each of its findings revised."""
+        binaries = (b._replace(findings=tuple(map(revise, b.findings))) for b in self.binaries)
+        return replace(self, binaries=tuple(binaries), findings=tuple(map(revise, self.findings)))
+
     @property
     def nothing_judged(self) -> bool:
         statuses = {binary.status for binary in self.binaries}
@@ -194,7 +203,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, RuntimeSummary):
         return value._asdict()
     if isinstance(value, Finding):
-        fields = (("family", value.family), *vars(value).items())
+        fields = (("family", value.family), *_shown(value).items())
     elif isinstance(value, Report):
         fields = vars(value).items()
     elif hasattr(value, "_fields"):
@@ -206,6 +215,10 @@ def _plain(value: Any) -> Any:
         for name, item in fields
         if item or name in _ALWAYS_PRESENT or not _is_empty(name, item)
     }
+
+
+def _shown(value: Finding | Report) -> dict[str, Any]:
+    return {name: item for name, item in vars(value).items() if name != "advice"}
 
 
 def _is_empty(name: str, item: object) -> bool:
@@ -220,7 +233,7 @@ def rewritten(value: _T, text: Callable[[str], str], keep: Callable[[str], bool]
     if isinstance(item, str):
         item = text(item)
     elif isinstance(item, (Finding, Report)):
-        item = replace(item, **{name: rewritten(v, text, keep) for name, v in vars(item).items()})
+        item = replace(item, **{name: rewritten(v, text, keep) for name, v in _shown(item).items()})
     elif isinstance(item, tuple):
         item = getattr(item, "_make", tuple)(rewritten(part, text, keep) for part in item)
     return cast("_T", item)

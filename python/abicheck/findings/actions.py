@@ -1,82 +1,116 @@
-"""What a fix does, as data. Code asks a fix for its actions, and never reads its wording."""
+"""What a fix does, as data. Only `advice/spell/` turns these into commands."""
 
 from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from abicheck.findings import Fix
-from abicheck.system import shell
+from abicheck.findings.needs import Need, Package
+
+
+class Ask(NamedTuple):
+    """Text of our own with `${NAME}` for a value that may be unknown, such as torch's version.
+
+    A name is one of `advice/spell/values.py`, or else a variable of the user's shell. Text from a
+    binary, a path or a log is never put in one, since the shell would expand it.
+    """
+
+    template: str
+
+
+Word = str | Ask
 
 
 class Install(NamedTuple):
-    requirements: tuple[str, ...]
-    source: Literal["index", "conda", "system"] = "index"
-    origin: str | None = None  # An index's URL or a conda channel, where it is not the user's own.
+    requirements: tuple[Word, ...]
+    source: Literal["index", "conda", "apt", "brew", "winget", "mim"] = "index"
+    origin: Word | None = None  # An index's URL or a conda channel, where it is not the user's own.
+    links: Word | None = None  # A page of wheels.
+    target: Word | None = None  # A folder to install into, apart from the environment.
+    prefix: str | None = None  # The conda environment to change, where only a path shows it.
+    with_dependencies: bool = False
     again: bool = False  # Replace even the same version, and take nothing from a cache.
     upgrade: bool = False
-    with_dependencies: bool = False
-    build: Literal["release", "editable"] | None = None  # Compile it against what is installed.
-    target: str | None = None  # A folder to install into, apart from the environment.
-    links: str | None = None  # A page of wheels, to be used in place of any index.
+    # Whether to compile it. Only an isolated build is not made against what is installed.
+    build: Literal["never", "if needed", "always", "editable", "isolated"] | None = None
+    is_nightly: bool = False
+    is_trial: bool = False  # It only shows whether the installer finds what is asked for.
+    restores: bool = False  # It changes no version, so a project's lock file has no say in it.
+    replaces: Package | None = None  # Where the first requirement does not name that copy.
 
 
 class Uninstall(NamedTuple):
+    names: tuple[str, ...]
+
+
+class SetVariable(NamedTuple):
     name: str
+    value: Word  # An empty value unsets it.
+    in_front: bool = False  # The value goes before the entries that the variable has.
 
 
 class Rebuild(NamedTuple):
-    """Build a binary or a cache entry again. `abicheck repair` does so for an entry."""
+    """Have `abicheck repair` build a cache entry again, or with no path every broken one."""
 
+    path: str | None = None
+
+
+class Unlock(NamedTuple):
+    path: str  # The entry whose lock is to be freed.
+    by_force: bool = False
+
+
+class SetAside(NamedTuple):
     path: str
+    to: str
 
 
 class CurePackages(NamedTuple):
     """Let `abicheck repair --packages` find out from the index what to install."""
 
-
-class Unlock(NamedTuple):
-    path: str  # The entry whose lock is to be freed.
-
-
-class SetVariable(NamedTuple):
-    name: str
-    value: str  # An empty value unsets it.
-    in_front: bool = False  # The value goes before the entries that the variable has.
+    package: Package | None = None
+    options: tuple[str, ...] = ()
 
 
-class SetAside(NamedTuple):
-    path: str
+class Run(NamedTuple):
+    """Run a program. "python" and "abicheck" stand for the ones that the user has to run."""
+
+    words: tuple[Word, ...]
+    as_root: bool = False
+    python: str | None = None  # The interpreter for abicheck, where it is not the one under test.
 
 
-Action = Install | Uninstall | Rebuild | CurePackages | Unlock | SetVariable | SetAside
+class Script(NamedTuple):
+    """A line of our own that needs a POSIX shell, such as a pipe."""
+
+    line: str
 
 
-class Step(str):
-    """A command, or the summary of a fix that has none, with the action that it stands for.
-
-    It is a string because `Fix.commands` was released as a tuple of strings.
-    """
-
-    action: Action
+Action = (
+    Install | Uninstall | SetVariable | Rebuild | Unlock | SetAside | CurePackages | Run | Script
+)
 
 
-def step(text: str, action: Action) -> Step:
-    made = Step(text)
-    made.action = action
-    return made
+class Remedy(NamedTuple):
+    """One way out. A need among its actions stands for the actions that best meet that need."""
+
+    summary: str
+    actions: tuple[Action | Need, ...] = ()
 
 
-def reworded(old: str, new: str) -> str:
-    return step(new, old.action) if isinstance(old, Step) else new
+Way = Need | Remedy
 
 
-def set_variable(name: str, value: str) -> Step:
-    return step(shell.export(name, value), SetVariable(name, value))
+def ways(*offered: Way | None) -> tuple[Way, ...]:
+    """Return those of the ways out that apply, for `Finding.advice`."""
+    return tuple(way for way in offered if way is not None)
 
 
-def prepend_to_variable(name: str, value: str) -> Step:
-    return step(shell.prepend(name, value), SetVariable(name, value, in_front=True))
+def one_way(summary: str, *actions: Action | Need) -> tuple[Way, ...]:
+    """Return advice that consists of a single remedy."""
+    return (Remedy(summary, actions),)
 
 
-def actions_of(fix: Fix) -> list[Action]:
-    return [text.action for text in (fix.summary, *fix.commands) if isinstance(text, Step)]
+def does(way: Way, kind: type) -> bool:
+    """Return whether a way out is a need of this kind, or has an action of it."""
+    parts = way.actions if isinstance(way, Remedy) else (way,)
+    return any(isinstance(part, kind) for part in parts)

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from abicheck.findings.actions import Action, Script
+from abicheck.findings.shorthand import export, run, unset
+
 
 class CudaError(NamedTuple):
     number: int
@@ -16,11 +19,11 @@ class CudaError(NamedTuple):
     code: str
     cause: str
     next_step: str
-    commands: tuple[str, ...] = ()
+    steps: tuple[Action, ...] = ()
 
 
-_XID = "sudo dmesg | grep -i xid"
-_BLOCKING = "export CUDA_LAUNCH_BLOCKING=1"
+_XID = Script("sudo dmesg | grep -i xid")
+_BLOCKING = export("CUDA_LAUNCH_BLOCKING", "1")
 _FIND_THE_KERNEL = "make launches synchronous, so that the traceback names the kernel"
 _NO_CODE = "a binary has no code for this GPU"
 _FIND_THE_BINARY = "find which binary it is with `abicheck scan`"
@@ -38,7 +41,8 @@ ERRORS = (
               _FIND_THE_KERNEL, (_BLOCKING,)),
     CudaError(2, "cudaErrorMemoryAllocation", "out of memory", "not-abi/out-of-memory",
               "the GPU is out of memory",
-              "use a smaller batch or model, and see what else is on the GPU", ("nvidia-smi",)),
+              "use a smaller batch or model, and see what else is on the GPU",
+              (run("nvidia-smi"),)),
     CudaError(3, "cudaErrorInitializationError", "initialization error",
               "cuda-runtime/initialization",
               "CUDA could not start, most often in a process forked after CUDA was first used",
@@ -61,31 +65,31 @@ ERRORS = (
               "CUDA driver version is insufficient for CUDA runtime version",
               "driver/too-old-for-runtime",
               "the NVIDIA driver is older than this CUDA needs, or there is no driver at all",
-              _NEWER_DRIVER, ("nvidia-smi",)),
+              _NEWER_DRIVER, (run("nvidia-smi"),)),
     CudaError(36, "cudaErrorCallRequiresNewerDriver",
               "API call is not supported in the installed CUDA driver",
               "driver/too-old-for-runtime", "the NVIDIA driver is too old for this call",
-              _NEWER_DRIVER, ("nvidia-smi",)),
+              _NEWER_DRIVER, (run("nvidia-smi"),)),
     CudaError(46, "cudaErrorDevicesUnavailable", "busy or unavailable", "driver/device-busy",
               "another process holds the GPU in exclusive mode, or the GPU needs a reset",
-              "see what is using it", ("nvidia-smi",)),
+              "see what is using it", (run("nvidia-smi"),)),
     CudaError(98, "cudaErrorInvalidDeviceFunction", "invalid device function",
               "gpu-arch/no-kernel-image", _NO_CODE, _FIND_THE_BINARY),
     CudaError(100, "cudaErrorNoDevice", "no CUDA-capable device is detected", "driver/no-device",
               "the driver sees no GPU",
               "check CUDA_VISIBLE_DEVICES, and that the job or container was given a GPU",
-              ("nvidia-smi -L",)),
+              (run("nvidia-smi -L"),)),
     CudaError(101, "cudaErrorInvalidDevice", "invalid device ordinal", "not-abi/no-such-device",
               "the program asks for a GPU number that this process does not have",
               "start no more ranks than there are GPUs in CUDA_VISIBLE_DEVICES",
-              ("nvidia-smi -L",)),
+              (run("nvidia-smi -L"),)),
     CudaError(102, "cudaErrorDeviceNotLicensed", "device doesn't have valid Grid license",
               "driver/not-working", "this virtual GPU has no licence",
-              "have whoever runs the machine restore its vGPU licence", ("nvidia-smi -q",)),
+              "have whoever runs the machine restore its vGPU licence", (run("nvidia-smi -q"),)),
     CudaError(200, "cudaErrorInvalidKernelImage", "device kernel image is invalid",
               "driver/too-old-for-runtime",
               "the driver cannot read GPU code from a newer CUDA than its own",
-              _NEWER_DRIVER, ("nvidia-smi",)),
+              _NEWER_DRIVER, (run("nvidia-smi"),)),
     CudaError(201, "cudaErrorDeviceUninitialized", "invalid device context",
               "cuda-runtime/initialization", "this thread or process has no CUDA context",
               "call torch.cuda.set_device in the thread that makes the call, and start worker "
@@ -100,7 +104,7 @@ ERRORS = (
               "peer access is not supported between these two devices", "cuda-runtime/peer-copy",
               "these GPUs cannot reach each other's memory, as most GeForce cards cannot",
               "run without peer-to-peer (vLLM and SGLang: also --disable-custom-all-reduce)",
-              ("export NCCL_P2P_DISABLE=1",)),
+              (export("NCCL_P2P_DISABLE", "1"),)),
     CudaError(218, "cudaErrorInvalidPtx", "a PTX JIT compilation failed",
               "gpu-arch/no-kernel-image",
               "a binary has only PTX for this GPU, and the driver cannot compile it",
@@ -115,11 +119,11 @@ ERRORS = (
               "the provided PTX was compiled with an unsupported toolchain", "driver/ptx-too-new",
               "a binary has only PTX for this GPU, from a newer CUDA than the driver knows",
               "update the driver, or rebuild the binary with machine code for this GPU",
-              ("nvidia-smi",)),
+              (run("nvidia-smi"),)),
     CudaError(223, "cudaErrorJitCompilationDisabled", "PTX JIT compilation was disabled",
               "driver/not-working",
               "a binary has only PTX for this GPU, and compiling it is turned off",
-              "allow it again", ("unset CUDA_DISABLE_PTX_JIT",)),
+              "allow it again", (unset("CUDA_DISABLE_PTX_JIT"),)),
     CudaError(226, "cudaErrorContained",
               "Invalid access of peer GPU memory over nvlink or a hardware error",
               "cuda-runtime/hardware", "a GPU or an NVLink failed, or a peer's process ended",
@@ -129,7 +133,7 @@ ERRORS = (
               "the system refused a call of the driver's: a sandbox hides /dev/nvidia*, or a limit "
               "on locked memory or open files is reached",
               "lift the limits (in Docker: --ulimit memlock=-1), or run outside the sandbox",
-              ("ulimit -a",)),
+              (run("ulimit -a"),)),
     CudaError(400, "cudaErrorInvalidResourceHandle", "invalid resource handle",
               "cuda-runtime/invalid-argument",
               "a stream, event or kernel was used with another GPU or process than its own",
@@ -152,7 +156,7 @@ ERRORS = (
     CudaError(711, "cudaErrorTooManyPeers", "peer mapping resources exhausted",
               "cuda-runtime/peer-copy", "a GPU can have at most eight peers without NVSwitch",
               "use at most eight GPUs in a process, or run without peer-to-peer",
-              ("export NCCL_P2P_DISABLE=1",)),
+              (export("NCCL_P2P_DISABLE", "1"),)),
     CudaError(714, "cudaErrorHardwareStackError", "hardware stack error",
               "cuda-runtime/illegal-access", "a kernel overran or damaged its stack",
               _FIND_THE_KERNEL, (_BLOCKING,)),
@@ -180,26 +184,26 @@ ERRORS = (
               "CUDA's ways to allocate and share memory",
               "use torch's plain allocator (in ComfyUI: --disable-cuda-malloc), and do not pass "
               "CUDA tensors between processes",
-              ("export PYTORCH_CUDA_ALLOC_CONF=backend:native,expandable_segments:False",)),
+              (export("PYTORCH_CUDA_ALLOC_CONF", "backend:native,expandable_segments:False"),)),
     CudaError(802, "cudaErrorSystemNotReady", "system not yet initialized",
               "driver/fabric-manager",
               "this machine's NVSwitches need the fabric manager, which is stopped or is not the "
               "driver's version",
               "install the nvidia-fabricmanager package of exactly the driver's version, on the "
-              "host, and start it", ("sudo systemctl enable --now nvidia-fabricmanager",)),
+              "host, and start it", (run("systemctl enable --now nvidia-fabricmanager", True),)),
     CudaError(803, "cudaErrorSystemDriverMismatch",
               "system has unsupported display driver / cuda driver combination",
               "driver/mismatched-parts",
               "libcuda and the kernel module are of different driver versions",
               "reboot after a driver update; in a container, take CUDA's compat folder off the "
-              "library path", ("cat /proc/driver/nvidia/version",)),
+              "library path", (run("cat /proc/driver/nvidia/version"),)),
     CudaError(804, "cudaErrorCompatNotSupportedOnDevice",
               "forward compatibility was attempted on non supported HW",
               "driver/forward-compatibility",
               "the libcuda that loads is newer than the kernel module, which only data-centre "
               "GPUs allow",
               "take CUDA's compat folder off the library path, or reboot after a driver update",
-              ("cat /proc/driver/nvidia/version",)),
+              (run("cat /proc/driver/nvidia/version"),)),
     CudaError(805, "cudaErrorMpsConnectionFailed",
               "MPS client failed to connect to the MPS control daemon or the MPS server",
               "driver/device-busy", "the GPU is shared through MPS, whose daemon does not answer",
@@ -213,7 +217,8 @@ ERRORS = (
               _WITHOUT_GRAPHS),
     CudaError(999, "cudaErrorUnknown", "unknown error", "driver/unknown-error",
               "the driver is in a bad state, as after a suspend, or its nvidia_uvm is not loaded",
-              "reload nvidia_uvm, or reboot", ("sudo rmmod nvidia_uvm; sudo modprobe nvidia_uvm",)),
+              "reload nvidia_uvm, or reboot",
+              (run("rmmod nvidia_uvm", True), run("modprobe nvidia_uvm", True))),
 )
 # fmt: on
 BY_NUMBER = {error.number: error for error in ERRORS}

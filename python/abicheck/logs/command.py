@@ -6,14 +6,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from abicheck.advice.adviser import fix_for
+from abicheck.advice.setup import Setup
 from abicheck.findings import Evidence, Finding, Report
 from abicheck.logs import sieve
 from abicheck.logs.facts import Facts
 from abicheck.logs.incident import Incident
+from abicheck.logs.needs.table import refined, runs_abicheck
 from abicheck.logs.reader import PHRASES, Reader
-from abicheck.system import shell
 
 _NO_CAUSE = "no known cause is in this log; `abicheck doctor` checks the machine that it came from"
+_SAYS_NOTHING = "not-abi/python-exception"
 
 
 class Explanation(NamedTuple):
@@ -28,10 +31,8 @@ def explain(blocks: Iterable[bytes]) -> Report:
 
 
 def explanation(blocks: Iterable[bytes]) -> Explanation:
-    reader, dialect = read(blocks), shell.dialect()
-    with shell.writing_for("posix"):
-        findings = [with_its_cure(incident, dialect) for incident in reader.incidents()]
-    facts = reader.facts
+    reader = _read(blocks)
+    findings, facts = list(map(with_its_fix, reader.incidents())), reader.facts
     if not findings:
         return Explanation(Report(None, not_checked=(_NO_CAUSE,)), facts)
     versions = {"torch": facts.torch, "cuda": facts.cuda, "driver": facts.driver}
@@ -44,16 +45,23 @@ def explanation(blocks: Iterable[bytes]) -> Explanation:
     return Explanation(Report(None, findings=tuple(findings)), facts, tuple(dict.fromkeys(named)))
 
 
-def read(blocks: Iterable[bytes]) -> Reader:
+def cause_of(log: str, setup: Setup) -> Finding | None:
+    """Return the cause that the rules see in a traceback from a machine that is being scanned."""
+    incident = next(iter(_read([log.encode(errors="replace")]).incidents()), None)
+    finding = refined(replace(incident, setup=setup)) if incident else None
+    if finding is None or finding.code == _SAYS_NOTHING:
+        return None
+    advice = tuple(way for way in finding.advice if not runs_abicheck(way))  # That is under way.
+    return replace(finding, advice=advice, fix=fix_for(advice, setup))
+
+
+def _read(blocks: Iterable[bytes]) -> Reader:
     reader = Reader()
     for lines in sieve.passages(blocks, PHRASES):
         reader.read(lines)
     return reader
 
 
-def with_its_cure(incident: Incident, dialect: shell.Dialect) -> Finding:
-    from abicheck.logs import cures, spelling, variables
-
-    finding, facts = cures.cured(incident), incident.facts
-    fix = finding.fix and spelling.respelt(variables.filled(finding.fix, facts), facts, dialect)
-    return replace(finding, fix=fix)
+def with_its_fix(incident: Incident) -> Finding:
+    finding = refined(incident)
+    return replace(finding, fix=fix_for(finding.advice, incident.setup))

@@ -11,25 +11,22 @@ from abicheck.diagnose import (
     missing_library,
     missing_symbol,
     python_abi,
-    remedies,
+    system_libraries,
 )
-from abicheck.diagnose.commands import Elsewhere
-from abicheck.findings import Finding, Fix
-from abicheck.findings.actions import Rebuild
-from abicheck.kinds.caches.torch_extensions.state import CACHE_NAME
-from abicheck.kinds.platforms.glibc import c_library, cxx_runtime
-from abicheck.kinds.platforms.glibc.diagnosis import GlibcDiagnosis
-from abicheck.kinds.platforms.glibc.platform import Glibc
+from abicheck.findings import Finding
+from abicheck.findings.actions import Rebuild, Remedy, ways
+from abicheck.findings.needs import SupplyLibrary
 from abicheck.knowledge import gcc
 from abicheck.knowledge.cuda_libraries import cuda_library, is_driver_library
 from abicheck.knowledge.packages import DROPPED_BY_MKL
 from abicheck.knowledge.symbols import is_bundled_name, library_stem, origin_of
 from abicheck.logs.facts import Facts
 
+CACHE_NAME = "torch_extensions"
 _CONDA_PREFIX = r"^(/.*(?:conda|forge|mamba)\w*(?:/envs/[^/]+)?)/(?:bin|lib)/"
 # A scan's commands for these depend on what is installed, which a log does not tell.
-_CUDA_MISSING = Fix("install a build of its package for torch's CUDA, or that library")
-_CUDA_MIXED = Fix(
+_CUDA_MISSING = Remedy("install a build of its package for torch's CUDA, or that library")
+_CUDA_MIXED = Remedy(
     "take other CUDA installations out of LD_LIBRARY_PATH, and "
     "install the NVIDIA wheels that torch pins"
 )
@@ -40,20 +37,19 @@ class LoggedFile:
 
     def __init__(self, path: str, facts: Facts, provider: str = "") -> None:
         conda = re.match(_CONDA_PREFIX, provider) or re.match(_CONDA_PREFIX, path)
-        prefix = conda[1] if conda else facts.prefix if facts.is_conda else None
         self._path, self._provider, self._facts = path, provider, facts
-        self._where = Elsewhere(prefix)
+        self._conda = conda[1] if conda else facts.prefix if facts.is_conda else None
         self._python = facts.python
 
-    def rebuild(self, summary: str = "rebuild it for this runtime") -> Fix:
+    def rebuild(self, summary: str = "rebuild it for this runtime") -> Remedy:
         if CACHE_NAME in self._path:
-            return remedies.repair(self._where, Rebuild(os.path.dirname(self._path)), summary)
-        return Fix("reinstall its package, or compile it again, with the Python that runs it")
+            return Remedy(summary, (Rebuild(os.path.dirname(self._path)),))
+        return Remedy("reinstall its package, or compile it again, with the Python that runs it")
 
-    def build_for_its_torch(self) -> Fix:
+    def build_for_its_torch(self) -> Remedy:
         if CACHE_NAME in self._path:
             return self.rebuild("rebuild it for this torch")
-        return Fix(
+        return Remedy(
             "install a build of its package for your torch, or rebuild it with --no-build-isolation"
         )
 
@@ -65,14 +61,12 @@ class LoggedFile:
         if cuda_library(name):
             return cuda_libraries.not_found([name], None, _CUDA_MISSING)
         if is_driver_library(name):
-            return cuda_libraries.no_driver(name, Glibc())
-        return missing_library.not_found(
-            [name], GlibcDiagnosis().library_install_fix(self._where, [name])
-        )
+            return cuda_libraries.no_driver(name, system_libraries.WITH_THE_DRIVER)
+        return missing_library.not_found([name], SupplyLibrary((name,)))
 
     def lacks_version(self, library: str, version: str) -> Finding:
-        if version.startswith(c_library.PREFIX):
-            return c_library.too_old([version], (), self._facts.libc, self.rebuild())
+        if version.startswith(system_libraries.GLIBC):
+            return system_libraries.glibc_too_old([version], (), self._facts.libc, self.rebuild())
         if library_stem(library) in gcc.RUNTIME_LIBRARIES:
             return self._cxx_runtime_too_old(library, [version], ())
         if cuda_library(library):
@@ -84,8 +78,8 @@ class LoggedFile:
         origin, symbols = origin_of(name), (name,)
         if origin == "python":
             return python_abi.other_python(symbols, None, self._python, self.rebuild())
-        if c_library.is_glibcs(symbol):
-            return c_library.too_old([], symbols, self._facts.libc, self.rebuild())
+        if system_libraries.is_glibcs(symbol):
+            return system_libraries.glibc_too_old([], symbols, self._facts.libc, self.rebuild())
         expected = library or _usual_library_of(name)
         if library_stem(expected) in gcc.RUNTIME_LIBRARIES:
             return self._cxx_runtime_too_old(expected, [], symbols)
@@ -94,17 +88,17 @@ class LoggedFile:
                 library or f"lib{nvidias.stem}.so", symbols, _CUDA_MIXED
             )
         if name in DROPPED_BY_MKL:
-            return missing_symbol.mkl_too_new(symbols, self._where)
+            return missing_symbol.mkl_too_new(symbols, is_conda=True)
         return missing_symbol.undefined(symbols, library, self.rebuild())
 
     def _cxx_runtime_too_old(
         self, library: str, versions: list[str], symbols: tuple[str, ...]
     ) -> Finding:
         needed, stem = (*versions, *symbols), library_stem(library)
-        update = cxx_runtime.conda_update(self._where, self._provider, stem, needed, ())
-        rebuild = self.rebuild(cxx_runtime.RELINK)
-        fixes = (rebuild, update) if CACHE_NAME in self._path else (update, rebuild)
-        return cxx_runtime.too_old(library, versions, symbols, (), remedies.first_of(*fixes))
+        update = system_libraries.conda_update(self._conda, self._provider, stem, needed, ())
+        rebuild = self.rebuild(system_libraries.RELINK)
+        advice = ways(rebuild, update) if CACHE_NAME in self._path else ways(update, rebuild)
+        return system_libraries.cxx_too_old(library, versions, symbols, (), *advice)
 
 
 def _usual_library_of(symbol: str) -> str:

@@ -1,9 +1,12 @@
 """What a log tells about the machine that it came from: versions, the GPU and the platform.
 
-Each fact is looked for only when a cure asks for it. A fact is a version, a number, a name from a
+Each fact is looked for only when advice asks for it. A fact is a version, a number, a name from a
 table of ours or the folder of the Python environment, so it can be shown without leaking the text
 around it. What the log does not tell is None.
 """
+
+# mypy takes a cached property for read-only, so it would not let one stand for an attribute.
+# mypy: disable-error-code="override"
 
 from __future__ import annotations
 
@@ -11,7 +14,10 @@ import re
 from functools import cached_property
 from typing import Literal
 
+from abicheck.advice.setup import Setup, Terminal
 from abicheck.knowledge import gpu_names
+from abicheck.knowledge.architectures import Sm
+from abicheck.system import shell
 from abicheck.system.text import minor_release
 
 System = Literal["linux", "win32", "darwin"]
@@ -84,11 +90,12 @@ _MARKS = {
     "uv": r"[/\\]uv[/\\]|uv (?:pip|run|sync|add|venv)\b|environment at: |Resolved \d+ packages",
     "notebook": r"<ipython-input-|Cell In ?\[|[/\\]ipykernel_\d|google[./]colab|/kaggle/",
     "colab": r"google[./]colab|(?<![\w.])/content/|/kaggle/|\]\(https://localhost:8080/#\)",
-    "container": r"[Dd]ocker|[Cc]ontainer\b|(?<![\w.])/(?:app|(?:\w+-)?workspace|opt/venv)/",
     "root": r"(?<![\w.])/root/|\broot@",
-    "ngc": r"nvcr\.io|/opt/pytorch/|\d\.nv\d\d|\+[\da-f]{7,10}\.nv",
     "jetson": r"(?i)jetson|jetpack|tegra\b|\borin\b|\bl4t\b",
-    "wsl": r"(?i)\bwsl2?\b|microsoft-standard",
+    "another jetpack": (
+        r"(?is)\A(?!.*jetpack[ :v]{0,3}6).*?"
+        r"(?:jetpack[ :v]{0,3}[457]|\b(?:xavier|tx[12]|thor)\b|jetson[ -]nano)"
+    ),
     "arm": r"aarch64|arm64|\bGB10\b|\bGH200\b",
     "rocm": r"\+rocm|/opt/rocm|HIP error|hipError|libamdhip|\bgfx\d{3}|_rocm\d|ROCm version",
     "redhat": r"(?i)centos|rocky linux|almalinux|red hat|fedora|amazon linux|/usr/lib64/python",
@@ -111,11 +118,13 @@ _BEFORE_SITE = (
 _SITE_IN_A_PREFIX = r"(.+)[/\\][Ll]ib(?:64)?(?:/python3[.\dt]*)?[/\\]site-packages"
 _NOT_THE_ENVIRONMENT = r"pip-build-env|builds-v\d|build-env-|\.\.\.|/bin/\.\."
 _MOST_TRIES = 200
+# torch names the newest CUDA that the driver serves. Each major has a usual branch of the driver.
+DRIVERS_CUDA = r"found version (\d\d?)0(\d)0\)"
+_BRANCH_OF_CUDA = {"11": "470", "12": "535", "13": "580"}
+_CUDAS_OF_JETPACK_6 = ("12.2", "12.6")
 
 
-class Facts:
-    interpreter: str | None = None  # A log only hints at it, so it is known just for a live run.
-
+class Facts(Setup):
     def __init__(self, text: str) -> None:
         self._text = text
         self._shown: dict[str, bool] = {}
@@ -132,6 +141,8 @@ class Facts:
 
     def is_on(self, platform: str) -> bool:
         """Return whether the log has a sign of a platform, such as "uv", "notebook" or "rocm"."""
+        if platform == "jetson" and self.first(DRIVERS_CUDA) in _CUDAS_OF_JETPACK_6:
+            return self.shows(_MARKS[platform]) or self.is_on("arm")
         return self.shows(_MARKS[platform])
 
     def version_of(self, package: str) -> str | None:
@@ -181,16 +192,28 @@ class Facts:
         return self.first(r"(?:Libc version: glibc-|with-glibc)(2\.\d{1,2})")
 
     @cached_property
-    def named_gpu(self) -> int | None:
-        """The NVIDIA GPU's architecture as a number, such as 120 for sm_120."""
-        if told := self.first(*_GPU):
-            return int(told.replace(".", ""))
-        return named.number if (named := gpu_names.nvidia_in(self._text)) else None
+    def cuda_driver(self) -> str | None:
+        return self.driver or _BRANCH_OF_CUDA.get((self.first(DRIVERS_CUDA) or "").split(".")[0])
 
     @cached_property
-    def gpu(self) -> int | None:
+    def named_gpus(self) -> list[Sm]:
+        told = self.first(*_GPU)
+        found = Sm(int(told.replace(".", ""))) if told else gpu_names.nvidia_in(self._text)
+        return [found] if found else []
+
+    @cached_property
+    def gpu(self) -> Sm | None:
         """The named GPU, or else the architecture that a build asked for, which may be another."""
-        return self.named_gpu or int(self.first(*_GPU_IN_A_BUILD) or 0) or None
+        asked = None if self.named_gpus else self.first(*_GPU_IN_A_BUILD)
+        return Sm(int(asked)) if asked else next(iter(self.named_gpus), None)
+
+    @cached_property
+    def gpus(self) -> list[Sm]:
+        return [self.gpu] if self.gpu else []
+
+    @cached_property
+    def machine(self) -> str:
+        return "aarch64" if self.system != "win32" and self.is_on("arm") else "x86_64"
 
     @cached_property
     def system(self) -> System | None:
@@ -226,6 +249,35 @@ class Facts:
         )
 
     @cached_property
-    def is_embedded(self) -> bool:
-        """Whether this is Windows' embeddable Python, which ComfyUI's portable build ships."""
-        return self.shows(r"python_embedd?ed")
+    def terminal(self) -> Terminal:
+        """The log's own shell and installer. If it shows no system, the shell is the reader's."""
+        dialect = "posix" if self.system else shell.dialect()
+        if self.system == "win32":
+            dialect = "powershell" if self.shows(r"PS [A-Z]:\\") else "cmd"
+        python, is_notebook = self._interpreter, self.is_on("notebook")
+        has_uv = self.is_on("uv") and not is_notebook
+        return Terminal(
+            dialect,
+            python,
+            has_pip=not has_uv,
+            # uv gives its environments this name, and leaves pip out of them.
+            may_lack_pip=not (has_uv or is_notebook) and bool(re.search(r"\.venv[/\\]", python)),
+            programs=("apt-get", "uv"),
+            is_root=self.is_on("root") or self.is_on("colab"),
+            is_notebook=is_notebook,
+        )
+
+    @property
+    def _interpreter(self) -> str:
+        """The environment's own Python. A launcher often hides it, so `python` may be another."""
+        prefix = self.prefix
+        if not prefix or not re.search(r"(?i)env|conda|forge|python", prefix):
+            # ComfyUI's portable build ships Windows' embeddable Python.
+            return r".\python_embeded\python.exe" if self.shows(r"python_embedd?ed") else "python"
+        if self.system != "win32":
+            return f"{prefix}/bin/python"
+        is_venv = re.search(r"(?i)[\\/][\w.-]*venv[\w.-]*$", prefix) and not self.is_conda
+        is_whole = self.is_conda or re.search(r"(?i)[\\/]python[\w.-]*$", prefix)
+        if not (is_venv or is_whole) or "Roaming" in prefix:
+            return "python"
+        return prefix.replace("/", "\\") + (r"\Scripts" if is_venv else "") + r"\python.exe"

@@ -1,4 +1,4 @@
-"""A finding together with all that the log shows around it, which is what a cure works from."""
+"""A finding together with all that the log shows around it, which its advice is worked out from."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from abicheck.advice.setup import Setup
 from abicheck.findings import Finding
+from abicheck.findings.needs import Package
 from abicheck.knowledge.recipes import Recipe, recipe_for
 from abicheck.logs.facts import Facts
 
@@ -50,6 +52,7 @@ class Incident:
 
     finding: Finding
     facts: Facts
+    setup: Setup  # The facts again, unless the machine itself can be asked.
     before: str
     line: str
     after: str
@@ -87,12 +90,13 @@ class Incident:
         return bool(re.search(own, place) or "from torch._C import" in self.before[-400:])
 
     @cached_property
-    def checkout(self) -> str | None:
-        """The source folder that holds the file, if its package was built in place."""
-        for module in self.package.modules if self.package and "-packages" not in self.file else ():
-            if found := re.match(rf"(/[\w./+-]*\w)/{module}/", self.file):
-                return found[1]
-        return None
+    def subject(self) -> Package | None:
+        """That package for a need, with its source folder if the file was built in place."""
+        if self.package is None:
+            return None
+        modules = () if "-packages" in self.file else self.package.modules
+        folders = (re.match(rf"(/[\w./+-]*\w)/{module}/", self.file) for module in modules)
+        return Package(self.package.name, checkout=next((f[1] for f in folders if f), ""))
 
     @property
     def _last_frames(self) -> str:

@@ -11,18 +11,17 @@ from abicheck.binary.model import Import
 from abicheck.diagnose import cuda_runtime, cxx11_abi
 from abicheck.diagnose.torch import torch_abi, torch_release
 from abicheck.diagnose.torch.torch_release import FIRST_WITH_NEW_STRINGS, WITH_BOTH_STRINGS
-from abicheck.findings import Evidence, Finding, Fix
-from abicheck.kinds.caches.torch_extensions.state import CACHE_NAME
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Rebuild, Remedy, Run, Way
 from abicheck.knowledge import cuda_errors, gcc
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.symbols import accelerator_in, is_torch_library, origin_of
 from abicheck.knowledge.torch_index import TorchIndex, index_for
-from abicheck.logs.diagnoses import LoggedFile
+from abicheck.logs.diagnoses import CACHE_NAME, LoggedFile
 from abicheck.logs.facts import Facts
 from abicheck.logs.load_errors import LoadError
 from abicheck.logs.rules.model import SCAN, Weight
 from abicheck.logs.rules.packages import own_library
-from abicheck.system import shell
 from abicheck.system.text import numbers
 
 _LIBRARY_OF_VERSION = {
@@ -32,7 +31,7 @@ _LIBRARY_OF_VERSION = {
     "GCC_": "libgcc_s.so.1",
     "GOMP_": "libgomp.so.1",
 }
-_ONE_TORCH = Fix(
+_ONE_TORCH = Remedy(
     "take any other torch's lib folder out of LD_LIBRARY_PATH; if there is none, reinstall torch"
 )
 _OF_TORCH_1_0 = ("libtorch.so.1", "libcaffe2.so", "libcaffe2_gpu.so")
@@ -43,8 +42,8 @@ _CALL_NEEDS_NEWER_DRIVER = 36
 def meaning(error: LoadError, facts: Facts) -> tuple[Weight, Finding] | None:
     if error.kind == "relocation" and origin_of(error.name) in (None, "glibc"):
         message = f"needs {error.name}, so it is built for glibc, but this system has musl (Alpine)"
-        fix = Fix("use an image with glibc, such as Debian's, or wheels for musl")
-        return Weight.CAUSE, _likely("wrong-platform/other-libc", message, fix)
+        way = Remedy("use an image with glibc, such as Debian's, or wheels for musl")
+        return Weight.CAUSE, _likely("wrong-platform/other-libc", message, way)
     if error.kind == "library" and (lost := _lost_from_a_cache(error.name)):
         return lost
     diagnose = {"library": _library, "version": _version}.get(error.kind, _symbol)
@@ -58,11 +57,10 @@ def meaning(error: LoadError, facts: Facts) -> tuple[Weight, Finding] | None:
 
 def _with_advice_to_scan(finding: Finding, error: LoadError) -> Finding:
     is_whole = error.user.startswith("/") and "..." not in error.user
-    scan = shell.command(*SCAN.split(), *([error.user] if is_whole else []))
-    settle = Fix("get the exact cause and command, in the environment where it failed", (scan,))
-    own = finding.fix
-    fix = own._replace(alternatives=(*own.alternatives, settle)) if own else settle
-    return replace(finding, fix=fix, confidence=finding.confidence or "certain")
+    scan = Run((*SCAN.words, *([error.user] if is_whole else [])))
+    settle = Remedy("get the exact cause and command, in the environment where it failed", (scan,))
+    confidence = finding.confidence or "certain"
+    return replace(finding, advice=(*finding.advice, settle), confidence=confidence)
 
 
 def _lost_from_a_cache(path: str) -> tuple[Weight, Finding] | None:
@@ -71,19 +69,19 @@ def _lost_from_a_cache(path: str) -> tuple[Weight, Finding] | None:
         return None
     if re.search(r"\.triton/|torchinductor_", path):
         message = f"{name} is gone from a build cache, probably at the hands of another process"
-        fix = Fix("give each job its own TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR")
-        return Weight.CAUSE, _likely("jit-cache/locked", message, fix)
+        way = Remedy("give each job its own TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR")
+        return Weight.CAUSE, _likely("jit-cache/locked", message, way)
     if CACHE_NAME in path or path.endswith(f"/{name.removesuffix('.so')}/{name}"):
         message = (
             f"{name} was never made: its build failed or was cut short, perhaps on another rank"
         )
-        fix = Fix("finish the build, or see why it fails", ("abicheck repair",))
-        return Weight.AFTERMATH, _likely("jit-cache/half-built", message, fix)
+        way = Remedy("finish the build, or see why it fails", (Rebuild(),))
+        return Weight.AFTERMATH, _likely("jit-cache/half-built", message, way)
     return None
 
 
-def _likely(code: str, message: str, fix: Fix, library: str | None = None) -> Finding:
-    return Finding(code, message, fix=fix, library=library, confidence="likely")
+def _likely(code: str, message: str, way: Way, library: str | None = None) -> Finding:
+    return Finding(code, message, advice=(way,), library=library, confidence="likely")
 
 
 def _library(error: LoadError, facts: Facts) -> Finding:
@@ -102,8 +100,8 @@ def _library(error: LoadError, facts: Facts) -> Finding:
         message = f"built for a torch that has {name}: another release or variant than yours"
         return Finding("torch-abi/other-variant", message, library=name)
     message = f"needs torch's {name}, which is found only once torch is imported"
-    fix = Fix("import torch before this extension")
-    return _likely("missing-library/torch-not-imported", message, fix, name)
+    way = Remedy("import torch before this extension")
+    return _likely("missing-library/torch-not-imported", message, way, name)
 
 
 def _library_of(version: str) -> str | None:
@@ -164,27 +162,27 @@ def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) 
     ours, releases = facts.torch, index.exporting([name])
     if re.search(r"[/\\]torch[/\\]lib[/\\][^/\\]+$", error.user):
         return torch_abi.mixed_installation((name,), _ONE_TORCH)
-    fix = LoggedFile(error.user, facts).build_for_its_torch()
+    way = LoggedFile(error.user, facts).build_for_its_torch()
     installed = index.release(ours.partition("+")[0]) if ours else None
     # A symbol that was cut off is in no release, and the index does not hold macOS's names.
     is_cut_off = name.startswith("_Z") and not releases and demangle(name) == name
     if is_cut_off or facts.system == "darwin":
-        return _likely("torch-abi/missing-symbol", torch_abi.headline(ours, None), fix)
+        return _likely("torch-abi/missing-symbol", torch_abi.headline(ours, None), way)
     if _is_the_string_abi(name, index, ours):
-        mismatch = cxx11_abi.mismatch((name,), "this torch", int("cxx11" not in name), fix)
+        mismatch = cxx11_abi.mismatch((name,), "this torch", int("cxx11" not in name), way)
         return replace(mismatch, confidence="likely")
     if installed in releases or len(releases) == len(index.releases):
         message = "torch has this symbol, so the extension is imported before torch, or not linked"
         message += "" if ours else "; or the torch that loads is older than 2.0"
-        fix = Fix("import torch first; if that does not help, rebuild it")
-        return Finding("torch-abi/missing-symbol", message, fix=fix, confidence="possible")
+        way = Remedy("import torch first; if that does not help, rebuild it")
+        return Finding("torch-abi/missing-symbol", message, advice=(way,), confidence="possible")
     message = torch_abi.headline(ours, torch_release.can_be_built_for([name], index))
     message += "" if ours else ", which is not the torch that loads"
     if not releases:
         oldest = torch_release.minors(index.releases)[0]
         message = f"built for another torch: one before {oldest}, a nightly or a fork"
-        return _likely("torch-abi/missing-symbol", message, fix)
-    return Finding("torch-abi/missing-symbol", message, fix=fix)
+        return _likely("torch-abi/missing-symbol", message, way)
+    return Finding("torch-abi/missing-symbol", message, advice=(way,))
 
 
 def _is_the_string_abi(name: str, index: TorchIndex, ours: str | None) -> bool:

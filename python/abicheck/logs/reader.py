@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Remedy
 from abicheck.logs import facts, load_errors, quoting, tidy
 from abicheck.logs.facts import Facts
 from abicheck.logs.incident import Incident
 from abicheck.logs.load_errors import LoadError
+from abicheck.logs.load_findings import meaning
 from abicheck.logs.passage import Passage, Span
 from abicheck.logs.rules import RULES, noise
 from abicheck.logs.rules.caches import STOPS_AT_LOCK
@@ -184,8 +186,9 @@ class Reader:
                     shown = _with_binaries_cleared(shown) if binaries_are_clear else shown
                     found[finding.family] = _for_the_report(shown, sighting, is_root=not found)
                     sightings[finding.family] = sighting
+        told = self.facts
         return [
-            Incident(finding, self.facts, seen.before, seen.context, seen.after, seen.file)
+            Incident(finding, told, told, seen.before, seen.context, seen.after, seen.file)
             for finding, seen in zip(found.values(), sightings.values(), strict=True)
         ][:_MOST_FINDINGS]
 
@@ -205,8 +208,6 @@ class Reader:
             if meant := rule.finding_given(self._signs):
                 weighed.append((remark if is_remark else rule.weight, meant, sighting))
         if self.load_errors:
-            from abicheck.logs.load_findings import meaning
-
             # torchcodec tries each release of FFmpeg, and all but one are expected to be absent.
             others = [e for e in self.load_errors if not re.match(_FFMPEG, e.name)]
             is_real = any(not self.load_errors[error].in_a_warning for error in others)
@@ -232,8 +233,10 @@ class Reader:
         for name, sighting in self._exceptions.items():
             if not _is_about_binaries(sighting.context, strictly=True):
                 message = f"an ordinary {name}, with nothing to suggest that a binary is at fault"
-                fix = Fix("read its traceback from the last frame of your own code")
-                finding = Finding("not-abi/python-exception", message, fix=fix, confidence="likely")
+                advice = (Remedy("read its traceback from the last frame of your own code"),)
+                finding = Finding(
+                    "not-abi/python-exception", message, advice=advice, confidence="likely"
+                )
                 return [(Weight.UNKNOWN_EXCEPTION, finding, sighting)]
         return []
 

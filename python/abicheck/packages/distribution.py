@@ -15,6 +15,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from abicheck.binary.walk import is_binary_name
+from abicheck.findings.needs import Package
 from abicheck.packages.markers import Markers
 from abicheck.packages.records import Recorded, from_columns, holders, parse_rows
 from abicheck.packages.requirement import Requirement
@@ -62,6 +63,11 @@ class Distribution:
         self.name = canonical(name)
         self.version = rest.partition("-")[0] or next(iter(self.headers("Version")), "")
         self._requirements: dict[str, list[Requirement]] = {}
+
+    @property
+    def subject(self) -> Package:
+        """This copy of the package, as a need names it."""
+        return Package(self.name, self.folder)
 
     def _text(self, name: str) -> str:
         return self._files.text(os.path.join(self.folder, name), _LARGEST_RECORD)

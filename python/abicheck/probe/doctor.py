@@ -19,6 +19,7 @@ from abicheck.machine.runtime import Runtime
 from abicheck.probe import command
 from abicheck.probe.session import Settings
 from abicheck.scanning import pipeline, secrets
+from abicheck.scanning.advised import advised
 from abicheck.scanning.confirm import confirmed
 from abicheck.system import process
 from abicheck.system.progress import Progress
@@ -59,7 +60,7 @@ def examine(scene: Scene, settings: Settings, progress: Progress) -> Report:
         not_checked=tuple(not_checked),
         tables=(Table("Environment", ("item", "value"), tuple(_facts(scene))), *scanned.tables),
     )
-    return secrets.withheld(report, scene.runtime, scene.files)
+    return secrets.withheld(advised(report, scene), scene.runtime, scene.files)
 
 
 def _facts(scene: Scene) -> Iterator[tuple[str, str]]:

@@ -206,7 +206,7 @@ def _findings(scene: Scene, folder: str, record: _Record) -> tuple[Finding, ...]
         if record.error:
             found = not_built(scene, record.error, log, cuda=record.library is not None)
         elif torch and torch.cuda:
-            found = (nvcc_mismatch(scene, record.detail, torch.cuda),)
+            found = (nvcc_mismatch(record.detail, torch.cuda),)
     if record.library:
         found += _load_findings(scene, os.path.join(folder, record.library))
     return found

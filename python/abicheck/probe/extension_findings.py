@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abicheck.diagnose import remedies
 from abicheck.diagnose.building import toolchain
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Rebuild, Remedy, Run, Way, does, one_way
+from abicheck.findings.needs import BuildAgain
 from abicheck.repair.caches.verify import errors_in
-from abicheck.system import shell
 
 
 def first_error(output: str) -> str:
@@ -31,37 +31,33 @@ def not_built(scene: Scene, error: str, log: str, *, cuda: bool) -> tuple[Findin
         f"a small {'CUDA' if cuda else 'C++'} extension does not build here, so yours would not",
         "warning" if cuda and not scene.runtime.gpus else "error",
         (Evidence("it says", error),),
-        fix=next((cause.fix for cause in causes if cause.fix), None)
-        or Fix("read the compiler's whole output", (shell.command("cat", log),)),
+        advice=next((cause.advice for cause in causes if cause.advice), ())
+        or one_way("read the compiler's whole output", Run(("cat", log))),
         path=log,
     )
     return (*causes, finding)
 
 
-def nvcc_mismatch(scene: Scene, message: str, cuda: str) -> Finding:
-    fix = toolchain.toolkit(scene.runtime, cuda)
-    return Finding("toolchain/nvcc-mismatch", message, "warning", fix=fix)
+def nvcc_mismatch(message: str, cuda: str) -> Finding:
+    return Finding("toolchain/nvcc-mismatch", message, "warning", advice=toolchain.toolkit(cuda))
 
 
 def not_loadable(path: str, scene: Scene) -> tuple[Finding, ...]:
     """Return the scan's findings, without advice to rebuild: the file was only just built."""
     findings = []
     for finding in errors_in(path, scene):
-        first, *others = _fixes(finding, scene)
         message = f"an extension built here would not load: it {finding.message}"
-        fix = first._replace(alternatives=tuple(others))
-        findings.append(replace(finding, message=message, fix=fix))
+        advice = tuple(_ways_out(finding, scene))
+        findings.append(replace(finding, message=message, fix=None, advice=advice))
     return tuple(findings)
 
 
-def _fixes(finding: Finding, scene: Scene) -> Iterator[Fix]:
+def _ways_out(finding: Finding, scene: Scene) -> Iterator[Way]:
     is_cxx = finding.family == "cxx-runtime"
     if is_cxx and (other := toolchain.matching_compiler(scene)):
         yield toolchain.build_with(other)
-    for fix in (finding.fix, *finding.fix.alternatives) if finding.fix else ():
-        if not remedies.is_rebuild(fix):
-            yield fix._replace(alternatives=())
+    yield from (way for way in finding.advice if not (does(way, Rebuild) or does(way, BuildAgain)))
     if is_cxx:
-        yield Fix("start your job with `abicheck run --`, which relinks each extension to fit")
+        yield Remedy("start your job with `abicheck run --`, which relinks each extension to fit")
     else:
-        yield Fix("build with the compiler and libraries that this torch was made for")
+        yield Remedy("build with the compiler and libraries that this torch was made for")

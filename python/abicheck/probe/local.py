@@ -18,6 +18,7 @@ from abicheck.probe import child, extension, multi_gpu, verdicts
 from abicheck.probe.child import Result
 from abicheck.probe.devices import Claims, Device
 from abicheck.probe.session import Session
+from abicheck.scanning.advised import advised
 
 _ATTENTION_BACKENDS = ("flash", "efficient", "cudnn", "math")
 _EXTENSION_CHECKS = ("kernel-launch", "launch-limits", "memcpy-arguments")
@@ -73,7 +74,8 @@ class LocalProbe(Session):
         results += [Result(name, "skipped", self.why_skipped) for name in missing]
         places = ("" if r.device is None else f"device {r.device}" for r in results)
         checks = verdicts.summary(zip(places, (Check(*r[:3]) for r in results), strict=True))
-        return Report(self.scene.runtime.summary(), findings=findings, checks=checks)
+        report = Report(self.scene.runtime.summary(), findings=findings, checks=checks)
+        return advised(report, self.scene)
 
     def _count_devices(self) -> None:
         found = self.ask("rocm" if self._is_rocm else "driver", "driver").results[-1]

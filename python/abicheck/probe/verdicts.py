@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from abicheck.diagnose import cpu_isa, cuda_runtime
 from abicheck.findings import Check, Evidence, Finding, Fix, worst_first
+from abicheck.findings.actions import Remedy
 from abicheck.knowledge import cuda_errors
 from abicheck.knowledge.packages import PROBED
 from abicheck.probe.child import Result
@@ -102,8 +103,8 @@ def _finding(result: Result, driver_works: bool) -> Finding:
     if error and (result.name not in _OWN_FINDING or not error.code.startswith("cuda-runtime")):
         return cuda_runtime.finding_for(error, *evidence)
     if result.ending == "illegal-instruction":
-        fix = Fix("install a build for this CPU")
-        return replace(cpu_isa.illegal_instruction(None, fix), evidence=tuple(evidence))
+        way = Remedy("install a build for this CPU")
+        return replace(cpu_isa.illegal_instruction(None, way), evidence=tuple(evidence))
     code, message, fix = CHECKS[result.name]
     if error:
         evidence.append(Evidence("means", error.cause))

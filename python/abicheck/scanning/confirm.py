@@ -12,6 +12,7 @@ from abicheck.diagnose import requirements
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Check, Finding, Report, worst_first
 from abicheck.packages.distribution import Distribution
+from abicheck.scanning.advised import advised
 from abicheck.scanning.failed_import import OVERWRITTEN
 from abicheck.scanning.real_import import TIME_LIMIT, ImportOutcome, import_each
 from abicheck.scanning.revision import Outcomes, Revision
@@ -98,7 +99,9 @@ def confirm(
         checks=(*report.checks, summary),
         not_checked=(*report.not_checked, *gaps),
     )
-    return Confirmation(report, {found.name: outcome for found, outcome in outcomes.items()})
+    return Confirmation(
+        advised(report, scene), {found.name: outcome for found, outcome in outcomes.items()}
+    )
 
 
 def _users_own(scene: Scene, paths: Sequence[str]) -> Iterator[Distribution]:

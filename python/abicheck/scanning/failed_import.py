@@ -9,15 +9,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from abicheck.advice.setup import MachineSetup
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose import damaged, displaced, requirements
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix, Owner
+from abicheck.findings.actions import Run, one_way
 from abicheck.knowledge.import_errors import NATIVE_FAILURE
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution
 from abicheck.scanning.real_import import ImportOutcome
-from abicheck.system import shell
 from abicheck.system.paths import is_within
 
 if TYPE_CHECKING:
@@ -133,26 +134,25 @@ class FailedImport:
 
     def finding(self) -> Finding:
         """Report the failure itself, with what the log rules know of it."""
-        from abicheck.logs.of_import import cause_of
+        from abicheck.logs.command import cause_of
 
         other = None if self.culprit is self.package else self.culprit
         inside = f", inside {other.name} {other.version}" if other else ""
-        evidence, cause = [*self._quoted()], cause_of(self.outcome.log, self._scene)
+        evidence, cause = [*self._quoted()], cause_of(self.outcome.log, MachineSetup(self._scene))
         if not (cause and cause.fix and cause.fix.commands):
             is_wrong = cause and cause.family == "not-abi" and self.outcome.is_native
             cause = self._other_release() or (None if is_wrong else cause)
         evidence += [Evidence("means", f"{cause.message} [{cause.code}]")] if cause else []
         unmet = requirements.unmet_of([self.package], self._scene)
         evidence += (Evidence("unmet", str(each)) for each in unmet)
-        fixes = [requirements.finding(each, self._scene).fix for each in unmet[:1]]
-        fixes += [cause.fix, *cause.fix.alternatives] if cause and cause.fix else []
-        fixes.append(Fix("follow what the error says; this shows all of it", self._to_repeat()))
-        best, *others = (fix._replace(alternatives=()) for fix in fixes if fix)
+        causes = [*map(requirements.finding, unmet[:1]), *filter(None, [cause])]
+        advice = [way for each in causes for way in each.advice]
+        advice += one_way("follow what the error says; this shows all of it", self._to_repeat())
         return Finding(
             IMPORT_FAILS,
             f"{self._what_happens}{inside}",
             evidence=tuple(evidence),
-            fix=best._replace(alternatives=tuple(others)),
+            advice=tuple(advice),
             owners=tuple(map(_owner, filter(None, (self.package, other)))),
         )
 
@@ -167,7 +167,7 @@ class FailedImport:
         return Finding(
             "packaging/release-mismatch",
             f"{user.name} {user.version} uses what {other.name} {other.version} does not have",
-            fix=Fix(f"install releases of {user.name} and {other.name} that go together"),
+            advice=one_way(f"install releases of {user.name} and {other.name} that go together"),
         )
 
     def follows_from_its_culprit(self) -> Finding:
@@ -190,7 +190,7 @@ class FailedImport:
             f"{self._what_happens}. {why}, so the scan's verdict stands",
             "warning",
             evidence=self._quoted(),
-            fix=Fix("try the import yourself", self._to_repeat()),
+            advice=one_way("try the import yourself", self._to_repeat()),
             owners=(_owner(self.package),),
         )
 
@@ -223,9 +223,8 @@ class FailedImport:
         name = re.escape(modules.module_name(path))
         return path in self.outcome.log or re.search(rf"\b{name}\b", self._said) is not None
 
-    def _to_repeat(self) -> tuple[str]:
-        python, statement = self._scene.runtime.python.executable, f"import {self.outcome.module}"
-        return (shell.command(python, "-X", "faulthandler", "-c", statement),)
+    def _to_repeat(self) -> Run:
+        return Run(("python", "-X", "faulthandler", "-c", f"import {self.outcome.module}"))
 
     def _quoted(self) -> tuple[Evidence, ...]:
         """Quote the error that the user would see, and the native one behind it if that differs."""

@@ -22,6 +22,7 @@ from abicheck.knowledge.packages import COMPILE_ON_FIRST_USE
 from abicheck.loader.process import Resolution
 from abicheck.packages.distribution import Distribution
 from abicheck.scanning import cache_summary
+from abicheck.scanning.advised import advised
 from abicheck.scanning.collect import Collection, collect
 from abicheck.scanning.verdicts import verdicts_on
 from abicheck.system.progress import Progress
@@ -52,7 +53,7 @@ def judge(
     general = [
         *displaced.interrupted_repair(scene),
         *(displaced.diagnose(scene, binaries) if installed else ()),
-        *requirements.diagnose(unmet, scene, binaries),
+        *requirements.diagnose(unmet, binaries),
         *_gpu_findings(scene, binaries, not found.is_everything),
         *_general_findings(found, torchs_failure, verdicts, scene),
         *of_packages,
@@ -71,13 +72,14 @@ def judge(
     caches = tuple(cache_summary.summary(found, findings, scene))
     if not (binaries or findings or any(c.unlisted_ok or c.unlisted_foreign for c in caches)):
         not_checked.append("anything: no binaries were found")
-    return Report(
+    report = Report(
         scene.runtime.summary(),
         tuple(binaries),
         tuple(findings),
         not_checked=tuple(not_checked),
         caches=caches,
     )
+    return advised(report, scene)
 
 
 def _unjudged(found: Collection, scene: Scene, why: str) -> Report:

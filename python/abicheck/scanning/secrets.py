@@ -24,8 +24,8 @@ def withheld(
 
     @cache
     def behind_logins() -> list[str]:
-        from abicheck.diagnose.from_source import address_behind_login
         from abicheck.packages.installed import Installed
+        from abicheck.packages.origin import address_behind_login
 
         owners = Installed(runtime.python, files).distributions if runtime and files else ()
         return list(filter(None, map(address_behind_login, owners)))

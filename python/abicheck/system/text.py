@@ -33,8 +33,7 @@ def printable(text: str) -> str:
 def without_secrets(text: str) -> str:
     """Hide each part of a URL that can hold a password or a token, whatever it is called."""
     shown = re.sub(_URL, _url_without_secrets, text) if ":/" in text else text
-    shown = re.sub(_QUERY_OF_A_PATH, rf"\1{HIDDEN}", shown) if "?" in shown else shown
-    return text if shown == text else shown  # A command may be a subclass that carries its action.
+    return re.sub(_QUERY_OF_A_PATH, rf"\1{HIDDEN}", shown) if "?" in shown else shown
 
 
 def _url_without_secrets(match: re.Match[str]) -> str:

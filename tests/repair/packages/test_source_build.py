@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
-from abicheck.diagnose.from_source import origin_of
 from abicheck.index.installer import StepFailed
 from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution
+from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import source_build
 from abicheck.repair.packages.model import Change
 from abicheck.repair.packages.presentation import commands_for

@@ -11,14 +11,20 @@ from abicheck.diagnose.building import toolchain as checks
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.tools import Nvcc
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding, Fix
-from abicheck.findings.actions import prepend_to_variable, set_variable
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import (
+    Run,
+    SetVariable,
+    Way,
+    one_way,
+)
+from abicheck.findings.shorthand import prepend, unset
 from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.knowledge.jit_compilers import FLASHINFER_OLDEST_CUDA, FLASHINFER_PREBUILT
 from abicheck.knowledge.triton import cuda_knows, first_cuda_for
 from abicheck.machine.runtime import Runtime
-from abicheck.system import process, shell
+from abicheck.system import process
 from abicheck.system.paths import names_in
 from abicheck.system.text import listed, numbers
 
@@ -27,7 +33,7 @@ if TYPE_CHECKING:
 
 
 def inductor(scene: Scene, use: Use) -> Iterator[Finding]:
-    """For a GPU it writes Triton kernels, and needs no C++ compiler."""
+    """Check Inductor's C++ compiler. For a GPU it writes Triton kernels, and needs none."""
     runtime, torch = scene.runtime, scene.runtime.torch
     if torch is None:
         return
@@ -79,19 +85,19 @@ def _ninja_and_compiler(scene: Scene, builder: checks.Builder) -> Iterator[Findi
     if not scene.runtime.uses_msvc:  # MSVC may be found even where it is not on PATH.
         yield from checks.cxx_compiler(scene, builder)
     if not process.which("ninja", tools.build_path(scene.runtime)):
-        yield checks.no_ninja(scene.runtime, f"{builder.name} needs ninja to build {builder.what}")
+        yield checks.no_ninja(f"{builder.name} needs ninja to build {builder.what}")
 
 
 def _no_nvcc(runtime: Runtime, who: str, home: str | None, named: str | None = None) -> Finding:
     if named and home:
         message = f"FLASHINFER_NVCC is {named}, which is not a working nvcc"
-        fix = Fix("use the toolkit's own", (set_variable("FLASHINFER_NVCC", ""),))
+        advice = one_way("use the toolkit's own", unset("FLASHINFER_NVCC"))
     else:
         message = checks.lack_of_nvcc(home)
         cuda = runtime.torch.cuda if runtime.torch else None
-        fix = checks.toolkit(runtime, cuda) if cuda else Fix("install the CUDA toolkit")
+        advice = checks.toolkit(cuda) if cuda else one_way("install the CUDA toolkit")
     message += f", so {who} cannot build its CUDA kernels"
-    return Finding("toolchain/no-nvcc", message, "warning", fix=fix)
+    return Finding("toolchain/no-nvcc", message, "warning", advice=advice)
 
 
 def _unknown_gpus(runtime: Runtime, nvcc: Nvcc) -> list[Sm]:
@@ -100,7 +106,7 @@ def _unknown_gpus(runtime: Runtime, nvcc: Nvcc) -> list[Sm]:
 
 
 def _flashinfer_release(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
-    """It links the toolkit's own CUDA runtime, so the toolkit need not be of torch's release."""
+    """Check nvcc's release. It need not be torch's, as FlashInfer links the toolkit's runtime."""
     if lacking := _unknown_gpus(runtime, nvcc):
         yield _cannot_compile(runtime, "FlashInfer", nvcc, lacking)
     elif numbers(nvcc.version) < FLASHINFER_OLDEST_CUDA:
@@ -109,7 +115,7 @@ def _flashinfer_release(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
             f"nvcc is CUDA {nvcc.version}, and FlashInfer needs CUDA 12 or newer",
             "warning",
             (Evidence("nvcc", nvcc.path),),
-            fix=_newer_toolkit(runtime, FLASHINFER_OLDEST_CUDA),
+            advice=_newer_toolkit(runtime, FLASHINFER_OLDEST_CUDA),
         )
 
 
@@ -122,55 +128,52 @@ def _cannot_compile(runtime: Runtime, who: str, nvcc: Nvcc, lacking: Sequence[Sm
         + listed(map(str, lacking)),
         "warning",
         (Evidence("nvcc", nvcc.path),),
-        fix=_newer_toolkit(runtime, least) if is_too_old else checks.toolkit(runtime, "12.9"),
+        advice=_newer_toolkit(runtime, least) if is_too_old else checks.toolkit("12.9"),
     )
 
 
-def _newer_toolkit(runtime: Runtime, least: tuple[int, ...]) -> Fix:
-    """torch's own CUDA is the best choice, if that is new enough."""
+def _newer_toolkit(runtime: Runtime, least: tuple[int, ...]) -> tuple[Way, ...]:
+    """Return the way to a toolkit of torch's own CUDA, or else to the oldest that will do."""
     torchs = numbers(runtime.torch.cuda or "") if runtime.torch else ()
-    return checks.toolkit(runtime, "{}.{}".format(*max(torchs, least)), least)
+    return checks.toolkit("{}.{}".format(*max(torchs, least)), least)
 
 
 def _flashinfer_libraries(runtime: Runtime, home: str, nvcc: Nvcc) -> Iterator[Finding]:
-    """It gives the linker only lib64 and lib64/stubs, which toolkits from conda and pip lack."""
+    """Check that the linker finds CUDA in lib64, which toolkits from conda and pip lack."""
     compiler = tools.describe_compiler(tools.default_command(runtime), runtime)
     if compiler is None:
         return
     flags = runtime.environment.get("FLASHINFER_EXTRA_LDFLAGS", "")
     given = [f"{home}/lib64", f"{home}/lib64/stubs", *re.findall(r"-L\s*(\S+)", flags)]
     if not tools.linker_finds(compiler.command, "libcudart.so", given):
-        whole = Fix(f"install the whole CUDA {nvcc.version} toolkit, and point CUDA_HOME at it")
+        whole = one_way(f"install the whole CUDA {nvcc.version} toolkit, and point CUDA_HOME at it")
         yield Finding(
             "toolchain/incomplete-toolkit",
             f"FlashInfer links its kernels with libcudart.so, which is not in {home}/lib64",
             "warning",
-            fix=_on_library_path("libcudart.so", tools.library_folders(nvcc.home)) or whole,
+            advice=_on_library_path("libcudart.so", tools.library_folders(nvcc.home)) or whole,
         )
     # Where a GPU is only asked about, the machine that has it has the driver's own copy.
     if runtime.libcuda and not tools.linker_finds(compiler.command, "libcuda.so", given):
         driver = os.path.dirname(runtime.libcuda)
-        fix = _on_library_path("libcuda.so", [*tools.library_folders(nvcc.home), driver])
-        if fix is None:
-            folder, steps = link_to_driver(runtime, "libcuda.so")
-            steps += (prepend_to_variable("LIBRARY_PATH", folder),)
-            fix = Fix("give the driver's library that name, in a folder of your own", steps)
+        folders = [*tools.library_folders(nvcc.home), driver]
         yield Finding(
             "toolchain/no-libcuda",
             "FlashInfer links its kernels with libcuda.so, which the linker cannot find",
             "warning",
-            fix=fix,
+            advice=_on_library_path("libcuda.so", folders)
+            or link_to_driver(runtime, "libcuda.so", prepend("LIBRARY_PATH", "")),
         )
 
 
-def _on_library_path(name: str, folders: Sequence[str]) -> Fix | None:
+def _on_library_path(name: str, folders: Sequence[str]) -> tuple[Way, ...]:
     holder = next((f for f in folders if os.path.exists(os.path.join(f, name))), None)
     summary = "let the linker see the copy on this machine"
-    return Fix(summary, (prepend_to_variable("LIBRARY_PATH", holder),)) if holder else None
+    return one_way(summary, SetVariable("LIBRARY_PATH", holder, in_front=True)) if holder else ()
 
 
-def link_to_driver(runtime: Runtime, name: str) -> tuple[str, tuple[str, ...]]:
-    """Return a folder of the user's, and the commands that make the driver's library `name` there.
+def link_to_driver(runtime: Runtime, name: str, variable: SetVariable) -> tuple[Way, ...]:
+    """Return the way to make the driver's library `name` in a folder, which `variable` then names.
 
     The link goes to the soname where it can, since that outlasts an upgrade of the driver.
     """
@@ -178,5 +181,9 @@ def link_to_driver(runtime: Runtime, name: str) -> tuple[str, tuple[str, ...]]:
     soname = os.path.join(os.path.dirname(driver), DRIVER_SONAME)
     target = soname if os.path.exists(soname) else driver
     folder = os.path.expanduser("~/.local/lib/libcuda-link")
-    link = shell.command("ln", "-sf", target, os.path.join(folder, name))
-    return folder, (shell.command("mkdir", "-p", folder), link)
+    return one_way(
+        "give the driver's library that name, in a folder of your own",
+        Run(("mkdir", "-p", folder)),
+        Run(("ln", "-sf", target, os.path.join(folder, name))),
+        variable._replace(value=folder),
+    )

@@ -41,15 +41,15 @@ def diagnose(scene: Scene, paths: Sequence[str] = ()) -> Iterator[Finding]:
     seen = set()
     for use, findings in _checks(scene, uses(scene, paths)):
         for finding in findings:
-            if (finding.code, finding.fix) not in seen:
-                seen.add((finding.code, finding.fix))
+            if (finding.code, finding.advice) not in seen:
+                seen.add((finding.code, finding.advice))
                 yield replace(finding, evidence=(*finding.evidence, use.evidence))
 
 
 def news(findings: Sequence[Finding], known: Sequence[Finding]) -> list[Finding]:
     """Leave out the faults that another check has reported."""
-    seen = {(finding.code, finding.fix) for finding in known}
-    return [finding for finding in findings if (finding.code, finding.fix) not in seen]
+    seen = {(finding.code, finding.advice) for finding in known}
+    return [finding for finding in findings if (finding.code, finding.advice) not in seen]
 
 
 def uses(scene: Scene, paths: Sequence[str] = ()) -> dict[str, Use]:

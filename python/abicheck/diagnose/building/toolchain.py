@@ -7,16 +7,20 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abicheck.binary.model import Binary
-from abicheck.diagnose import commands
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.tools import Compiler, Nvcc
 from abicheck.diagnose.caches import BuildFacts
+from abicheck.diagnose.remedies import from_the_system
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import (
     Install,
-    set_variable,
+    Remedy,
+    SetVariable,
+    Way,
+    one_way,
 )
+from abicheck.findings.needs import CudaToolkit
 from abicheck.knowledge import gcc
 from abicheck.machine.runtime import Runtime
 from abicheck.system import process, shell
@@ -42,7 +46,7 @@ def diagnose(scene: Scene, builds: Sequence[BuildFacts] = ()) -> Iterator[Findin
         return
     yield from cxx_compiler(scene)
     if not process.which("ninja", tools.build_path(runtime)):
-        yield no_ninja(runtime)
+        yield no_ninja()
     yield from python_files(runtime)
     cuda_flags = [build.cuda_flags for build in builds if build.cuda_flags is not None]
     if runtime.torch.cuda and (cuda_flags or scene.has_driver):
@@ -104,44 +108,47 @@ def cxx_compiler(scene: Scene, builder: Builder = _TORCH) -> Iterator[Finding]:
     elif builder.with_torchs_headers and runtime.torch and is_too_old(compiler, runtime):
         oldest = tools.requirements(runtime.torch.root).oldest_gcc
         message = f"torch {runtime.torch.version} needs GCC {oldest} or newer, not {compiler}"
-        yield Finding("toolchain/compiler-too-old", message, "warning", fix=_other_compiler(scene))
+        yield Finding(
+            "toolchain/compiler-too-old", message, "warning", advice=_other_compiler(scene)
+        )
     elif is_too_new(compiler, scene):
         message = (
             f"{compiler} is newer than the libstdc++ that loads here, so its builds may not load"
         )
-        yield Finding("toolchain/compiler-too-new", message, "warning", fix=_other_compiler(scene))
+        yield Finding(
+            "toolchain/compiler-too-new", message, "warning", advice=_other_compiler(scene)
+        )
 
 
 def no_compiler(scene: Scene, builder: Builder = _TORCH) -> Finding:
     builds = f"{builder.name} builds {builder.what}"
     if scene.runtime.uses_msvc:
-        fix = Fix("install Visual Studio's C++ Build Tools, and use their x64 Native Tools prompt")
+        advice = one_way(
+            "install Visual Studio's C++ Build Tools, and use their x64 Native Tools prompt"
+        )
         message = f"{builds} with MSVC's `cl`, which is not on PATH"
-        return Finding("toolchain/no-compiler", message, "warning", fix=fix)
+        return Finding("toolchain/no-compiler", message, "warning", advice=advice)
     name = shell.command(*tools.default_command(scene.runtime, builder.compiler))
     message = f"{builds} with `{name}`, and there is no such working compiler"
-    return Finding("toolchain/no-compiler", message, "warning", fix=_other_compiler(scene))
+    return Finding("toolchain/no-compiler", message, "warning", advice=_other_compiler(scene))
 
 
-def build_with(other: Compiler) -> Fix:
-    return Fix(f"build with {other}", (set_variable("CXX", " ".join(other.command)),))
+def build_with(other: Compiler) -> Remedy:
+    return Remedy(f"build with {other}", (SetVariable("CXX", " ".join(other.command)),))
 
 
-def _other_compiler(scene: Scene) -> Fix:
+def _other_compiler(scene: Scene) -> tuple[Way, ...]:
     if other := matching_compiler(scene):
-        return build_with(other)
+        return (build_with(other),)
     library = runtime_libstdcxx(scene)
     major = max(gcc.releases_of(library.versions) if library else (), default=None)
-    conda = f"gxx={major}" if major else "gxx"
-    install = commands.system_install(scene.runtime, ["g++"], [conda])
-    return Fix(f"install {f'GCC {major}' if major else 'a C++ compiler'}", install)
+    install = from_the_system(scene.runtime, "g++", f"gxx={major}" if major else "gxx")
+    return one_way(f"install {f'GCC {major}' if major else 'a C++ compiler'}", install)
 
 
-def no_ninja(
-    runtime: Runtime, message: str = "torch needs ninja to load any JIT extension"
-) -> Finding:
-    fix = Fix("install it", commands.install(runtime, Install(("ninja",))))
-    return Finding("toolchain/no-ninja", message, "warning", fix=fix)
+def no_ninja(message: str = "torch needs ninja to load any JIT extension") -> Finding:
+    advice = one_way("install it", Install(("ninja",)))
+    return Finding("toolchain/no-ninja", message, "warning", advice=advice)
 
 
 def python_files(runtime: Runtime) -> Iterator[Finding]:
@@ -154,21 +161,25 @@ def python_files(runtime: Runtime) -> Iterator[Finding]:
             "toolchain/no-python-headers",
             "this Python has no python3XY.lib in its libs folder, so no extension can be linked",
             "warning",
-            fix=Fix(f"copy the libs folder of a full Python {python.version} into {python.prefix}"),
+            advice=one_way(
+                f"copy the libs folder of a full Python {python.version} into {python.prefix}"
+            ),
         )
 
 
 def no_python_headers(runtime: Runtime) -> Finding:
     package = f"python{minor_release(runtime.python.version)}-dev"
-    fix = Fix("install Python's headers", commands.system_install(runtime, [package], ["python"]))
+    advice = one_way("install Python's headers", from_the_system(runtime, package, "python"))
     if is_embedded_python(runtime.python.executable):
         full = f"a full Python {runtime.python.version}"
-        fix = Fix(f"copy the include and libs folders of {full} into {runtime.python.prefix}")
+        advice = one_way(
+            f"copy the include and libs folders of {full} into {runtime.python.prefix}"
+        )
     return Finding(
         "toolchain/no-python-headers",
         "this Python has no Python.h, so no extension can be compiled for it",
         "warning",
-        fix=fix,
+        advice=advice,
     )
 
 
@@ -181,7 +192,7 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
     nvcc = tools.describe_nvcc(home) if home else None
     if nvcc is None:
         message = f"{lack_of_nvcc(home)}, so no CUDA extension can be built"
-        yield Finding("toolchain/no-nvcc", message, "warning", fix=toolkit(runtime, cuda))
+        yield Finding("toolchain/no-nvcc", message, "warning", advice=toolkit(cuda))
         return
     if numbers(nvcc.version)[0] != numbers(cuda)[0]:
         yield Finding(
@@ -189,7 +200,7 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
             f"nvcc is CUDA {nvcc.version}, but torch was built with CUDA {cuda}",
             "warning",
             (Evidence("nvcc", nvcc.path),),
-            fix=toolkit(runtime, cuda),
+            advice=toolkit(cuda),
         )
     if not runtime.uses_msvc:
         yield from host_compiler(runtime, nvcc)
@@ -205,15 +216,15 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
             f"nvcc {nvcc.version} cannot compile for {listed(f'sm_{a}' for a in unknown)}",
             "warning",
             (Evidence("it knows", f"sm_{min(known, key=int)} to sm_{max(known, key=int)}"),),
-            fix=Fix(
+            advice=one_way(
                 "leave those out, or use a toolkit that knows them",
-                (set_variable("TORCH_CUDA_ARCH_LIST", usable),),
+                SetVariable("TORCH_CUDA_ARCH_LIST", usable),
             ),
         )
 
 
 def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
-    """torch and FlashInfer hand nvcc $CC if that is set; otherwise nvcc takes `gcc`.
+    """Warn if the compiler that nvcc is given, which is $CC or else `gcc`, is too new for it.
 
     The fix names a C compiler. nvcc takes either kind, but Triton compiles C with $CC.
     """
@@ -224,23 +235,19 @@ def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
     older = (c for c in tools.compilers(runtime) if c.family == "GCC" and c.major <= limit)
     for_c = (tools.describe_compiler([tools.c_counterpart(c.command[-1])], runtime) for c in older)
     if other := next((c for c in for_c if c and c.major <= limit), None):
-        fix = Fix(f"give nvcc {other}", (set_variable("CC", other.command[-1]),))
+        advice = one_way(f"give nvcc {other}", SetVariable("CC", other.command[-1]))
     else:
-        install = commands.system_install(runtime, [f"g++-{limit}"], [f"gxx={limit}"])
+        install = from_the_system(runtime, f"g++-{limit}", f"gxx={limit}")
         program = f"{runtime.python.prefix}/bin/gcc" if runtime.python.is_conda else f"gcc-{limit}"
-        steps = (*install, set_variable("CC", program)) if install else ()
-        fix = Fix(f"install GCC {limit}, and set CC to its gcc", steps)
+        summary = f"install GCC {limit}, and set CC to its gcc"
+        advice = one_way(summary, install, SetVariable("CC", program))
     message = f"nvcc {nvcc.version} takes GCC {limit} at most, but would be given {host}"
-    yield Finding("toolchain/host-compiler-too-new", message, "warning", fix=fix)
+    yield Finding("toolchain/host-compiler-too-new", message, "warning", advice=advice)
 
 
-def toolkit(runtime: Runtime, cuda: str, least: tuple[int, ...] = ()) -> Fix:
-    """`least` rules out the older toolkits of this CUDA's major release."""
+def toolkit(cuda: str, least: tuple[int, ...] = ()) -> tuple[Way, ...]:
+    """Return the way to a toolkit of this CUDA's major release that is no older than `least`."""
     if home := tools.installed_toolkit(cuda, least):
-        return Fix(
-            f"use the CUDA {numbers(cuda)[0]} toolkit on this machine",
-            (set_variable("CUDA_HOME", home),),
-        )
-    install = commands.conda_install(runtime, f"cuda-toolkit={cuda}", channel="conda-forge")
-    summary = f"install the CUDA {cuda} toolkit, and point CUDA_HOME at it"
-    return Fix(summary, install if runtime.python.is_conda else ())
+        summary = f"use the CUDA {numbers(cuda)[0]} toolkit on this machine"
+        return one_way(summary, SetVariable("CUDA_HOME", home))
+    return (CudaToolkit(cuda),)

@@ -6,12 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 
-from abicheck.diagnose import commands, driver, remedies
+from abicheck.diagnose import driver
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.triton import PtxasChoice, Triton, ptxas_release
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding, Fix
-from abicheck.findings.actions import Install, set_variable
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Install, SetVariable, Way, one_way
+from abicheck.findings.needs import Reinstall
+from abicheck.findings.shorthand import unset
 from abicheck.knowledge import gpus
 from abicheck.knowledge import triton as known
 from abicheck.knowledge.architectures import Sm
@@ -25,8 +27,8 @@ def diagnose(scene: Scene, triton: Triton) -> Iterator[Finding]:
     for gpu in sorted(set(scene.runtime.nvidia_chips)):
         if triton.release < (first := known.first_triton_for(gpu.number)):
             message = f"{triton} cannot generate code for {gpu}"
-            fix = Fix(f"upgrade torch to a release that goes with Triton {_dotted(first)} or newer")
-            yield Finding(_CODE, message, "warning", fix=fix)
+            summary = f"upgrade torch to a release that goes with Triton {_dotted(first)} or newer"
+            yield Finding(_CODE, message, "warning", advice=one_way(summary))
         else:
             yield from _for_gpu(scene, triton, gpu)
 
@@ -40,13 +42,12 @@ def _for_gpu(scene: Scene, triton: Triton, gpu: Sm) -> Iterator[Finding]:
     evidence = (Evidence(choice.variable if path == named else "ptxas", path),)
     if not (os.path.isfile(path) and os.access(path, os.X_OK)):
         message = f"the ptxas that {triton} needs for {gpu} is gone, or cannot be run"
-        fix = remedies.reinstall(scene, triton.distribution)
-        if path == named:
-            fix = _other_ptxas(triton, gpu, choice)
-        yield Finding(_CODE, message, "warning", evidence, fix)
+        again = (Reinstall(triton.distribution.subject),)
+        advice = _other_ptxas(triton, gpu, choice) if path == named else again
+        yield Finding(_CODE, message, "warning", evidence, advice=advice)
     elif (release := ptxas_release(path)) and (fault := _fault(triton, release, gpu)):
         message = f"{triton} uses the ptxas of CUDA {_dotted(release)}, {fault}"
-        yield Finding(_CODE, message, "warning", evidence, _other_ptxas(triton, gpu, choice))
+        yield Finding(_CODE, message, "warning", evidence, advice=_other_ptxas(triton, gpu, choice))
 
 
 def _fault(triton: Triton, ptxas: Release, gpu: Sm) -> str | None:
@@ -66,7 +67,7 @@ def _driver_needed(triton: Triton, ptxas: Release) -> str | None:
     return least if ours and least and gpus.is_older(ours, least) else None
 
 
-def _other_ptxas(triton: Triton, gpu: Sm, choice: PtxasChoice) -> Fix:
+def _other_ptxas(triton: Triton, gpu: Sm, choice: PtxasChoice) -> tuple[Way, ...]:
     runtime = triton.runtime
 
     def suits(path: str) -> bool:
@@ -76,20 +77,22 @@ def _other_ptxas(triton: Triton, gpu: Sm, choice: PtxasChoice) -> Fix:
     # In some releases the variable's name has a "-" or a ".", and a shell cannot set it.
     if re.fullmatch(r"\w+", choice.variable):
         if choice.own and suits(choice.own):
-            return Fix("let Triton use its own", (set_variable(choice.variable, ""),))
+            return one_way("let Triton use its own", unset(choice.variable))
         if found := next(filter(suits, _on_this_machine(triton)), None):
-            return Fix("use another on this machine", (set_variable(choice.variable, found),))
+            return one_way("use another on this machine", SetVariable(choice.variable, found))
         for release, (requirement, program) in known.PTXAS_WHEELS.items():
             if not _fault(triton, release, gpu):
                 # A folder of its own keeps it from replacing a toolkit that a package pins.
                 home = os.path.join(runtime.python.prefix, f"ptxas{release[0]}")
-                install = commands.install(runtime, Install((requirement,), target=home))
-                steps = (*install, set_variable(choice.variable, os.path.join(home, program)))
-                return Fix(f"install the ptxas of CUDA {_dotted(release)}, and use that", steps)
+                return one_way(
+                    f"install the ptxas of CUDA {_dotted(release)}, and use that",
+                    Install((requirement,), target=home),
+                    SetVariable(choice.variable, os.path.join(home, program)),
+                )
     first = known.first_cuda_for(gpu.number)
     if first and (least := _driver_needed(triton, first)):
-        return driver.upgrade(least, runtime)
-    return Fix("upgrade torch, and Triton with it")
+        return (driver.upgrade(least, runtime),)
+    return one_way("upgrade torch, and Triton with it")
 
 
 def _on_this_machine(triton: Triton) -> Iterator[str]:

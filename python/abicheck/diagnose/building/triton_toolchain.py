@@ -7,16 +7,18 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from abicheck.diagnose import caches, commands, remedies
+from abicheck.diagnose import caches, remedies
 from abicheck.diagnose.building import toolchain as checks
 from abicheck.diagnose.building import tools, triton_ptxas
 from abicheck.diagnose.building.cxx_builders import link_to_driver
 from abicheck.diagnose.building.triton import Triton
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding, Fix
-from abicheck.findings.actions import Install, set_variable
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Install, SetVariable, Way, one_way
+from abicheck.findings.shorthand import export, unset
 from abicheck.knowledge import torch_wheels
 from abicheck.knowledge import triton as known
+from abicheck.knowledge.torch_builds import triton_for
 from abicheck.machine import cluster
 from abicheck.machine.runtime import Runtime
 from abicheck.system import process
@@ -44,7 +46,7 @@ def diagnose(scene: Scene, use: Use) -> Iterator[Finding]:
 
 
 def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
-    """Inductor calls Triton's private functions, which change with each minor release."""
+    """Warn of another minor release than torch's, since Inductor calls its private functions."""
     torch, ours = scene.installed.distribution("torch"), triton.distribution
     if torch is None:
         return
@@ -52,7 +54,7 @@ def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
     name, operator, version = next((pin.groups() for pin in pins), ("", "", ""))
     wanted = minor_release(version)
     if ours.name == "triton-windows":
-        wanted = wanted or known.PAIRED_ON_WINDOWS.get(minor_release(torch.version), "")
+        wanted = wanted or triton_for(torch.version) or ""
         name, operator, version = ours.name, "==", f"{wanted}.*"
     if not wanted or wanted == minor_release(ours.version):
         return
@@ -63,19 +65,21 @@ def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
         and any(not need.admits(version.rstrip("*") or "0") for need in other.requirements_on(name))
     ]
     if objectors:
-        fix = Fix(f"install the torch that goes with {triton}, which {listed(objectors)} needs")
+        advice = one_way(
+            f"install the torch that goes with {triton}, which {listed(objectors)} needs"
+        )
     elif name != ours.name or "+" in version:
-        fix = Fix(f"uninstall {ours.name}, and install {name} {version} from where torch came")
+        advice = one_way(f"replace {ours.name} with {name} {version}, from where torch came")
     else:
         index = torch_wheels.index_for(torch.version) if name.endswith("rocm") else None
         action = Install((name + operator + version,), origin=index)
-        fix = remedies.change(scene, f"install Triton {wanted}", action, ours)
+        advice = one_way(f"install Triton {wanted}", action)
     yield Finding(
         "toolchain/triton-release",
         f"torch {torch.version} goes with Triton {wanted}, not {ours.version}, "
         "so torch.compile may fail on a GPU",
         "warning",
-        fix=fix,
+        advice=advice,
     )
 
 
@@ -93,33 +97,33 @@ def _c_compiler(triton: Triton) -> Iterator[Finding]:
     else:
         return
     message = f"Triton compiles a C module to launch its kernels, but {fault}"
-    yield Finding("toolchain/no-c-compiler", message, "warning", fix=_other_c_compiler(runtime))
+    yield Finding("toolchain/no-c-compiler", message, "warning", advice=_other_c_compiler(runtime))
 
 
 def _chosen_compiler(runtime: Runtime) -> str | None:
-    """Triton takes all of $CC as one name, even an empty one, and never tries `cc`."""
+    """Return Triton's compiler. It takes all of $CC as one name, and never tries `cc`."""
     named = runtime.environment.get("CC")
     names = ("gcc", "clang") if named is None else (named,)
     path = tools.build_path(runtime)
     return next(filter(None, (process.which(name, path) for name in names)), None)
 
 
-def _other_c_compiler(runtime: Runtime) -> Fix:
-    """Prefer the C compiler of the release that $CC names, which may have been chosen for nvcc."""
+def _other_c_compiler(runtime: Runtime) -> tuple[Way, ...]:
+    """Return the way to a C compiler, first of the release that $CC names for nvcc's sake."""
     named, path = runtime.environment.get("CC"), tools.build_path(runtime)
     meant = (named or "").split()[-1:]
     names = [*map(tools.c_counterpart, meant), "gcc", "clang", "cc"]
     names += (tools.c_counterpart(other.command[-1]) for other in tools.compilers(runtime))
     for program in dict.fromkeys(process.which(name, path) for name in names):
         if program and tools.compiles_c(program):
-            return Fix(f"compile it with {program}", (set_variable("CC", program),))
-    install = commands.system_install(runtime, ["gcc", "libc6-dev"], ["gcc"])
-    unset = (set_variable("CC", ""),) if install and named is not None else ()
-    return Fix("install GCC and the C library's headers", (*unset, *install))
+            return one_way(f"compile it with {program}", SetVariable("CC", program))
+    install = remedies.from_the_system(runtime, "gcc libc6-dev", "gcc")
+    clearing = [] if named is None else [unset("CC")]
+    return one_way("install GCC and the C library's headers", *clearing, install)
 
 
 def _c_compiler_on_windows(triton: Triton) -> Iterator[Finding]:
-    """Without $CC, triton-windows uses the small compiler that it ships, or looks for MSVC."""
+    """Warn if $CC names no program. Without it, triton-windows finds a compiler by itself."""
     named = triton.runtime.environment.get("CC")
     if named and not _chosen_compiler(triton.runtime):
         yield Finding(
@@ -127,7 +131,7 @@ def _c_compiler_on_windows(triton: Triton) -> Iterator[Finding]:
             f"Triton compiles a C module to launch its kernels, but CC is {named}, "
             "which is not the name of a program",
             "warning",
-            fix=Fix("let Triton choose the compiler", (set_variable("CC", ""),)),
+            advice=one_way("let Triton choose the compiler", unset("CC")),
         )
 
 
@@ -143,18 +147,19 @@ def _libcuda(triton: Triton, driver: str) -> Iterator[Finding]:
         return
     home = os.path.dirname(driver)
     if triton.release < known.SEARCHES_BEYOND_LD_CACHE:
-        fix = Fix(f"as root, link {home}/{name} to the driver's library, and run ldconfig there")
+        advice = one_way(
+            f"as root, link {home}/{name} to the driver's library, and run ldconfig there"
+        )
     elif os.path.exists(os.path.join(home, name)):
-        fix = Fix("tell Triton where it is", (set_variable("TRITON_LIBCUDA_PATH", home),))
+        advice = one_way("tell Triton where it is", SetVariable("TRITON_LIBCUDA_PATH", home))
     else:
-        folder, steps = link_to_driver(runtime, name)
-        steps += (set_variable("TRITON_LIBCUDA_PATH", folder),)
-        fix = Fix("give the driver's library that name, in a folder of your own", steps)
-    yield Finding("toolchain/no-libcuda", message, "warning", (Evidence("driver", driver),), fix)
+        advice = link_to_driver(runtime, name, export("TRITON_LIBCUDA_PATH", ""))
+    evidence = (Evidence("driver", driver),)
+    yield Finding("toolchain/no-libcuda", message, "warning", evidence, advice=advice)
 
 
 def shared_cache(scene: Scene) -> Iterator[Finding]:
-    """Each rank renames its own copy over a file that another machine is about to read."""
+    """Warn if machines share Triton's cache, where one can replace a file that another reads."""
     runtime = scene.runtime
     sign = cluster.sign_of_several_machines()
     if not sign or runtime.environment.get("TRITON_CACHE_MANAGER"):
@@ -168,16 +173,16 @@ def shared_cache(scene: Scene) -> Iterator[Finding]:
                 "same kernel at once can fail with a stale file handle or a missing file",
                 "warning",
                 (Evidence("job", sign),),
-                _local_cache(),
+                advice=_local_cache(),
                 path=root,
             )
             return
 
 
-def _local_cache() -> Fix:
+def _local_cache() -> tuple[Way, ...]:
     summary = "in the job script, give each machine a cache on its own disk"
     local = next((f for f in ("/tmp", "/var/tmp") if not cluster.network_file_system(f)), None)
     if local is None:
-        return Fix(f"{summary}, with TRITON_CACHE_DIR")
+        return one_way(f"{summary}, with TRITON_CACHE_DIR")
     user = getattr(os, "getuid", int)()  # In a container, the user may have no name.
-    return Fix(summary, (set_variable("TRITON_CACHE_DIR", f"{local}/triton-{user}"),))
+    return one_way(summary, SetVariable("TRITON_CACHE_DIR", f"{local}/triton-{user}"))

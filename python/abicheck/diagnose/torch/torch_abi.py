@@ -9,8 +9,10 @@ from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary, Import
 from abicheck.diagnose import cxx11_abi, remedies, signatures
 from abicheck.diagnose.case import EXAMPLES, Case, names_of
-from abicheck.diagnose.torch import torch_fixes, torch_release
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.diagnose.torch import made_for, torch_release
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Remedy, Way, one_way
+from abicheck.findings.needs import Reinstall
 from abicheck.knowledge.symbols import (
     ACCELERATORS,
     accelerator_in,
@@ -27,6 +29,8 @@ _MOST_COMPARED = 60  # each costs a search of torch's names, and only two are sh
 
 
 def diagnose(case: Case) -> Iterator[Finding]:
+    if case.resolution.loads:
+        return
     torch = case.runtime.torch
     offered = [x.binary for x in case.scene.process.libraries if is_torch_library(x.path)]
     lacking = case.claim(MissingLibrary, lambda p: is_torch_library(p.name))
@@ -46,18 +50,20 @@ def diagnose(case: Case) -> Iterator[Finding]:
         yield _fault_inside_torch(case, torch, everything, symbols)
         return
     instead = {name: signatures.offered_instead(name, offered) for name in symbols[:_MOST_COMPARED]}
-    other_strings = tuple(name for name in instead if cxx11_abi.explains(name, instead[name]))
+    other_strings = tuple(
+        name for name in instead if cxx11_abi.is_string_abi_mismatch(name, instead[name])
+    )
     user = (problems or lacking)[0].user.binary
     asked = torch_release.torch_imports(user, [x.binary for x in case.resolution.closure])
-    fix = torch_fixes.for_mismatch(case, user)
+    way = made_for.way_out(case, user)
     if len(other_strings) < len(instead):
         changed = tuple(name for name in symbols if name not in other_strings)
         message = headline(torch.version, torch_release.by_contents(user, asked))
-        yield _other_release(message, changed, instead, fix)
+        yield _other_release(message, changed, instead, way)
     if other_strings:
-        yield cxx11_abi.finding(other_strings, instead[other_strings[0]][0], "this torch", fix)
+        yield cxx11_abi.finding(other_strings, instead[other_strings[0]][0], "this torch", way)
     if libraries:
-        yield _other_variant(torch, libraries, fix)
+        yield _other_variant(torch, libraries, way)
 
 
 def _is_lacking(symbol: Import, libraries: list[Binary]) -> bool:
@@ -82,7 +88,7 @@ def headline(ours: str | None, releases: Sequence[str] | None) -> str:
 
 
 def _other_release(
-    message: str, symbols: tuple[str, ...], instead: dict[str, list[str]], fix: Fix
+    message: str, symbols: tuple[str, ...], instead: dict[str, list[str]], way: Way
 ) -> Finding:
     evidence = []
     for name in sorted(symbols, key=lambda name: (not instead.get(name), len(name)))[:EXAMPLES]:
@@ -91,11 +97,15 @@ def _other_release(
     if len(symbols) > EXAMPLES:
         evidence.append(Evidence("", f"and {count(len(symbols) - EXAMPLES, 'more symbol')}"))
     return Finding(
-        "torch-abi/missing-symbol", message, evidence=tuple(evidence), symbols=symbols, fix=fix
+        "torch-abi/missing-symbol",
+        message,
+        evidence=tuple(evidence),
+        symbols=symbols,
+        advice=(way,),
     )
 
 
-def _other_variant(torch: Torch, libraries: list[str], fix: Fix) -> Finding:
+def _other_variant(torch: Torch, libraries: list[str], way: Way) -> Finding:
     wanted = ACCELERATORS.get(next(filter(None, map(accelerator_in, libraries)), ""))
     ours = "ROCm" if torch.hip else "CUDA" if torch.cuda else "CPU-only"
     message = f"built against a torch that has {listed(libraries)}, which {torch.version} lacks"
@@ -106,7 +116,7 @@ def _other_variant(torch: Torch, libraries: list[str], fix: Fix) -> Finding:
         message,
         evidence=(Evidence("needs", listed(libraries)),),
         library=libraries[0],
-        fix=fix,
+        advice=(way,),
     )
 
 
@@ -116,21 +126,21 @@ def _fault_inside_torch(
     problems: list[MissingLibrary | MissingSymbol],
     symbols: tuple[str, ...],
 ) -> Finding:
-    """One of torch's libraries fails on another, which is from elsewhere or from another build."""
+    """Report that one of torch's libraries fails on another, from elsewhere or another build."""
     libraries = (x for x in case.resolution.closure if is_torch_library(x.path))
     outsiders = [x for x in libraries if not is_within(x.path, torch.root)]
     owner = case.scene.installed.distribution("torch")
-    again = remedies.reinstall(case.scene, owner) if owner else Fix("reinstall torch")
+    again = Reinstall(owner.subject) if owner else Remedy("reinstall torch")
     evidence = [Evidence("needs", p.name) for p in problems if isinstance(p, MissingLibrary)]
     evidence += [Evidence("needs", demangle(name)) for name in symbols[:EXAMPLES]]
     evidence += [Evidence("loads", f"{x.path}, through {x.route}") for x in outsiders[:EXAMPLES]]
-    fix = remedies.without_folder(case, problems, *outsiders) or again
-    return replace(mixed_installation(symbols, fix), evidence=tuple(dict.fromkeys(evidence)))
+    way = remedies.without_folder(case, problems, *outsiders) or again
+    return replace(mixed_installation(symbols, way), evidence=tuple(dict.fromkeys(evidence)))
 
 
-def mixed_installation(symbols: tuple[str, ...], fix: Fix) -> Finding:
+def mixed_installation(symbols: tuple[str, ...], way: Way) -> Finding:
     message = "torch's own libraries are incomplete, or come from different builds"
-    return Finding("torch-abi/mixed-installation", message, symbols=symbols, fix=fix)
+    return Finding("torch-abi/mixed-installation", message, symbols=symbols, advice=(way,))
 
 
 def _no_torch(case: Case, libraries: list[str]) -> Finding:
@@ -138,5 +148,7 @@ def _no_torch(case: Case, libraries: list[str]) -> Finding:
         "torch-abi/no-torch",
         f"needs torch, which {case.runtime.python.executable} does not have",
         library=next(iter(libraries), None),
-        fix=Fix("pass the interpreter that has torch as --python, or a torch wheel as --with"),
+        advice=one_way(
+            "pass the interpreter that has torch as --python, or a torch wheel as --with"
+        ),
     )

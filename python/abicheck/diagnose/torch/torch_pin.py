@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
-from abicheck.diagnose.torch import builder, torch_release
+from abicheck.diagnose.torch import builder, made_for, torch_release
 from abicheck.findings import Evidence, Finding
+from abicheck.findings.needs import TorchMismatch
 from abicheck.packages import modules
 from abicheck.system.text import minor_release
 
@@ -19,15 +19,13 @@ def diagnose(case: Case) -> Iterator[Finding]:
     if builder.is_tied_to_a_release(case.target.path, binary, case.scene):
         minors, objection = builder.builder_of(case.target, binary, case.scene)
         if objection:
-            from abicheck.diagnose.torch import torch_fixes
-
             yield Finding(
                 "torch-abi/pin-mismatch",
                 f"built for torch {torch_release.named(minors)}; you have "
                 f"{minor_release(torch.version)}. It loads, but can crash or give wrong results",
                 objection.severity or "warning",
                 (Evidence("going by", objection.text),),
-                torch_fixes.for_mismatch(case),
+                advice=(made_for.way_out(case),),
                 confidence="likely",
             )
             return
@@ -37,5 +35,5 @@ def diagnose(case: Case) -> Iterator[Finding]:
             "torch-abi/pin-mismatch",
             f"its symbols resolve, but {owner.name} requires {pin} and you have {torch.version}",
             "warning",
-            fix=remedies.restore_torch(case.scene) or remedies.matching_build(case),
+            advice=(TorchMismatch(owner.subject),),
         )

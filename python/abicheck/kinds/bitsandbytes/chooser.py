@@ -9,15 +9,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from abicheck.binary.model import BadBinary, Binary
-from abicheck.diagnose import catalogue, gpu_arch, remedies
+from abicheck.diagnose import catalogue, gpu_arch
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
-from abicheck.diagnose.torch.torch_builds import suitable_torch
-from abicheck.findings import BinaryReport, Evidence, Finding, Fix
-from abicheck.findings.actions import set_variable
+from abicheck.findings import BinaryReport, Evidence, Finding
+from abicheck.findings.actions import Remedy, SetVariable, Way, one_way, ways
+from abicheck.findings.needs import Reinstall, TorchForGpu
 from abicheck.kinds.bitsandbytes import choice as selection
-from abicheck.kinds.bitsandbytes import fixes
+from abicheck.kinds.bitsandbytes import other_builds
 from abicheck.kinds.bitsandbytes.choice import Calls, Pick
 from abicheck.knowledge import bitsandbytes as known
 from abicheck.system.text import listed
@@ -139,14 +139,14 @@ class Setup:
                 "bitsandbytes-setup/no-dll",
                 f"{self._subject} installs on Windows, but holds only Linux libraries",
                 "warning" if backend == "cpu" else "error",
-                fix=self._release() or Fix("install bitsandbytes 0.43 or newer"),
+                advice=(self._release() or Remedy("install bitsandbytes 0.43 or newer"),),
                 path=self.folder,
             )
         elif backend == "cpu" and known.release_of(self.version) in known.NEED_A_GPU_TO_IMPORT:
             yield Finding(
                 "bitsandbytes-setup/no-library",
                 f"{self._subject} fails to import, through a bug of its own, because {because}",
-                fix=self._release() or Fix("install another release of bitsandbytes"),
+                advice=(self._release() or Remedy("install another release of bitsandbytes"),),
                 path=self.folder,
             )
         elif loaded is None:
@@ -160,7 +160,7 @@ class Setup:
                 message if backend == "cpu" else f"{message}: {result}",
                 "warning" if backend == "cpu" else "error",
                 self._shipped_builds(),
-                self._best_fix(),
+                advice=self._best_ways(),
                 library=wanted,
                 path=self.folder,
             )
@@ -180,8 +180,8 @@ class Setup:
         if backend == "cpu":
             if self._runtime.gpus:
                 message = f"{self._subject} would not use the GPU, because {because}"
-                fix = suitable_torch(self._scene)
-                yield Finding("bitsandbytes-setup/cpu-library", message, "warning", fix=fix)
+                advice = (TorchForGpu(),)
+                yield Finding("bitsandbytes-setup/cpu-library", message, "warning", advice=advice)
         elif loaded != wanted and not selection.variant_of(loaded or ""):
             absent = f" and it has no {wanted}" if wanted else ""
             yield Finding(
@@ -189,13 +189,13 @@ class Setup:
                 f"{self._subject} would end up on its CPU library, because {because}{absent}; "
                 "GPU functions then fail with “undefined symbol”",
                 evidence=self._shipped_builds(),
-                fix=self._best_fix(),
+                advice=self._best_ways(),
                 library=wanted,
                 confidence=None if wanted else "likely",
             )
         else:
             for finding in self._export_findings(path):
-                yield replace(finding, fix=self._fixes(restore=loaded))
+                yield replace(finding, advice=self._ways(restore=loaded))
 
     def _export_findings(self, path: str) -> list[Finding]:
         binary = self._scene.files.read(path)
@@ -214,31 +214,31 @@ class Setup:
         if finding.severity != "error":
             return finding
         if gpu_arch.lacks_code(finding):
-            return replace(finding, fix=self._best_fix())
-        ways = (self._override, finding.fix, self._from_source())
-        return replace(finding, fix=remedies.first_of(*ways) if any(ways) else self._best_fix())
+            return replace(finding, advice=self._best_ways())
+        advice = ways(self._override, *finding.advice, self._from_source())
+        return replace(finding, advice=advice or self._best_ways())
 
-    def _best_fix(self) -> Fix:
+    def _best_ways(self) -> tuple[Way, ...]:
         wanted = self.pick.wanted
-        return self._fixes(restore=None if wanted in self._names else wanted)
+        return self._ways(restore=None if wanted in self._names else wanted)
 
-    def _fixes(self, restore: str | None) -> Fix:
+    def _ways(self, restore: str | None) -> tuple[Way, ...]:
         """Offer the least change first: a reinstall, if the wheel had the file `restore`."""
         owner, reinstall = self._owner, None
         if owner and restore and os.path.join(self.folder, restore) in owner.binaries:
-            reinstall = remedies.reinstall(self._scene, owner)
-        last = Fix("use a torch whose CUDA a bitsandbytes release was built for")
-        fixes_in_order = (reinstall, self._override, self._release(), self._from_source(), last)
-        return remedies.first_of(*fixes_in_order)
+            reinstall = Reinstall(owner.subject)
+        last = one_way("use a torch whose CUDA a bitsandbytes release was built for")
+        return ways(reinstall, self._override, self._release(), self._from_source()) or last
 
-    def _release(self) -> Fix | None:
-        return fixes.release(self.version, self._owner, self._scene)
+    def _release(self) -> Remedy | None:
+        return other_builds.release(self.version, self._scene)
 
-    def _from_source(self) -> Fix | None:
-        return None if self.pick.backend == "rocm" else fixes.source(self.version, self._runtime)
+    def _from_source(self) -> Remedy | None:
+        is_rocm = self.pick.backend == "rocm"
+        return None if is_rocm else other_builds.source(self.version, self._runtime)
 
     @cached_property
-    def _override(self) -> Fix | None:
+    def _override(self) -> Remedy | None:
         """The first setting under which it picks a library that the model finds sound."""
         rule = known.rule_for(self.version)
         variable = rule and (
@@ -254,11 +254,11 @@ class Setup:
             name = other.loaded if other else None
             if name in nearest and name != self.pick.loaded and self._is_sound(name):
                 summary = f"have it load {name}, which suits this runtime"
-                return Fix(summary, (set_variable(variable, value or ""),))
+                return Remedy(summary, (SetVariable(variable, value or ""),))
         return None
 
     def _pick_with(self, variable: str, value: str | None) -> Pick | None:
-        runtime = fixes.with_setting(self._runtime, variable, value)
+        runtime = other_builds.with_setting(self._runtime, variable, value)
         return selection.pick(self.version, self._names, runtime, self._scene.installed)
 
     def _is_sound(self, name: str) -> bool:

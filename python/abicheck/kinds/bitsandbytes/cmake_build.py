@@ -6,11 +6,9 @@ import os
 import shutil
 from typing import NamedTuple
 
-from abicheck.diagnose import commands
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.tools import Nvcc
-from abicheck.findings import Fix
-from abicheck.findings.actions import Install
+from abicheck.findings.actions import Install, Remedy
 from abicheck.kinds.bitsandbytes import choice as selection
 from abicheck.machine.runtime import Runtime
 from abicheck.repair.caches import obstacles
@@ -39,8 +37,8 @@ def prepare(name: str, runtime: Runtime) -> Build:
     path = tools.build_path(runtime)
     cmake = process.which("cmake", path)
     if cmake is None:
-        fix = Fix("install it", commands.install(runtime, Install(("cmake",))))
-        raise obstacles.failed("there is no cmake on PATH", fix=fix)
+        way = Remedy("install it", (Install(("cmake",)),))
+        raise obstacles.failed("there is no cmake on PATH", way=way)
     options, purpose = ["-DCOMPUTE_BACKEND=cpu"], "since torch would use no GPU here"
     if variant := selection.variant_of(name):
         nvcc = _nvcc_for(variant.version, runtime)
@@ -66,8 +64,8 @@ def _nvcc_for(cuda: tuple[int, int], runtime: Runtime) -> Nvcc:
     if usable:
         return min(usable, key=lambda nvcc: numbers(nvcc.version) != cuda)
     here = f"{found[0].path} is CUDA {found[0].version}'s" if found else "none is found"
-    fix = Fix("install the CUDA {}.{} toolkit, and name its folder in CUDA_HOME".format(*cuda))
-    raise obstacles.failed(f"the build needs an nvcc of CUDA {cuda[0]}, but {here}", fix=fix)
+    way = Remedy("install the CUDA {}.{} toolkit, and name its folder in CUDA_HOME".format(*cuda))
+    raise obstacles.failed(f"the build needs an nvcc of CUDA {cuda[0]}, but {here}", way=way)
 
 
 def _chips(nvcc: Nvcc, runtime: Runtime) -> list[int]:

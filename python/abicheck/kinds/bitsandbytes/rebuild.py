@@ -9,8 +9,9 @@ from dataclasses import replace
 from abicheck.binary.model import Binary
 from abicheck.diagnose.choosers import imported_folder
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding, Fix, Repair, Report
-from abicheck.findings.actions import set_variable
+from abicheck.findings import Finding, Repair, Report
+from abicheck.findings.actions import Remedy, Run
+from abicheck.findings.shorthand import unset
 from abicheck.kinds.bitsandbytes import choice as selection
 from abicheck.kinds.bitsandbytes import chooser, cmake_build
 from abicheck.kinds.bitsandbytes.chooser import Setup
@@ -22,7 +23,7 @@ from abicheck.repair.caches.options import Options, our_lock
 from abicheck.repair.caches.undo import undo as undo_under
 from abicheck.repair.caches.workspace import stand_in_for, work_folder
 from abicheck.scanning import pipeline
-from abicheck.system import shell
+from abicheck.scanning.advised import advised
 from abicheck.system.errors import AbicheckError
 from abicheck.system.text import minor_release
 
@@ -53,7 +54,7 @@ def repair(checkout: str, scene: Scene, options: Options) -> Report:
         why = (replace(finding, code="bitsandbytes-setup/build-failed") if failed else finding,)
         done = Repair(folder, _ACTION, "failed" if failed else "skipped", finding.message)
     after = pipeline.judge([folder], scene.afresh())
-    return replace(after, findings=(*why, *after.findings), repairs=(done,))
+    return advised(replace(after, findings=(*why, *after.findings), repairs=(done,)), scene)
 
 
 def undo(scene: Scene, options: Options) -> Report:
@@ -98,12 +99,12 @@ def _require_same_release(checkout: str, installed: str) -> None:
     """ctypes checks no signature, so another release's library may load and then misbehave."""
     theirs = selection.version_in(os.path.join(checkout, "bitsandbytes"), Disk())
     if theirs and minor_release(theirs) != minor_release(installed):
-        switch = shell.command("git", "-C", checkout, "checkout", installed.partition("+")[0])
+        switch = Run(("git", "-C", checkout, "checkout", installed.partition("+")[0]))
         has_cmake = known.release_of(installed) >= known.FIRST_WITH_CMAKE
-        fix = Fix("check out the installed release", (switch,))
+        way = Remedy("check out the installed release", (switch,))
         raise obstacles.failed(
             f"the checkout is of bitsandbytes {theirs}, but {installed} is installed",
-            fix=fix if has_cmake else Fix("install the checkout's release first"),
+            way=way if has_cmake else Remedy("install the checkout's release first"),
         )
 
 
@@ -112,8 +113,8 @@ def _name_to_build(setup: Setup) -> str:
     if backend == "rocm":
         raise obstacles.failed("only its CUDA and CPU libraries can be rebuilt, not ROCm's")
     if wanted is None or (backend == "cuda" and not selection.variant_of(wanted)):
-        fix = Fix(f"clear {override}", (set_variable(override, ""),)) if override else None
-        raise obstacles.failed(f"no build would be loaded, because {because}", fix=fix)
+        way = Remedy(f"clear {override}", (unset(override),)) if override else None
+        raise obstacles.failed(f"no build would be loaded, because {because}", way=way)
     return wanted
 
 

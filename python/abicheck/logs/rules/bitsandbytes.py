@@ -1,12 +1,12 @@
 """How bitsandbytes reports that it has no working library. Source: its code, from 0.35 on."""
 
-from abicheck.logs.rules.common import PIP
+from abicheck.findings.shorthand import pip
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule
 
 _UPGRADE = fix(
     "upgrade bitsandbytes. Current releases ship libraries for more CUDA versions, and use torch's "
     "own CUDA instead of searching for one. This needs a CUDA build of torch 2.4 or later",
-    f"{PIP} --upgrade --no-deps bitsandbytes",
+    pip("bitsandbytes", upgrade=True, with_dependencies=False),
 )
 _WHY = fix("if it still fails, this says which library it picks, and why that does not load", SCAN)
 
@@ -25,7 +25,7 @@ RULES = (
     rule("bitsandbytes-setup/no-dll", Weight.ROOT,
          "this bitsandbytes is for Linux only, and runs on Windows", """
          argument of type 'WindowsPath' is not iterable
-         """, "install a release with Windows DLLs", 'python -m pip install "bitsandbytes>=0.43"',
+         """, "install a release with Windows DLLs", pip("bitsandbytes>=0.43"),
          is_warning=True),
     rule("bitsandbytes-setup/cpu-library", Weight.ROOT,
          "bitsandbytes fell back to its CPU library, which lacks the GPU functions", """

@@ -1,18 +1,18 @@
 """Failed builds. Sources: torch's cpp_extension, DeepSpeed's op builder, Triton, nvcc, GCC, ld."""
 
+from abicheck.findings.actions import Ask, Install, Rebuild
+from abicheck.findings.needs import CudaToolkit
+from abicheck.findings.shorthand import apt, brew, conda, export, pip, run
 from abicheck.logs.rules.common import (
-    APT,
     BUILD_TOOLS,
-    CONDA,
     FLASHINFERS_KERNELS,
     IN_COMFYUI,
     IN_INDUCTOR,
     MATCHING_TOOLKIT,
+    NEWER_TORCH,
     ON_MACOS,
     ON_ROCM,
     ON_WINDOWS,
-    PIP,
-    TORCH_INDEX,
     TRITONS_PORT,
     WITHOUT_COMPILE,
 )
@@ -21,12 +21,12 @@ from abicheck.logs.rules.model import PROBE, Case, Weight, fix, rule, when
 _TRITONS_HELPER = "triton/runtime/build.py\n triton/common/build.py\n triton/backends/nvidia/lib"
 _A_COMPILER = fix(
     "install a C and C++ compiler",
-    f"{APT} build-essential",
-    otherwise=[fix("without root, take conda's", f"{CONDA} c-compiler cxx-compiler")],
+    apt("build-essential"),
+    otherwise=[fix("without root, take conda's", conda("c-compiler cxx-compiler"))],
 )
 _COMPILER_CASES = (
     when(ON_WINDOWS, BUILD_TOOLS),
-    when(ON_MACOS, "install Apple's compilers", "xcode-select --install"),
+    when(ON_MACOS, "install Apple's compilers", run("xcode-select --install")),
 )
 _WINDOWS_TOOLKIT = (
     "install NVIDIA's CUDA toolkit of torch's CUDA version (torch.version.cuda) and Visual "
@@ -34,7 +34,7 @@ _WINDOWS_TOOLKIT = (
     "the x64 Native Tools Command Prompt"
 )
 _REFUSED = ("architecture 'compute_", "architecture 'sm_", "Value 'sm_")
-_THIS_GPU_ONLY = 'export TORCH_CUDA_ARCH_LIST="${CAPABILITY}"'
+_THIS_GPU_ONLY = export("TORCH_CUDA_ARCH_LIST", "${CAPABILITY}")
 
 
 def _with_gcc(major: int, signs: str) -> Case:
@@ -42,10 +42,11 @@ def _with_gcc(major: int, signs: str) -> Case:
     return when(
         signs,
         step,
-        f"{APT} gcc-{major} g++-{major}",
-        f"export CC=gcc-{major} CXX=g++-{major} CUDAHOSTCXX=g++-{major}",
-        f'export NVCC_PREPEND_FLAGS="-ccbin g++-{major}"',
-        otherwise=[fix("take it from conda", f"{CONDA} gcc={major} gxx={major}")],
+        apt(f"gcc-{major} g++-{major}"),
+        export("CC", f"gcc-{major}"),
+        *(export(name, f"g++-{major}") for name in ("CXX", "CUDAHOSTCXX")),
+        export("NVCC_PREPEND_FLAGS", f"-ccbin g++-{major}"),
+        otherwise=[fix("take it from conda", conda(f"gcc={major} gxx={major}"))],
     )
 
 
@@ -54,12 +55,11 @@ def _newer_toolkit(architectures: str, cuda: str, fallback: str) -> Case:
         "\n".join(form + number for number in architectures.split() for form in _REFUSED),
         f"this nvcc is older than the GPU. Install CUDA {cuda} or later, of torch's CUDA major, "
         "and put it first in CUDA_HOME and PATH",
-        *MATCHING_TOOLKIT.commands,
+        CudaToolkit(),
         otherwise=[
-            *MATCHING_TOOLKIT.alternatives,
             fix(
                 "keep this nvcc, and build code that the driver can translate",
-                f'export TORCH_CUDA_ARCH_LIST="{fallback}+PTX"',
+                export("TORCH_CUDA_ARCH_LIST", f"{fallback}+PTX"),
             ),
         ],
     )
@@ -105,12 +105,12 @@ RULES = (
          cases=[when(f"{IN_COMFYUI}{{any}}python_embeded", "use Triton's Windows port, which "
                      "brings its own C compiler from 3.2 on; take the release for your torch",
                      TRITONS_PORT, otherwise=[BUILD_TOOLS]),
-                *_COMPILER_CASES, when("xcrun:", _COMPILER_CASES[1].fix)]),
+                *_COMPILER_CASES, when("xcrun:", _COMPILER_CASES[1].advice)]),
     rule("toolchain/no-compiler", Weight.ROOT, "the gcc in use has no g++ of its own version", """
          cannot execute 'cc1plus'
          error trying to exec 'cc1plus'
-         """, "install it", f'{APT} "g++-$(gcc -dumpversion | cut -d. -f1)"',
-         otherwise=_A_COMPILER.alternatives),
+         """, "install it", Install((Ask("g++-$(gcc -dumpversion | cut -d. -f1)"),), "apt"),
+         otherwise=[_A_COMPILER[1:]]),
     rule("toolchain/no-compiler", Weight.REMARK, "torch found no compiler", """
          Error checking compiler version for
          """, _A_COMPILER, confidence="likely",
@@ -119,7 +119,7 @@ RULES = (
          "the compiler is not the kind that built torch", """
          is not compatible with the compiler Pytorch was built with
          may be ABI-incompatible with PyTorch
-         """, "build with g++", "export CXX=g++"),
+         """, "build with g++", export("CXX", "g++")),
     rule("toolchain/compiler-too-old", Weight.ROOT, "the compiler is too old for torch", """
          too old version of GCC
          too old version of Clang
@@ -130,7 +130,7 @@ RULES = (
          fatal error: filesystem: No such file
          fatal error: stdatomic.h: No such file
          """, "install a newer GCC, and build again. Every CUDA from 11.6 works with GCC 11",
-         f"{CONDA} gcc=11 gxx=11", "export CC=gcc CXX=g++",
+         conda("gcc=11 gxx=11"), export("CC", "gcc"), export("CXX", "g++"),
          otherwise=[fix("load the system's (module load gcc, or a gcc-toolset), and name it in "
                         "CC and CXX")]),
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
@@ -139,14 +139,15 @@ RULES = (
          Unexpected compiler version, expected CUDA
          """, "use CUDA 12.4 or later with Visual Studio 2022. For an older toolkit, add the MSVC "
          "v142 (14.29) build tools in the Visual Studio Installer, and select them",
-         "vcvarsall.bat x64 -vcvars_ver=14.29",
+         run("vcvarsall.bat x64 -vcvars_ver=14.29"),
          otherwise=[fix("skip nvcc's check, which often works but is not supported",
-                        'export NVCC_APPEND_FLAGS="-allow-unsupported-compiler '
-                        '-D_ALLOW_COMPILER_AND_STL_VERSION_MISMATCH"')]),
+                        export("NVCC_APPEND_FLAGS",
+                               "-allow-unsupported-compiler "
+                               "-D_ALLOW_COMPILER_AND_STL_VERSION_MISMATCH"))]),
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
          "CUDA 11.5 and older cannot compile the headers of GCC 11", """
          parameter packs not expanded with '...'
-         """, _with_gcc(10, "").fix, otherwise=[MATCHING_TOOLKIT], only_with="std_function.h"),
+         """, _with_gcc(10, "").advice, otherwise=[MATCHING_TOOLKIT], only_with="std_function.h"),
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
          "this toolkit's math headers clash with glibc 2.41 and later", """
          exception specification is incompatible with that of previous function
@@ -159,7 +160,7 @@ RULES = (
          unsupported clang version
          is greater than the maximum required version by CUDA
          identifier "_Float32" is undefined
-         """, _with_gcc(11, "").fix,
+         """, _with_gcc(11, "").advice,
          cases=[_with_gcc(major, f"gcc versions later than {major}\n , <{major + 1}.0)")
                 for major in range(8, 15)]),
     rule("toolchain/no-ninja", Weight.ROOT, "torch needs ninja to build an extension", """
@@ -167,7 +168,7 @@ RULES = (
          due to ninja not being installed
          No such file or directory: 'ninja'
          """, "install it, and activate the environment, so that its bin folder is on PATH",
-         f"{PIP} ninja"),
+         pip("ninja")),
     rule("toolchain/no-nvcc", Weight.ROOT,
          "FlashInfer compiles its kernels when they are first used, and finds no nvcc", """
          Could not find nvcc and default cuda_home
@@ -215,22 +216,21 @@ RULES = (
          CUDAMismatchException
          """, MATCHING_TOOLKIT,
          otherwise=[fix("if only the minor versions differ, skip DeepSpeed's check",
-                        "export DS_SKIP_CUDA_CHECK=1")]),
+                        export("DS_SKIP_CUDA_CHECK", "1"))]),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "torch sees no GPU while it builds, so it has no architecture to build for", """
          arch_list[-1] += '+PTX' {any} IndexError
          in _get_cuda_arch_flags {any} IndexError
          """, "name the GPUs that it will run on (in a Dockerfile, with ENV), and build again",
-         'export TORCH_CUDA_ARCH_LIST="7.5;8.0;8.6+PTX"'),
+         export("TORCH_CUDA_ARCH_LIST", "7.5;8.0;8.6+PTX")),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "this torch does not know the GPU architecture that is asked for", """
          Unknown CUDA arch (
          invalid value for --gpu-architecture
-         """, "upgrade to a torch that knows the GPU: 2.0 for 8.9 and 9.0, and 2.7 with CUDA 12.8 "
-         "for 10.0 and 12.0",
-         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
+         """, "upgrade to a torch that knows the GPU",
+         NEWER_TORCH,
          otherwise=[fix("build an extension for an older architecture, which the driver can "
-                        "translate", 'export TORCH_CUDA_ARCH_LIST="8.0+PTX"'),
+                        "translate", export("TORCH_CUDA_ARCH_LIST", "8.0+PTX")),
                     fix("if it names no GPU of yours, correct TORCH_CUDA_ARCH_LIST",
                         _THIS_GPU_ONLY)], confidence="likely"),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
@@ -251,27 +251,27 @@ RULES = (
          Could not find compatible tinycudann extension for compute capability
          Unknown compute capability. Specify the target compute capabilities
          """, "name the GPU's compute capability, without its dot, and install its bindings again",
-         'export TCNN_CUDA_ARCHITECTURES="$(nvidia-smi --query-gpu=compute_cap '
-         '--format=csv,noheader -i 0 | tr -d .)"'),
+         export("TCNN_CUDA_ARCHITECTURES",
+                "$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader -i 0 | tr -d .)")),
     rule("toolchain/missing-dependency", Weight.ROOT, "CMake does not know where torch is", """
          Could not find a package configuration file provided by "Torch"
-         """, "tell it, and configure again", "export CMAKE_PREFIX_PATH=\"$(python -c "
-         "'import torch; print(torch.utils.cmake_prefix_path)')\""),
+         """, "tell it, and configure again", export("CMAKE_PREFIX_PATH", "${TORCH_CMAKE}")),
     rule("toolchain/build-failed", Weight.ROOT,
          "conda's own linker is used with the system's libraries, and cannot read them", """
          compiler_compat/ld: cannot find /
          compiler_compat/ld: {any} unknown type [0x13] section
          compiler_compat/ld: {any} unable to initialize decompress status
          """, "put that linker aside, so that the system's is used, and build again",
-         'mv "$CONDA_PREFIX/compiler_compat/ld" "$CONDA_PREFIX/compiler_compat/ld.unused"',
+         run("mv ${CONDA_PREFIX}/compiler_compat/ld ${CONDA_PREFIX}/compiler_compat/ld.unused"),
          confidence="likely"),
     rule("toolchain/build-failed", Weight.ROOT, "Apple's compiler has no -fopenmp", """
          unsupported option '-fopenmp'
-         """, "build with LLVM's own Clang", "brew install llvm libomp",
-         'export CC="$(brew --prefix llvm)/bin/clang" CXX="$(brew --prefix llvm)/bin/clang++"'),
+         """, "build with LLVM's own Clang", brew("llvm libomp"),
+         export("CC", "$(brew --prefix llvm)/bin/clang"),
+         export("CXX", "$(brew --prefix llvm)/bin/clang++")),
     rule("toolchain/build-failed", Weight.ROOT, "torch refuses to build in an activated MSVC", """
          VC environment is activated but DISTUTILS_USE_SDK is not set
-         """, "say that it is meant, and build again", "export DISTUTILS_USE_SDK=1",
+         """, "say that it is meant, and build again", export("DISTUTILS_USE_SDK", "1"),
          is_warning=True),
     rule("toolchain/build-failed", Weight.SYMPTOM,
          "an extension did not compile; the compiler's first error says why", """
@@ -325,7 +325,7 @@ RULES = (
          cases=[
              when(_TRITONS_HELPER, "Triton could not compile its helper, and hides why. Nearly "
                   "always it lacks Python's headers or a C compiler",
-                  f"{APT} python3-dev build-essential", otherwise=[fix(
+                  apt("python3-dev build-essential"), otherwise=[fix(
                       "if it has both, it lacks libcuda.so; this tells", PROBE)]),
              when(r"triton\runtime\build.py" + "\n tcc.exe", "Triton could not compile its "
                   "helper. An embedded Python needs the include and libs folders of a full Python "
@@ -333,8 +333,8 @@ RULES = (
              when("Failed building wheel for flash", "install a prebuilt wheel for your torch, "
                   "CUDA and Python from github.com/Dao-AILab/flash-attention/releases",
                   otherwise=[fix("build with few jobs, as each takes several gigabytes",
-                                 "export MAX_JOBS=4", f"{PIP} ninja packaging psutil wheel",
-                                 f"{PIP} --no-build-isolation flash-attn")]),
+                                 export("MAX_JOBS", "4"), pip("ninja packaging psutil wheel"),
+                                 pip("flash-attn", build="if needed"))]),
          ]),
     rule("toolchain/build-failed", Weight.AFTERMATH,
          "this follows from an extension's build that failed earlier, perhaps on another rank", """
@@ -343,7 +343,7 @@ RULES = (
          No module named '{word}_plugin'
          Setting up PyTorch plugin {any} Failed!
          """, "the compiler's error is further up the log. This builds again in one process, and "
-         "shows it", "abicheck repair",
+         "shows it", Rebuild(),
          confidence="likely"),
 )
 # fmt: on

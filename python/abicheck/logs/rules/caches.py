@@ -1,21 +1,23 @@
 """Caches of compiled code. Sources: torch's cpp_extension and Inductor, Triton, TensorRT."""
 
+from abicheck.findings.actions import Rebuild
+from abicheck.findings.shorthand import export
 from abicheck.logs.rules.common import ALLOW_LONG_PATHS, IN_VLLM, ON_WINDOWS
-from abicheck.logs.rules.model import Weight, fix, rule, when
+from abicheck.logs.rules.model import Weight, fix, rule, steps, when
 
 _OF_YOUR_OWN = (
-    'export TORCH_EXTENSIONS_DIR="$HOME/torch_extensions"',
-    'export TRITON_CACHE_DIR="$HOME/triton_cache"',
-    'export TORCHINDUCTOR_CACHE_DIR="$HOME/inductor_cache"',
+    export("TORCH_EXTENSIONS_DIR", "${HOME}/torch_extensions"),
+    export("TRITON_CACHE_DIR", "${HOME}/triton_cache"),
+    export("TORCHINDUCTOR_CACHE_DIR", "${HOME}/inductor_cache"),
 )
 _ON_A_LOCAL_DISK = fix(
     "give each job caches of its own, on the node's local disk. Clearing a shared one is no cure",
-    'export TRITON_CACHE_DIR="/tmp/triton-$USER-${SLURM_JOB_ID:-$$}"',
-    'export TORCHINDUCTOR_CACHE_DIR="/tmp/inductor-$USER-${SLURM_JOB_ID:-$$}"',
+    export("TRITON_CACHE_DIR", "/tmp/triton-${USER}-${SLURM_JOB_ID:-$$}"),
+    export("TORCHINDUCTOR_CACHE_DIR", "/tmp/inductor-${USER}-${SLURM_JOB_ID:-$$}"),
 )
 _EXTENSIONS_APART = fix(
     "build the extension once, in one process, before the job; or give each job a local cache",
-    'export TORCH_EXTENSIONS_DIR="/tmp/torch_extensions-$USER-${SLURM_JOB_ID:-$$}"',
+    export("TORCH_EXTENSIONS_DIR", "/tmp/torch_extensions-${USER}-${SLURM_JOB_ID:-$$}"),
 )
 _LONG_PATHS = fix(
     "the path is probably over Windows' 260 characters. Allow long paths as administrator and "
@@ -25,7 +27,7 @@ _LONG_PATHS = fix(
 _FREE_THE_LOCK = fix(
     "remove the file named lock from the extension's folder under ~/.cache/torch_extensions, if "
     "no job is building there. This checks that, and removes it",
-    "abicheck repair",
+    Rebuild(),
 )
 
 # fmt: off
@@ -37,7 +39,7 @@ RULES = (
          No module named 'fused'
          _import_module_from_library {any} No module named
          """, "finish the build in one process, which shows the compiler's error if there is one",
-         "abicheck repair", confidence="likely"),
+         Rebuild(), confidence="likely"),
     rule("jit-cache/other-engine", Weight.ROOT,
          "this TensorRT engine was built by another TensorRT release, or for another GPU", """
          Serialization assertion {any} failed
@@ -70,19 +72,19 @@ RULES = (
          """, "keep the caches in folders that you can write to", *_OF_YOUR_OWN,
          cases=[when("denied: '/.\n Read-only file system\n denied: '/nonexistent",
                      "the home folder cannot be written to, so keep the caches elsewhere",
-                     *_ON_A_LOCAL_DISK.commands, *_EXTENSIONS_APART.commands)]),
+                     *steps(_ON_A_LOCAL_DISK), *steps(_EXTENSIONS_APART))]),
     rule("jit-cache/unwritable", Weight.CAUSE, "the disk of a build cache is full", """
          Disk quota exceeded: '{any}torch_extensions
          Disk quota exceeded: '{any}.triton
          No space left on device: '{any}torch_extensions
          No space left on device: '{any}.triton
-         """, "keep the caches on a disk that has room", *_ON_A_LOCAL_DISK.commands,
-         *_EXTENSIONS_APART.commands),
+         """, "keep the caches on a disk that has room", *steps(_ON_A_LOCAL_DISK),
+         *steps(_EXTENSIONS_APART)),
     rule("jit-cache/unwritable", Weight.CAUSE, "FlashInfer's cache cannot be written to", """
          Permission denied: '{any}/.cache/flashinfer
          Read-only file system: '{any}/.cache/flashinfer
          """, "keep it in a folder that you can write to",
-         'export FLASHINFER_WORKSPACE_BASE="/tmp/flashinfer-$USER"'),
+         export("FLASHINFER_WORKSPACE_BASE", "/tmp/flashinfer-${USER}")),
     rule("jit-cache/unwritable", Weight.ROOT,
          "a build cache is on a file system that is mounted noexec", """
          triton{any}.so: failed to map segment from shared object
@@ -133,8 +135,9 @@ RULES = (
          _inductor/codecache.py", line {any} in write
          """, _ON_A_LOCAL_DISK,
          cases=[when(ON_WINDOWS, _LONG_PATHS),
-                when(IN_VLLM, _ON_A_LOCAL_DISK.summary, *_ON_A_LOCAL_DISK.commands,
-                     'export VLLM_CACHE_ROOT="/tmp/vllm-$USER-${SLURM_JOB_ID:-$$}"')]),
+                when(IN_VLLM, "keep the caches on a local disk, apart for each job",
+                     *steps(_ON_A_LOCAL_DISK),
+                     export("VLLM_CACHE_ROOT", "/tmp/vllm-${USER}-${SLURM_JOB_ID:-$$}"))]),
 )
 # A dead lock prints no error. Its only trace is a log that ends with these words.
 STOPS_AT_LOCK = rule("jit-cache/dead-lock", Weight.SYMPTOM,

@@ -1,12 +1,10 @@
 """The signs and fixes that several tables of rules share."""
 
+from abicheck.findings.actions import CurePackages
+from abicheck.findings.needs import CudaToolkit, TorchForGpu, TritonForTorch
+from abicheck.findings.shorthand import export, pip, run, uninstall, winget
+from abicheck.knowledge.torch_wheels import TORCH_INDEX
 from abicheck.logs.rules.model import PROBE, SCAN, fix
-
-PIP = "python -m pip install"
-UNINSTALL = "python -m pip uninstall -y"
-APT = "sudo apt-get install -y"
-CONDA = "conda install -y -c conda-forge"
-TORCH_INDEX = "https://download.pytorch.org/whl"
 
 # Backslashes are ignored in a match, and only on Windows does site-packages lie directly in Lib.
 ON_WINDOWS = r"""
@@ -50,61 +48,49 @@ IN_INDUCTOR = "_inductor\n _dynamo\n InductorError\n BackendCompilerFailed"
 IN_A_NOTEBOOK = "ipykernel\n ipython-input\n Cell In[\n google.colab\n /kaggle/\n cell line:"
 ON_ROCM = "+rocm\n HIP error\n hipError\n /opt/rocm"
 
-# logs/variables.py fills these in from the log, or has the command ask the machine.
-TORCHS_CUDA = "${CUDA}"
-SITE_PACKAGES = "${SITE}"
-
-MATCHING_TOOLKIT = fix(
-    "install the whole CUDA toolkit of torch's CUDA version, point CUDA_HOME at it, and build "
-    "again. With conda this needs no root",
-    f'{CONDA} "cuda-toolkit={TORCHS_CUDA}"',
-    'export CUDA_HOME="$CONDA_PREFIX"',
-    otherwise=[
-        fix(
-            "if that toolkit is installed already, name it. In Docker, use a -devel image",
-            f'export CUDA_HOME="/usr/local/cuda-{TORCHS_CUDA}"',
-            'export PATH="$CUDA_HOME/bin:$PATH"',
-        )
-    ],
-)
+MATCHING_TOOLKIT = (CudaToolkit(),)
+NEWER_TORCH = TorchForGpu(release="newer")
+# Its newest release brings the torch that it needs, in the build of the installed one.
+NEWER_XFORMERS = pip("xformers", upgrade=True, origin=TORCH_INDEX + "${BUILD}")
 BUILD_TOOLS = fix(
     "install Visual Studio's Build Tools with the C++ workload, and run from its x64 Native Tools "
     "Command Prompt, which puts cl.exe on PATH",
-    "winget install Microsoft.VisualStudio.2022.BuildTools --override "
-    '"--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended"',
+    winget(
+        "Microsoft.VisualStudio.2022.BuildTools",
+        "--override",
+        "--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended",
+    ),
 )
 VC_RUNTIME = fix(
     "install Microsoft's current Visual C++ Redistributable "
     "(aka.ms/vs/17/release/vc_redist.x64.exe)",
-    "winget install Microsoft.VCRedist.2015+.x64",
+    winget("Microsoft.VCRedist.2015+.x64"),
 )
-ALLOW_LONG_PATHS = (
+ALLOW_LONG_PATHS = run(
     r"reg add HKLM\SYSTEM\CurrentControlSet\Control\FileSystem /v LongPathsEnabled /t REG_DWORD "
     "/d 1 /f"
 )
-TRITONS_PORT = f'{PIP} "triton-windows==${{TRITON}}.*"'
+TRITONS_PORT = TritonForTorch("triton-windows")
 # `flashinfer download-kernels` does this too, but only from 0.6.17. PyPI's cubins end at 0.6.13.
+_FLASHINFER = "${FLASHINFER_PYTHON_RELEASE}"
 FLASHINFERS_KERNELS = (
-    (
-        f'{PIP} "flashinfer-cubin==${{FLASHINFER_PYTHON_RELEASE}}" '
-        "--find-links https://flashinfer.ai/whl/flashinfer-cubin/"
-    ),
-    (
-        f'{PIP} "flashinfer-jit-cache==${{FLASHINFER_PYTHON_RELEASE}}" '
-        '--index-url "https://flashinfer.ai/whl/${BUILD}"'
-    ),
+    pip(f"flashinfer-cubin=={_FLASHINFER}", links="https://flashinfer.ai/whl/flashinfer-cubin/"),
+    pip(f"flashinfer-jit-cache=={_FLASHINFER}", origin="https://flashinfer.ai/whl/${BUILD}"),
 )
-WITHOUT_COMPILE = fix("run without torch.compile", "export TORCHDYNAMO_DISABLE=1")
+DGL_FOR_TORCH = pip(
+    "dgl", again=True, links="https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html"
+)
+WITHOUT_COMPILE = fix("run without torch.compile", export("TORCHDYNAMO_DISABLE", "1"))
 WITHOUT_XFORMERS = fix(
-    "remove xFormers, and let the program use torch's own attention", f"{UNINSTALL} xformers"
+    "remove xFormers, and let the program use torch's own attention", uninstall("xformers")
 )
 MATCH_THE_PACKAGES = fix(
     "install the build of that package that was made for the installed torch. This finds it and "
     "installs it; add --dry-run to see the change first",
-    "abicheck repair --packages",
+    CurePackages(),
 )
 WHICH_FILE = fix("if it still fails, this names the file at fault", SCAN)
 RULE_OUT_THE_MACHINE = fix(
     "rule the machine in or out: driver, kernels, copies, attention and NCCL", PROBE
 )
-PROBE_EVERY_RANK = "torchrun --nproc-per-node gpu -m abicheck probe"
+PROBE_EVERY_RANK = run("torchrun --nproc-per-node gpu -m abicheck probe")

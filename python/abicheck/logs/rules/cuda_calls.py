@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from abicheck.diagnose.cuda_runtime import finding_for
+from abicheck.findings.shorthand import export, pip, prepend, run, uninstall, unset
 from abicheck.knowledge.cuda_errors import ERRORS, RARE_DRIVER_NAMES, CudaError, driver_name
 from abicheck.logs.rules.common import (
     IN_SGLANG,
     IN_VLLM,
-    PIP,
+    NEWER_TORCH,
+    NEWER_XFORMERS,
     RULE_OUT_THE_MACHINE,
-    TORCH_INDEX,
-    UNINSTALL,
 )
-from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, when
+from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, steps, when
 
 # The texts of these errors are ordinary English, so they count only where the log also names CUDA.
 _ERRORS_WITH_COMMON_TEXTS = (1, 2, 3, 400, 716, 801, 999)
@@ -29,15 +29,15 @@ _AFTER_CUDAS_NAME = (
 # A faulty machine gives these as often as a faulty kernel does.
 _MAY_BE_THE_MACHINE = (1, 719)
 _HAVE_SEVERAL_CAUSES = (35, 304, 801, 803, 804, 999)
-_HOSTS_DRIVER_FIRST = (
-    'export LD_LIBRARY_PATH="/usr/local/nvidia/lib64:/usr/local/nvidia/lib:'
-    '/usr/lib/x86_64-linux-gnu:/usr/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+_HOSTS_DRIVER_FIRST = prepend(
+    "LD_LIBRARY_PATH",
+    "/usr/local/nvidia/lib64:/usr/local/nvidia/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64",
 )
-_BLOCKING = "export CUDA_LAUNCH_BLOCKING=1"
+_BLOCKING = export("CUDA_LAUNCH_BLOCKING", "1")
 WITHOUT_OTHER_CUDAS = fix(
     "take other CUDA installations off the library path, so that torch loads the libraries that "
     "came with it. If that hides the driver, as in Colab or Kubernetes, put its folder back",
-    "unset LD_LIBRARY_PATH",
+    unset("LD_LIBRARY_PATH"),
     otherwise=[fix("if it still fails, this shows which copies load", SCAN)],
 )
 _REBUILD = fix(
@@ -54,12 +54,11 @@ _FIXES = {
     222: fix(
         "update the NVIDIA driver to one for the CUDA that built the binary, or install the "
         "package's build for at most the CUDA that this shows",
-        "nvidia-smi",
+        run("nvidia-smi"),
         otherwise=[
             fix(
                 "on a data-centre GPU, install NVIDIA's cuda-compat package for that CUDA instead",
-                'export LD_LIBRARY_PATH="/usr/local/cuda/compat'
-                '${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',
+                prepend("LD_LIBRARY_PATH", "/usr/local/cuda/compat"),
             )
         ],
     ),
@@ -81,13 +80,17 @@ _FIXES = {
     ),
 }
 _CASES = {
-    3: (when(IN_VLLM, "have vLLM spawn its workers", "export VLLM_WORKER_MULTIPROC_METHOD=spawn"),),
+    3: (
+        when(
+            IN_VLLM, "have vLLM spawn its workers", export("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        ),
+    ),
     101: (
         when(
             f"{IN_VLLM}\n{IN_SGLANG}",
             "make the tensor-parallel size no larger than the number of GPUs that this lists, "
             "less any that CUDA_VISIBLE_DEVICES hides",
-            "nvidia-smi -L",
+            run("nvidia-smi -L"),
         ),
     ),
 }
@@ -105,7 +108,7 @@ def _cuda_errors() -> Iterator[Rule]:
     # Where one error's text starts with another's, the longer must be tried first.
     for error in sorted(ERRORS, key=lambda error: -len(error.text)):
         finding, weight = replace(finding_for(error), confidence="certain"), Weight.CAUSE
-        own = _FIXES.get(error.number) or fix(error.next_step, *error.commands)
+        own = _FIXES.get(error.number) or finding.advice
         if finding.family == "cuda-runtime":
             # There is no doubt about the error, but many different faults lead to it.
             finding, weight = replace(finding, confidence="possible"), Weight.SYMPTOM
@@ -116,17 +119,17 @@ def _cuda_errors() -> Iterator[Rule]:
         elif error.number in _HAVE_SEVERAL_CAUSES:
             finding = replace(finding, confidence="likely")
         cases = _CASES.get(error.number, ())
-        yield Rule(weight, _phrases(error), replace(finding, fix=own), False, cases=cases)
+        yield Rule(weight, _phrases(error), replace(finding, advice=own), False, cases=cases)
 
 
 _NOT_HOPPER = fix(
     "remove xFormers, or turn it off (ComfyUI: --disable-xformers), so that torch's own attention "
     "is used",
-    f"{UNINSTALL} xformers",
+    uninstall("xformers"),
     otherwise=[
         fix(
             "upgrade it, together with the torch it needs",
-            f"{PIP} --upgrade xformers --index-url {TORCH_INDEX}/cu128",
+            NEWER_XFORMERS,
         )
     ],
 )
@@ -148,12 +151,13 @@ RULES = (
          "Hopper GPUs", """
          CUFFT_INTERNAL_ERROR
          """, "if torch.version.cuda is 11.7 or older, take a torch for a later CUDA",
-         f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128",
+         NEWER_TORCH,
          otherwise=[fix("otherwise, free some GPU memory")], confidence="likely"),
     rule("cuda-runtime/library-call", Weight.CAUSE,
          "bitsandbytes' 8-bit multiplication failed, as it does on H100 before release 0.45", """
          cublasLt ran into an error
-         """, "upgrade it", f"{PIP} --upgrade --no-deps bitsandbytes", confidence="likely",
+         """, "upgrade it", pip("bitsandbytes", upgrade=True, with_dependencies=False),
+         confidence="likely",
          otherwise=[fix("load the model in 4 bits, or in 16")]),
     rule("cuda-runtime/library-call", Weight.SYMPTOM, "cuDNN does not take this tensor", """
          CUDNN_STATUS_NOT_SUPPORTED. This error may appear
@@ -169,14 +173,14 @@ RULES = (
          was unable to find an engine to execute this computation
          CUDNN_STATUS_NOT_INITIALIZED
          """, "run with a smaller batch, on a GPU that is otherwise free, and with no other CUDA "
-         "on the library path", *WITHOUT_OTHER_CUDAS.commands,
+         "on the library path", *steps(WITHOUT_OTHER_CUDAS),
          confidence="possible"),
     rule("cuda-runtime/library-call", Weight.SYMPTOM,
          "cuBLAS refused a call that torch made, as when another cuBLAS than torch's is loaded", """
          CUBLAS_STATUS_INVALID_VALUE
          """, WITHOUT_OTHER_CUDAS, confidence="possible",
          otherwise=[fix("with torch 1.13 beside a system CUDA, remove pip's copy",
-                        f"{UNINSTALL} nvidia-cublas-cu11")]),
+                        uninstall("nvidia-cublas-cu11"))]),
     rule("cuda-runtime/library-call", Weight.SYMPTOM,
          "a call into cuBLAS, cuDNN or their kin failed. That is often the after-effect of a bad "
          "index or of low memory, and sometimes of mixed library versions", """
@@ -190,11 +194,11 @@ RULES = (
          cuBLAS API failed with status
          """, "run once with a smaller batch, synchronous launches and no other CUDA on the "
          "library path. If it still fails, the traceback then names the real error",
-         _BLOCKING, "unset LD_LIBRARY_PATH", confidence="possible",
+         _BLOCKING, unset("LD_LIBRARY_PATH"), confidence="possible",
          otherwise=[fix("this tells if the libraries are mixed, or too old for the GPU", SCAN)],
          cases=[when("faster_whisper\n ctranslate2\n whisperx", "use float16, as older CTranslate2 "
                      "has no int8 on RTX 50 cards (compute_type='float16'), or upgrade it",
-                     f"{PIP} --upgrade ctranslate2")]),
+                     pip("ctranslate2", upgrade=True))]),
     rule("cuda-runtime/check-failed", Weight.AFTERMATH, "a CUDA call failed", """
          RuntimeError: CUDA error:
          AcceleratorError: CUDA error:

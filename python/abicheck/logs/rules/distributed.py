@@ -1,5 +1,6 @@
 """Failures between processes. Sources: torch.distributed, NCCL, Gloo, vLLM, multiprocessing."""
 
+from abicheck.findings.shorthand import export, run
 from abicheck.logs.rules.common import IN_A_NOTEBOOK, IN_VLLM, ON_WINDOWS, PROBE_EVERY_RANK
 from abicheck.logs.rules.model import Weight, fix, rule, when
 
@@ -12,7 +13,7 @@ _FIND_THE_RANK = fix(
     otherwise=[
         fix(
             "if it hangs at the very first collective, run without peer-to-peer",
-            "export NCCL_P2P_DISABLE=1",
+            export("NCCL_P2P_DISABLE", "1"),
         ),
         _PROBE_THEM,
     ],
@@ -38,7 +39,7 @@ RULES = (
          "`if __name__ == '__main__':`, or do not touch CUDA before the fork",
          cases=[
              when(IN_VLLM, "have vLLM spawn its workers, and keep your own code under "
-                  "`if __name__ == '__main__':`", "export VLLM_WORKER_MULTIPROC_METHOD=spawn"),
+                  "`if __name__ == '__main__':`", export("VLLM_WORKER_MULTIPROC_METHOD", "spawn")),
              when("DataLoader worker", "keep the dataset on the CPU, and move batches in the "
                   "training loop; or give the DataLoader num_workers=0 or "
                   "multiprocessing_context='spawn'"),
@@ -62,7 +63,7 @@ RULES = (
          """, "start the container with --shm-size=8g, or --ipc=host. On Kubernetes, mount an "
          "emptyDir with medium: Memory at /dev/shm",
          otherwise=[fix("do without it, more slowly: give DataLoaders num_workers=0, and tell "
-                        "NCCL", "export NCCL_SHM_DISABLE=1")]),
+                        "NCCL", export("NCCL_SHM_DISABLE", "1"))]),
     rule("wrong-platform/no-build", Weight.CAUSE,
          "this torch has no NCCL, which exists only for Linux with CUDA", """
          Distributed package doesn't have NCCL built in
@@ -71,26 +72,27 @@ RULES = (
     rule("wrong-platform/no-build", Weight.CAUSE, "torch for Windows has no libuv store", """
          use_libuv was requested but PyTorch was buil
          """, "turn it off. If the program passes init_method, make it 'env://?use_libuv=False'",
-         "export USE_LIBUV=0"),
+         export("USE_LIBUV", "0")),
     rule("not-abi/device", Weight.CAUSE, "two ranks use the same GPU", """
          Duplicate GPU detected
          """, "start no more ranks than there are GPUs, and call torch.cuda.set_device(int("
          "os.environ['LOCAL_RANK'])) in each before the first collective"),
     rule("cuda-runtime/peer-copy", Weight.CAUSE, "RTX 40 cards have no peer-to-peer", """
          Using RTX {any} series doesn't support faster communication
-         """, "tell NCCL so", "export NCCL_P2P_DISABLE=1 NCCL_IB_DISABLE=1"),
+         """, "tell NCCL so", export("NCCL_P2P_DISABLE", "1"), export("NCCL_IB_DISABLE", "1")),
     rule("cuda-runtime/all-reduce", Weight.ROOT, "NCCL cannot set up NVLink SHARP (NVLS)", """
          Failed to bind NVLink SHARP
          transport/nvls.cc:{any} NCCL WARN Cuda failure
-         """, "run without it", "export NCCL_NVLS_ENABLE=0", is_warning=True, confidence="likely",
+         """, "run without it", export("NCCL_NVLS_ENABLE", "0"), is_warning=True,
+         confidence="likely",
          otherwise=[fix("have the fabric manager restarted, or the node rebooted")]),
     rule("not-abi/system-limit", Weight.ROOT, "InfiniBand cannot lock enough memory", """
          ibv_reg_mr{any} failed with error Cannot allocate memory
          ibv_create_cq failed with error Cannot allocate memory
          ibv_create_qp failed with error Cannot allocate memory
          """, "lift the limit on locked memory (in Docker: --ulimit memlock=-1)",
-         "ulimit -l unlimited", is_warning=True,
-         otherwise=[fix("run without InfiniBand", "export NCCL_IB_DISABLE=1")]),
+         run("ulimit -l unlimited"), is_warning=True,
+         otherwise=[fix("run without InfiniBand", export("NCCL_IB_DISABLE", "1"))]),
     rule("not-abi/network", Weight.SYMPTOM,
          "the ranks chose a network interface on which they cannot reach each other", """
          Bootstrap : no socket interface found
@@ -99,26 +101,29 @@ RULES = (
          Gloo connectFullMesh failed
          Unable to find address for:
          """, "name the interface that joins the machines, on each of them. This takes that of "
-         "the default route", f'export NCCL_SOCKET_IFNAME="{_DEFAULT_INTERFACE}"',
-         'export GLOO_SOCKET_IFNAME="$NCCL_SOCKET_IFNAME"', is_warning=True, confidence="likely"),
+         "the default route",
+         export("NCCL_SOCKET_IFNAME", "$(ip -o route show default | awk '{print $5; exit}')"),
+         export("GLOO_SOCKET_IFNAME", "${NCCL_SOCKET_IFNAME}"), is_warning=True,
+         confidence="likely"),
     rule("not-abi/network", Weight.CAUSE, "an InfiniBand or RoCE transfer failed", """
          NET/IB : Got completion
          Call to ibv_modify_qp failed
          """, "name the working adapters in NCCL_IB_HCA (on RoCE, also NCCL_IB_GID_INDEX). To see "
-         "whether they are at fault, run without them", "export NCCL_IB_DISABLE=1",
+         "whether they are at fault, run without them", export("NCCL_IB_DISABLE", "1"),
          is_warning=True, confidence="likely"),
     rule("cuda-runtime/all-reduce", Weight.AFTERMATH, "a CUDA call inside NCCL failed", """
          ncclUnhandledCudaError
          unhandled cuda error
          ncclInternalError
          """, "run again without peer-to-peer and NVLS, the usual culprits, and with NCCL's own "
-         "report of the call", "export NCCL_P2P_DISABLE=1 NCCL_NVLS_ENABLE=0 NCCL_DEBUG=WARN",
+         "report of the call", export("NCCL_P2P_DISABLE", "1"), export("NCCL_NVLS_ENABLE", "0"),
+         export("NCCL_DEBUG", "WARN"),
          otherwise=[_PROBE_THEM]),
     rule("not-abi/network", Weight.AFTERMATH,
          "a system call inside NCCL failed: most often /dev/shm is small, or the interface wrong",
          "ncclSystemError\n unhandled system error",
          "in a container, start it with --shm-size=8g or --ipc=host. Across machines, set "
-         "NCCL_SOCKET_IFNAME. This has NCCL name the call", "export NCCL_DEBUG=WARN",
+         "NCCL_SOCKET_IFNAME. This has NCCL name the call", export("NCCL_DEBUG", "WARN"),
          otherwise=[_PROBE_THEM]),
     rule("not-abi/network", Weight.AFTERMATH, _WAITED, """
          Watchdog caught collective operation timeout
@@ -148,6 +153,6 @@ RULES = (
          Fatal Python error: Bus error
          Signal 7 (SIGBUS)
          """, "start the container with --shm-size=8g, or --ipc=host. Outside a container, see "
-         "whether /dev/shm or the disk of a mapped file is full", "df -h /dev/shm"),
+         "whether /dev/shm or the disk of a mapped file is full", run("df -h /dev/shm")),
 )
 # fmt: on

@@ -1,38 +1,31 @@
 """NVIDIA's driver and libraries. Sources: torch, NVML, the container toolkit, cuDNN, TensorRT."""
 
-from abicheck.findings import Fix
-from abicheck.logs.rules.common import (
-    APT,
-    IN_A_NOTEBOOK,
-    ON_MACOS,
-    ON_WINDOWS,
-    PIP,
-    SITE_PACKAGES,
-    WHICH_FILE,
-)
+from abicheck.findings.actions import Ask, Install, Script, SetVariable
+from abicheck.findings.needs import OwnRequirements, Package
+from abicheck.findings.shorthand import apt, export, pip, prepend, run
+from abicheck.logs.rules.common import IN_A_NOTEBOOK, ON_MACOS, ON_WINDOWS, WHICH_FILE
 from abicheck.logs.rules.cuda_calls import WITHOUT_OTHER_CUDAS
-from abicheck.logs.rules.model import PROBE, SCAN, Weight, fix, rule, when
+from abicheck.logs.rules.model import PROBE, SCAN, Advice, Weight, fix, rule, when
 
 
-def _on_the_path(*folders: str) -> str:
-    path = ":".join(f"{SITE_PACKAGES}/nvidia/{folder}/lib" for folder in folders)
-    return f'export LD_LIBRARY_PATH="{path}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
+def _on_the_path(*folders: str) -> SetVariable:
+    return prepend("LD_LIBRARY_PATH", ":".join(f"${{SITE}}/nvidia/{f}/lib" for f in folders))
 
 
-def _cudnn_apart(major: int) -> tuple[str, str]:
-    """Every cuDNN wheel has the same folder, so one in the environment would replace torch's."""
+def _cudnn_apart(major: int) -> tuple[Install, SetVariable]:
+    """Install a cuDNN in a folder of its own, since in the environment it would replace torch's."""
     home, wheel = f"${{HOME}}/cudnn{major}", f"nvidia-cudnn-cu12=={major}.*"
     return (
-        f'{PIP} --no-deps --target "{home}" "{wheel}"',
-        f'export LD_LIBRARY_PATH="{home}/nvidia/cudnn/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"',
+        pip(wheel, target=home, with_dependencies=False),
+        prepend("LD_LIBRARY_PATH", f"{home}/nvidia/cudnn/lib"),
     )
 
 
-def _onnxruntime_for(cuda: int, releases: str) -> Fix:
+def _onnxruntime_for(cuda: int, releases: str) -> Advice:
     return fix(
         f"if torch is 2.4 or later and for CUDA {cuda}, install the ONNX Runtime for that CUDA, "
         "and import torch before making a session, so that it uses torch's libraries",
-        f'{PIP} "onnxruntime-gpu{releases}"',
+        pip(f"onnxruntime-gpu{releases}"),
     )
 
 
@@ -41,9 +34,9 @@ _ONNXRUNTIME_13 = _onnxruntime_for(13, ">=1.27")
 # These extras bring a cuDNN, which would replace torch's.
 _ONNXRUNTIME_ALONE = fix(
     "without torch, install them with it, and call onnxruntime.preload_dlls() first",
-    f'{PIP} --upgrade "onnxruntime-gpu[cuda,cudnn]"',
+    pip("onnxruntime-gpu[cuda,cudnn]", upgrade=True),
 )
-_NO_CUDNN = f'{PIP} "ctranslate2>=4.6.3"'
+_NO_CUDNN = pip("ctranslate2>=4.6.3")
 _A_GPU_RUNTIME = when(
     IN_A_NOTEBOOK,
     "give the notebook a GPU (in Colab: Runtime, Change runtime type), or run on the CPU",
@@ -59,8 +52,9 @@ RULES = (
          could not select device driver
          unknown or invalid runtime name: nvidia
          """, "install NVIDIA's container toolkit on the host, from NVIDIA's repository",
-         f"{APT} nvidia-container-toolkit", "sudo nvidia-ctk runtime configure --runtime=docker",
-         "sudo systemctl restart docker"),
+         apt("nvidia-container-toolkit"),
+         run("nvidia-ctk runtime configure --runtime=docker", as_root=True),
+         run("systemctl restart docker", as_root=True)),
     rule("driver/container", Weight.ROOT,
          "the container was not given the driver's video or graphics libraries", """
          libnvcuvid.so.1: cannot open shared object file
@@ -89,7 +83,7 @@ RULES = (
          Failed to infer device type
          """, "see that the process has an NVIDIA GPU (--gpus all; num_gpus in Ray), as PyPI's "
          "vLLM is only for those. This has it say why it found none",
-         "export VLLM_LOGGING_LEVEL=DEBUG",
+         export("VLLM_LOGGING_LEVEL", "DEBUG"),
          otherwise=[fix("without one, install vLLM's CPU or ROCm build")]),
     rule("driver/not-installed", Weight.CAUSE,
          "there is no NVIDIA driver here, or the container was not given it", """
@@ -103,14 +97,15 @@ RULES = (
          nvidia-smi: command not found
          Could not find module 'nvcuda.dll'
          """, "install the driver, or start the container with `--gpus all`, until this lists the "
-         "GPU", "nvidia-smi", cases=[_A_GPU_RUNTIME],
+         "GPU", run("nvidia-smi"), cases=[_A_GPU_RUNTIME],
          otherwise=[fix("with no NVIDIA GPU, choose the program's CPU mode, or torch's ROCm build "
                         "for an AMD GPU")]),
     rule("driver/not-installed", Weight.CAUSE, "the driver's kernel module is not loaded", """
          couldn't communicate with the NVIDIA driver
          """, "build it for the running kernel, as is needed after a kernel update, and reboot. "
          "Secure Boot refuses a module that is not signed",
-         f'{APT} "linux-headers-$(uname -r)"', "sudo dkms autoinstall", confidence="likely",
+         Install((Ask("linux-headers-$(uname -r)"),), "apt"), run("dkms autoinstall", as_root=True),
+         confidence="likely",
          cases=[_A_GPU_RUNTIME]),
     rule("driver/too-old-for-runtime", Weight.CAUSE, "the driver is too old for this CUDA", """
          The NVIDIA driver on your system is too old
@@ -123,7 +118,7 @@ RULES = (
          unsatisfied condition: cuda>=
          was built for NVIDIA Driver Release {any} or later
          """, "update the host's driver, or use an image for at most the CUDA that this shows",
-         "nvidia-smi"),
+         run("nvidia-smi")),
     rule("driver/mismatched-parts", Weight.CAUSE,
          "the driver's libraries and its kernel module are of different versions", """
          Driver/library version mismatch
@@ -137,7 +132,8 @@ RULES = (
     rule("driver/unknown-error", Weight.CAUSE,
          "the driver is in a bad state, as after a suspend, or its nvidia_uvm is not loaded", """
          CUDA unknown error - this may be due to an incorrectly set up environment
-         """, "reload nvidia_uvm, or reboot", "sudo rmmod nvidia_uvm; sudo modprobe nvidia_uvm",
+         """, "reload nvidia_uvm, or reboot",
+         Script("sudo rmmod nvidia_uvm; sudo modprobe nvidia_uvm"),
          confidence="likely", is_warning=True),
     rule("driver/no-device", Weight.SYMPTOM, "CUDA sees no usable GPU", """
          No CUDA GPUs are available
@@ -152,7 +148,8 @@ RULES = (
          Torch is not able to use GPU
          """, "see that the job was given a GPU (--gpus all, --gres=gpu:1), and that "
          "CUDA_VISIBLE_DEVICES, here or in the program, names only GPUs that this lists",
-         "nvidia-smi -L", otherwise=[fix("if so, this tells what is wrong with the driver", PROBE)],
+         run("nvidia-smi -L"),
+         otherwise=[fix("if so, this tells what is wrong with the driver", PROBE)],
          cases=[when(ON_MACOS, "a Mac has no CUDA: use the device 'mps' or 'cpu'"),
                 _A_GPU_RUNTIME]),
     rule("cuda-libraries/off-the-path", Weight.ROOT,
@@ -179,17 +176,17 @@ RULES = (
          Library libcublas.so.12 is not found or cannot be loaded
          Library cublas64_12.dll is not found or cannot be loaded
          """, "install CUDA 12's cuBLAS, and put it on the path before Python starts",
-         f"{PIP} nvidia-cublas-cu12", _on_the_path("cublas", "cudnn"),
+         pip("nvidia-cublas-cu12"), _on_the_path("cublas", "cudnn"),
          cases=[when("cublas64_12.dll", "install CUDA 12's cuBLAS and cuDNN, and add Lib\\site-"
                      "packages\\nvidia\\cublas\\bin and nvidia\\cudnn\\bin to PATH",
-                     f'{PIP} nvidia-cublas-cu12 "nvidia-cudnn-cu12==9.*"')]),
+                     pip("nvidia-cublas-cu12 nvidia-cudnn-cu12==9.*"))]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "CTranslate2 before 4 opens cuBLAS 11 by name, and does not find it", """
          Library libcublas.so.11 is not found or cannot be loaded
          Library cublas64_11.dll is not found or cannot be loaded
-         """, "with CUDA 12, upgrade it", f"{PIP} --upgrade ctranslate2 faster-whisper",
+         """, "with CUDA 12, upgrade it", pip("ctranslate2 faster-whisper", upgrade=True),
          otherwise=[fix("install CUDA 11's cuBLAS, and put it on the path",
-                        f"{PIP} nvidia-cublas-cu11", _on_the_path("cublas"))]),
+                        pip("nvidia-cublas-cu11"), _on_the_path("cublas"))]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "NVRTC opens its builtins library by name, and does not look beside itself", """
          failed to open libnvrtc-builtins
@@ -217,13 +214,13 @@ RULES = (
     rule("cuda-libraries/missing", Weight.CAUSE, "XLA does not find the toolkit's libdevice", """
          libdevice not found
          """, "name the folder that holds nvvm/libdevice",
-         'export XLA_FLAGS="--xla_gpu_cuda_data_dir=${CUDA_HOME:-/usr/local/cuda}"'),
+         export("XLA_FLAGS", "--xla_gpu_cuda_data_dir=${CUDA_HOME:-/usr/local/cuda}")),
     rule("cuda-libraries/missing", Weight.CAUSE,
          "torch is installed without the NVIDIA wheels that it depends on", """
          libcu{any}so.*[0-9] not found in the system path
          libnv{any}so.*[0-9] not found in the system path
          """, "install torch's dependencies, which a lock file made on another system "
-         "leaves out", f'{PIP} "torch==${{TORCH_RELEASE}}"', otherwise=[WHICH_FILE]),
+         "leaves out", OwnRequirements(Package("torch")), otherwise=[WHICH_FILE]),
     rule("cuda-libraries/missing", Weight.CAUSE, "one of NVIDIA's libraries is not found", """
          Unable to load any of {cudnn
          Could not locate cudnn
@@ -275,6 +272,6 @@ RULES = (
          GPU is lost
          Unable to determine the device handle for GPU
          """, "reboot. If it happens again, have the GPU's power, cooling and seating checked",
-         "sudo dmesg | grep -i xid"),
+         Script("sudo dmesg | grep -i xid")),
 )
 # fmt: on

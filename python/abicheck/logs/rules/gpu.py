@@ -4,8 +4,7 @@ from abicheck.logs.rules.common import (
     IN_COMFYUI,
     IN_SGLANG,
     IN_VLLM,
-    PIP,
-    TORCH_INDEX,
+    NEWER_XFORMERS,
     WITHOUT_XFORMERS,
 )
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
@@ -19,8 +18,8 @@ RULES = (
          cuda capability supported by this version of PyTorch is
          does not include kernels for this GPU
          is not compatible with the current PyTorch installation
-         """, "install the build of torch that has this GPU: cu128 or later for RTX 50 and B200, "
-         "cu126 for GTX 900, GTX 10 and V100. On the GPU's machine this gives the command", SCAN,
+         """, "install the build of torch that has this GPU. On its machine, this says which",
+         SCAN,
          is_warning=True),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
          "FlashAttention 2 needs an Ampere GPU or later, and before 2.7.3 refuses Blackwell too",
@@ -65,7 +64,8 @@ RULES = (
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this xFormers is older than the GPU", """
          your GPU has capability {any} (too new)
          """, "upgrade it, with the torch that it needs",
-         f"{PIP} --upgrade xformers --index-url {TORCH_INDEX}/cu128", otherwise=[WITHOUT_XFORMERS]),
+         NEWER_XFORMERS,
+         otherwise=[WITHOUT_XFORMERS]),
     rule("gpu-arch/no-kernel-image", Weight.CAUSE, "a package was built for other GPUs", """
          is for sm{any}but was built for sm
          has no device code compatible with CUDA arch

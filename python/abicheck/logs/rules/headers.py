@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable
 
+from abicheck.findings.needs import CudaToolkit
+from abicheck.findings.shorthand import apt, brew, conda, export, pip, prepend, run
 from abicheck.knowledge import headers
 from abicheck.knowledge.headers import Development
 from abicheck.logs.rules.common import (
-    APT,
     BUILD_TOOLS,
-    CONDA,
     IN_CONDA,
     IN_TRITON,
     MATCHING_TOOLKIT,
     ON_MACOS,
     ON_WINDOWS,
-    PIP,
-    SITE_PACKAGES,
 )
 from abicheck.logs.rules.model import Case, Rule, Weight, fix, rule, when
 
@@ -36,11 +34,11 @@ def missing(names: Iterable[str], libraries: Iterable[str] = ()) -> str:
 def _from_the_system(row: Development) -> Rule:
     step = f"install the development files of {row.project}, and build again"
     folder = headers.DEBIANS_FOLDER.get(row.project)
-    search = [f'export CPATH="{folder}${{CPATH:+:$CPATH}}"'] if folder else []
+    search = [prepend("CPATH", folder)] if folder else []
     by_conda = (
-        f"{CONDA} {row.conda}",
-        'export CPATH="$CONDA_PREFIX/include${CPATH:+:$CPATH}"',
-        'export LIBRARY_PATH="$CONDA_PREFIX/lib${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+        conda(row.conda),
+        prepend("CPATH", "${CONDA_PREFIX}/include"),
+        prepend("LIBRARY_PATH", "${CONDA_PREFIX}/lib"),
     )
     return rule(
         "toolchain/missing-dependency",
@@ -48,7 +46,7 @@ def _from_the_system(row: Development) -> Rule:
         f"the build does not find {row.project}",
         missing(row.headers, row.libraries),
         step,
-        f"{APT} {row.debian}",
+        apt(row.debian),
         *search,
         otherwise=[fix("without root, take them from conda", *by_conda)],
         cases=[
@@ -61,15 +59,15 @@ def _from_the_system(row: Development) -> Rule:
 
 
 def _from_torchs_wheels(folder: str, header: str) -> Rule:
-    home = f"{SITE_PACKAGES}/nvidia/{folder}"
+    home = f"${{SITE}}/nvidia/{folder}"
     return rule(
         "toolchain/incomplete-toolkit",
         Weight.ROOT,
         f"the build does not find {header}, which is no part of the CUDA toolkit",
         missing([header]),
         "use the copy that pip installed with torch, and build again",
-        f'export CPATH="{home}/include${{CPATH:+:$CPATH}}"',
-        otherwise=[fix("install it with conda", f"{CONDA} {folder}")],
+        prepend("CPATH", f"{home}/include"),
+        otherwise=[fix("install it with conda", conda(folder))],
     )
 
 
@@ -77,28 +75,28 @@ def _python_headers(minor: int) -> Case:
     return when(
         f"/usr/include/python3.{minor}\n /lib/python3.{minor}/",
         f"install the headers of Python 3.{minor} (python3.{minor}-devel on RHEL and Fedora)",
-        f"{APT} python3.{minor}-dev",
+        apt(f"python3.{minor}-dev"),
     )
 
 
-_FETCH_SUBMODULES = "git submodule update --init --recursive"
+_FETCH_SUBMODULES = run("git submodule update --init --recursive")
 _SPECIAL_CASES = {
     "GLM": [
         when(
             "rasteriz\n gsplat",
             "fetch the submodule that holds it, in the project's checkout, and build again",
             _FETCH_SUBMODULES,
-            otherwise=[fix("install the system's copy", f"{APT} libglm-dev")],
+            otherwise=[fix("install the system's copy", apt("libglm-dev"))],
         )
     ],
-    "LLVM's OpenMP": [when(ON_MACOS, "install it, and build again", "brew install libomp")],
+    "LLVM's OpenMP": [when(ON_MACOS, "install it, and build again", brew("libomp"))],
     "the C library": [when(ON_WINDOWS, BUILD_TOOLS)],
 }
 _TOOLKITS_FOLDERS = (
-    'export CUDA_HOME="${CUDA_HOME:-/usr/local/cuda}"',
-    'export LIBRARY_PATH="$CUDA_HOME/lib64:$CUDA_HOME/lib${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+    export("CUDA_HOME", "${CUDA_HOME:-/usr/local/cuda}"),
+    prepend("LIBRARY_PATH", "${CUDA_HOME}/lib64:${CUDA_HOME}/lib"),
 )
-_CONDAS_HEADERS = 'export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include${CPATH:+:$CPATH}"'
+_CONDAS_HEADERS = prepend("CPATH", "${CONDA_PREFIX}/targets/x86_64-linux/include")
 
 # fmt: off
 RULES = (
@@ -122,7 +120,7 @@ RULES = (
          fatal error C1083: Cannot open include file: 'Python.h'
          library 'python3{{word}}' not found
          Failed to find Python libs
-         """, "install the development package of this Python's version", f"{APT} python3-dev",
+         """, "install the development package of this Python's version", apt("python3-dev"),
          cases=[
              when("python_embed", "an embedded Python comes without its include and libs folders. "
                   "Copy both (libs, not Lib) into python_embeded from a full Python of the same "
@@ -138,7 +136,7 @@ RULES = (
          Could not find cudnn_LIBRARY using the following names
          Could not find CUDNN_INCLUDE_DIR using the following files
          """, "install cuDNN with its development files, name its folder, delete `build`, and "
-         "build again", f"{CONDA} cudnn", 'export CUDNN_PATH="$CONDA_PREFIX"',
+         "build again", conda("cudnn"), export("CUDNN_PATH", "${CONDA_PREFIX}"),
          otherwise=[fix("without conda, unpack NVIDIA's archive of cuDNN and name that folder in "
                         "CUDNN_PATH")]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
@@ -148,23 +146,22 @@ RULES = (
              when(ON_WINDOWS, "install NVIDIA's CUDA toolkit of torch's CUDA version, with its "
                   "development parts, and point CUDA_PATH at it"),
              when(IN_CONDA, "install the whole toolkit of torch's CUDA version, and name the "
-                  "folder where conda keeps its headers", *MATCHING_TOOLKIT.commands,
-                  _CONDAS_HEADERS, otherwise=MATCHING_TOOLKIT.alternatives),
+                  "folder where conda keeps its headers", CudaToolkit(), _CONDAS_HEADERS),
          ]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the linker does not find libcuda.so, the driver's name for linking",
          missing([], ["cuda"]) + "\n libcuda.so cannot found",
          "let it link against the toolkit's stub. Never put that folder in LD_LIBRARY_PATH",
-         'export LIBRARY_PATH="${CUDA_HOME:-/usr/local/cuda}/lib64/stubs:'
-         '${CUDA_HOME:-/usr/local/cuda}/lib/stubs${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+         prepend("LIBRARY_PATH",
+                 "${CUDA_HOME:-/usr/local/cuda}/lib64/stubs:${CUDA_HOME:-/usr/local/cuda}/lib/stubs"),
          otherwise=[fix("with no toolkit, make a link named libcuda.so to the driver's "
                         "libcuda.so.1, in a folder on LIBRARY_PATH. conda keeps its stub in "
-                        "cuda-driver-dev", f"{CONDA} cuda-driver-dev")],
+                        "cuda-driver-dev", conda("cuda-driver-dev"))],
          cases=[when("Please create a symlink of libcuda.so", "in the folder of the file that the "
                      "message lists, make the link: sudo ln -s libcuda.so.1 libcuda.so"),
                 when("libcuda.so cannot found", "have the loader's cache list the driver's folder "
                      "(/usr/lib64-nvidia in Colab, /usr/local/nvidia/lib64 on Kubernetes)",
-                     "sudo ldconfig /usr/lib64-nvidia /usr/local/nvidia/lib64",
+                     run("ldconfig /usr/lib64-nvidia /usr/local/nvidia/lib64", as_root=True),
                      otherwise=[fix("name the folder that holds libcuda.so.1 in "
                                     "TRITON_LIBCUDA_PATH, and link libcuda.so to it there")])]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
@@ -174,8 +171,8 @@ RULES = (
          "as they lack the plain .so names", *_TOOLKITS_FOLDERS, otherwise=[MATCHING_TOOLKIT],
          cases=[when(IN_CONDA, "name the toolkit's library folders, and build again. conda keeps "
                      "them in lib, where torch looks in lib64", _TOOLKITS_FOLDERS[0],
-                     'export LIBRARY_PATH="$CUDA_HOME/lib64:$CUDA_HOME/lib:$CONDA_PREFIX/lib:'
-                     '/usr/local/cuda/lib64${LIBRARY_PATH:+:$LIBRARY_PATH}"',
+                     prepend("LIBRARY_PATH",
+                             "${CUDA_HOME}/lib64:${CUDA_HOME}/lib:${CONDA_PREFIX}/lib:/usr/local/cuda/lib64"),
                      otherwise=[MATCHING_TOOLKIT])]),
     rule("toolchain/missing-dependency", Weight.ROOT,
          "the source lacks a project that it includes as a git submodule",
@@ -183,9 +180,8 @@ RULES = (
          "fetch the submodules in the project's checkout, and build again. A zip download has none",
          _FETCH_SUBMODULES, confidence="likely"),
     rule("toolchain/missing-dependency", Weight.ROOT, "the build does not find NumPy's headers",
-         missing(["numpy/arrayobject.h"]), "name their folder, and build again", f"{PIP} numpy",
-         "export CPATH=\"$(python -c 'import numpy; print(numpy.get_include())')"
-         '${CPATH:+:$CPATH}"'),
+         missing(["numpy/arrayobject.h"]), "name their folder, and build again", pip("numpy"),
+         prepend("CPATH", "${NUMPY_INCLUDE}")),
     rule("toolchain/no-compiler", Weight.ROOT,
          "MSVC runs without its own headers and the Windows SDK's",
          missing(["crtdefs.h", "corecrt.h", "io.h", "basetsd.h", "stddef.h", "algorithm",
@@ -193,8 +189,8 @@ RULES = (
     rule("toolchain/missing-dependency", Weight.ROOT, "DeepSpeed's async_io op needs libaio", """
          Unable to JIT load the async_io op
          Unable to pre-compile async_io
-         """, "install it", f"{APT} libaio-dev",
-         otherwise=[fix("without root, take it from conda", f"{CONDA} libaio")]),
+         """, "install it", apt("libaio-dev"),
+         otherwise=[fix("without root, take it from conda", conda("libaio"))]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the build does not find a header or a library", """
          ld: cannot find -l

@@ -1,14 +1,14 @@
 """Installs that fail before anything is compiled. Sources: pip, uv, setuptools, each setup.py."""
 
+from abicheck.findings.actions import Ask
+from abicheck.findings.shorthand import conda, export, pip, run, uninstall
+from abicheck.knowledge.torch_wheels import TORCH_INDEX
 from abicheck.logs.rules.common import (
     ALLOW_LONG_PATHS,
     IN_A_NOTEBOOK,
     ON_MACOS,
     ON_WINDOWS,
-    PIP,
-    TORCH_INDEX,
     TRITONS_PORT,
-    UNINSTALL,
 )
 from abicheck.logs.rules.model import Case, Weight, fix, rule, when
 
@@ -32,7 +32,7 @@ _IN_A_BUILD = f"""{_IN_AN_ISOLATED_BUILD}
     subprocess-exited-with-error
     Failed to build
     """
-_BUILD_TOOLS = f"{PIP} torch setuptools wheel ninja packaging psutil"
+_BUILD_TOOLS = pip("torch setuptools wheel ninja packaging psutil")
 _UNDER_UV = fix(
     "in a uv project, list the package under no-build-isolation-package in [tool.uv], and sync "
     "once without it first"
@@ -50,7 +50,7 @@ def _without_isolation(package: str) -> Case:
         "\n".join(form.format(name) for form in forms for name in names),
         f"install torch first, then build {package} against it, outside the isolation",
         _BUILD_TOOLS,
-        f"{PIP} --no-build-isolation {package}",
+        pip(package, build="if needed"),
         otherwise=[_UNDER_UV],
     )
 
@@ -80,7 +80,7 @@ RULES = (
          invalid command 'bdist_wheel'
          Cannot import 'setuptools.build_meta'
          """, "install the build tools, then repeat the failed install with --no-build-isolation",
-         f"{PIP} setuptools wheel ninja packaging psutil numpy cython pybind11",
+         pip("setuptools wheel ninja packaging psutil numpy cython pybind11"),
          only_with=_IN_A_BUILD, confidence="likely"),
     rule("toolchain/build-isolation", Weight.ROOT,
          "the isolated build fetched a torch of its own, for another CUDA than your toolkit", """
@@ -92,29 +92,29 @@ RULES = (
     rule("toolchain/old-source", Weight.ROOT,
          "the code imports pkg_resources, which setuptools no longer has", """
          No module named 'pkg_resources'
-         """, "install a setuptools that has it", f'{PIP} "setuptools<81"',
+         """, "install a setuptools that has it", pip("setuptools<81"),
          cases=[when(_IN_A_BUILD, "install a setuptools that has it, then repeat the failed "
-                     "install with --no-build-isolation", f'{PIP} "setuptools<81" wheel')]),
+                     "install with --no-build-isolation", pip("setuptools<81 wheel"))]),
     rule("toolchain/old-source", Weight.ROOT,
          "the code imports packaging from pkg_resources, which setuptools 70 dropped", """
          cannot import name 'packaging' from 'pkg_resources'
          """, "install an older setuptools, and build with --no-build-isolation",
-         f'{PIP} "setuptools<70" wheel'),
+         pip("setuptools<70 wheel")),
     rule("toolchain/old-source", Weight.ROOT,
          "the code uses distutils, or an importer, that Python 3.12 removed", """
          No module named 'distutils'
          module 'pkgutil' has no attribute 'ImpImporter'
          """, "upgrade setuptools, which replaces them. If an old pinned release such as NumPy's "
-         "is being built, loosen the pin or use Python 3.11", f"{PIP} --upgrade setuptools"),
+         "is being built, loosen the pin or use Python 3.11", pip("setuptools", upgrade=True)),
     rule("toolchain/old-source", Weight.ROOT,
          "this old torch uses distutils.version without importing it", """
          module 'distutils' has no attribute 'version'
          module 'setuptools._distutils' has no attribute 'version'
-         """, "install the last setuptools that hides the mistake", f"{PIP} setuptools==59.5.0"),
+         """, "install the last setuptools that hides the mistake", pip("setuptools==59.5.0")),
     rule("toolchain/old-source", Weight.ROOT, "CMake 4 refuses this project's old CMakeLists", """
          Compatibility with CMake < 3.5 has been removed
          """, "let it configure anyway, and build again",
-         "export CMAKE_POLICY_VERSION_MINIMUM=3.5"),
+         export("CMAKE_POLICY_VERSION_MINIMUM", "3.5")),
     rule("toolchain/missing-dependency", Weight.ROOT, "the build needs a current CMake", """
          CMake must be installed to build
          No such file or directory: 'cmake'
@@ -122,7 +122,7 @@ RULES = (
          cmake: command not found
          or higher is required. You are running version
          Cannot find CMake executable
-         """, "install it, and build again", f"{PIP} --upgrade cmake"),
+         """, "install it, and build again", pip("cmake", upgrade=True)),
     rule("toolchain/missing-dependency", Weight.ROOT,
          "this release has no wheel for this Python, and its source needs Rust", """
          can't find Rust compiler
@@ -134,7 +134,7 @@ RULES = (
     rule("toolchain/build-failed", Weight.ROOT,
          "setup.py downloaded a wheel, and cannot move it into pip's cache on another disk", """
          Invalid cross-device link: '{any}.whl
-         """, "repeat the failed install with pip's cache off", "export PIP_NO_CACHE_DIR=1"),
+         """, "repeat the failed install with pip's cache off", export("PIP_NO_CACHE_DIR", "1")),
     rule("toolchain/build-failed", Weight.ROOT,
          "setup.py tries to download its wheel from GitHub, and cannot reach it", """
          <urlopen error
@@ -142,14 +142,15 @@ RULES = (
          """, "download the wheel at the address after \"Guessing wheel URL\" some other way, and "
          "install that file", only_with="Guessing wheel URL",
          otherwise=[fix("have it compile, and repeat the install with --no-build-isolation",
-                        "export FLASH_ATTENTION_FORCE_BUILD=TRUE MAMBA_FORCE_BUILD=TRUE "
-                        "CAUSAL_CONV1D_FORCE_BUILD=TRUE")]),
+                        export("FLASH_ATTENTION_FORCE_BUILD", "TRUE"),
+                        export("MAMBA_FORCE_BUILD", "TRUE"),
+                        export("CAUSAL_CONV1D_FORCE_BUILD", "TRUE"))]),
     rule("wrong-platform/no-build", Weight.ROOT, "Triton's own wheels are only for Linux", """
          No matching distribution found for triton'
          satisfies the requirement triton'
          Distribution `triton=={any}can't be installed
-         """, "on Windows install the port, in the release for your torch: 3.2 for torch 2.6, 3.3 "
-         "for 2.7, and so on. On macOS, leave Triton out", TRITONS_PORT,
+         """, "on Windows install the port, in the release for your torch. On macOS, leave "
+         "Triton out", TRITONS_PORT,
          confidence="likely",
          cases=[when(ON_MACOS, "leave triton out of the requirements, as it has no macOS build")]),
     rule("wrong-platform/no-build", Weight.ROOT,
@@ -160,37 +161,38 @@ RULES = (
          No matching distribution found for torchaudio
          """, "use a 64-bit Python that the wanted torch was released for (3.11 suits every torch "
          "2), or drop the pin. A version such as 2.5.1+cu121 is only on PyTorch's index, so add "
-         f"--extra-index-url {TORCH_INDEX}/cu121 with that label",
-         "conda create -y -n torch311 -c conda-forge python=3.11", confidence="likely"),
+         f"--extra-index-url {TORCH_INDEX}cu121 with that label",
+         conda("python=3.11", target=Ask("${HOME}/torch311")), confidence="likely"),
     rule("wrong-platform/no-build", Weight.ROOT,
          "the wheel's name is for another Python or system", """
          is not a supported wheel on this platform
          """, "take the wheel whose cp3NN tag is this Python's version and whose ending is this "
          "system's, without renaming it. This lists the tags that fit",
-         "python -m pip debug --verbose"),
+         run("python -m pip debug --verbose")),
     rule("wrong-platform/no-build", Weight.ROOT, "vLLM has no binaries for Windows", """
          No module named 'vllm._C'
          vLLM only supports Linux platform
          No module named 'resource'
          uvloop does not support Windows
-         """, "run it under WSL 2, Docker or Linux. Reinstalling here cannot help", "wsl --install",
+         """, "run it under WSL 2, Docker or Linux. Reinstalling here cannot help",
+         run("wsl --install"),
          only_with=r"Lib\site-packages\vllm" + "\n Building on win32"),
     rule("wrong-platform/no-build", Weight.ROOT,
          "DeepSpeed tries to build ops that exist only on Linux", """
          Unable to pre-compile async_io
          Unable to pre-compile sparse_attn
          cannot open input file 'aio.lib'
-         """, "install it without building its ops, or use WSL 2", "export DS_BUILD_OPS=0",
-         f"{PIP} deepspeed", only_with=ON_WINDOWS),
+         """, "install it without building its ops, or use WSL 2", export("DS_BUILD_OPS", "0"),
+         pip("deepspeed"), only_with=ON_WINDOWS),
     rule("packaging/release-mismatch", Weight.ROOT,
          "the package that is named pytorch on PyPI is not PyTorch", """
          The package named for PyTorch is "torch"
-         """, "install it by its real name", f"{PIP} torch"),
+         """, "install it by its real name", pip("torch")),
     rule("packaging/release-mismatch", Weight.ROOT,
          "the package that is named apex on PyPI is not NVIDIA's", """
          cannot import name 'UnencryptedCookieSessionFactoryConfig'
          """, "remove it. If the program needs Apex, build github.com/NVIDIA/apex",
-         f"{UNINSTALL} apex"),
+         uninstall("apex")),
     rule("packaging/restart-needed", Weight.CAUSE,
          "this process loaded a package once already, before an install or in an import that "
          "failed, and compiled modules cannot be loaded twice", """
@@ -228,7 +230,7 @@ RULES = (
     rule("not-abi/unsupported-operation", Weight.CAUSE,
          "pip does not install into a Python that the system manages", """
          error: externally-managed-environment
-         """, "make an environment, and install there", "python -m venv .venv",
+         """, "make an environment, and install there", run("python -m venv .venv"),
          otherwise=[fix("use one of conda's or uv's")]),
     rule("not-abi/system-limit", Weight.ROOT, "a path is over Windows' 260 characters", """
          does not have Windows Long Path support enabled

@@ -1,26 +1,27 @@
 """Failures to load that name no symbol or library. Sources: glibc, dyld, CPython, NumPy, torch."""
 
-from abicheck.logs.rules.common import IN_A_NOTEBOOK, MATCHING_TOOLKIT, ON_MACOS, PIP, WHICH_FILE
-from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+from abicheck.findings.actions import Rebuild, Run
+from abicheck.findings.shorthand import conda, export, pip, run
+from abicheck.logs.rules.common import IN_A_NOTEBOOK, MATCHING_TOOLKIT, ON_MACOS, WHICH_FILE
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, steps, when
 
 _AGAIN = "with pip's --force-reinstall --no-deps --no-cache-dir"
 _NUMPY_1 = fix(
     "go back to NumPy 1, and restart the kernel if there is one",
-    f'{PIP} "numpy<2"',
+    pip("numpy<2"),
     otherwise=[fix("upgrade the package that this names; torch needs 2.3 or later", SCAN)],
 )
 _FOR_THIS_CPU = fix(
     "rebuild the binary on this CPU, or install its build for older ones. This finds and rebuilds "
     "one in torch's cache",
-    "abicheck repair",
+    Rebuild(),
     otherwise=[fix("in a virtual machine, pass the host's CPU type through, so that it has AVX")],
 )
 _CPU_CASES = (
     when(
         "llama_cpp\n libllama\n libggml",
         "build llama-cpp-python on this machine, for this CPU",
-        f"{PIP} --force-reinstall --no-deps --no-cache-dir --no-binary llama-cpp-python "
-        "llama-cpp-python",
+        pip("llama-cpp-python", again=True, build="isolated"),
     ),
 )
 
@@ -44,7 +45,7 @@ RULES = (
          """, f"install its package again on this machine, {_AGAIN}", otherwise=[WHICH_FILE],
          cases=[when(f"{ON_MACOS}\n mach-o", "use a Python of the Mac's own architecture (not one "
                      f"under Rosetta), and install the package again {_AGAIN}",
-                     "python -c 'import platform; print(platform.machine())'")]),
+                     Run(("python", "-c", "import platform; print(platform.machine())")))]),
     rule("wrong-platform/other-architecture", Weight.ROOT,
          "a file is built for another CPU, or is not a binary at all", """
          Exec format error
@@ -96,17 +97,18 @@ RULES = (
          """, "upgrade its package, or run `patchelf --clear-execstack` (0.18 or later) on the "
          "library, and on any other that is then named; this lists them all", SCAN,
          otherwise=[fix("allow such stacks for this program, which makes it less safe",
-                        "export GLIBC_TUNABLES=glibc.rtld.execstack=2")],
+                        export("GLIBC_TUNABLES", "glibc.rtld.execstack=2"))],
          cases=[when("libamdhip64.so: cannot\n libhiprtc.so: cannot", "clear that request in "
                      "ROCm's two libraries, with patchelf 0.18 or later; or upgrade torch",
-                     'patchelf --clear-execstack "${SITE}/torch/lib/libamdhip64.so" '
-                     '"${SITE}/torch/lib/libhiprtc.so"'),
+                     run("patchelf --clear-execstack ${SITE}/torch/lib/libamdhip64.so "
+                         "${SITE}/torch/lib/libhiprtc.so")),
                 when("libtorch_cpu.so: cannot", "clear that request, with patchelf 0.18 or later; "
                      "or upgrade torch",
-                     'patchelf --clear-execstack "${SITE}/torch/lib/libtorch_cpu.so"'),
-                when("libctranslate2", "upgrade CTranslate2", f'{PIP} "ctranslate2>=4.6"'),
+                     run("patchelf --clear-execstack ${SITE}/torch/lib/libtorch_cpu.so")),
+                when("libctranslate2", "upgrade CTranslate2", pip("ctranslate2>=4.6")),
                 when("onnxruntime_pybind11", "upgrade ONNX Runtime. If you have onnxruntime-gpu, "
-                     "name that, as this one would overwrite it", f"{PIP} --upgrade onnxruntime")]),
+                     "name that, as this one would overwrite it",
+                     pip("onnxruntime", upgrade=True))]),
     rule("glibc/static-tls", Weight.CAUSE,
          "glibc has no static thread-local storage left for a library", """
          cannot allocate memory in static TLS block
@@ -114,7 +116,7 @@ RULES = (
          """, "import its package before all others, or set LD_PRELOAD to the whole path of the "
          "library that the message names",
          cases=[when("/libgomp.so.1: cannot", "load it first, or import its package before all "
-                     "others", "export LD_PRELOAD=libgomp.so.1")]),
+                     "others", export("LD_PRELOAD", "libgomp.so.1"))]),
     rule("cxx-runtime/not-linked", Weight.ROOT,
          "a library uses C++ but was linked by gcc instead of g++", """
          undefined symbol: __gxx_personality_v0
@@ -161,7 +163,7 @@ RULES = (
          "its source folder", otherwise=[WHICH_FILE],
          cases=[when("_multiarray_umath", "install NumPy again with the Python that runs it, and "
                      "see that PYTHONPATH names no other Python's packages",
-                     f"{PIP} --force-reinstall --no-cache-dir numpy")]),
+                     pip("numpy", again=True))]),
     rule("numpy-abi/built-for-numpy-1", Weight.CAUSE,
          "a module was built against NumPy 1 and runs with NumPy 2", """
          A module that was compiled using NumPy 1.x cannot be run in
@@ -170,7 +172,7 @@ RULES = (
          compiled against ABI version 0x1000009
          """, _NUMPY_1, is_warning=True,
          cases=[when(IN_A_NOTEBOOK, "restart the kernel, which may hold a NumPy from before an "
-                     "install. If it persists, go back to NumPy 1", *_NUMPY_1.commands)]),
+                     "install. If it persists, go back to NumPy 1", *steps(_NUMPY_1))]),
     rule("numpy-abi/mismatch", Weight.CAUSE, "a module was built against another NumPy", """
          numpy.{word} has the wrong size, try recompiling
          module was compiled against NumPy C-API version
@@ -178,12 +180,12 @@ RULES = (
          module compiled against ABI version
          module compiled against API version
          """, "upgrade NumPy, as the module was built against a newer one",
-         f"{PIP} --upgrade numpy", confidence="likely",
+         pip("numpy", upgrade=True), confidence="likely",
          otherwise=[fix("rebuild the package in the traceback against this NumPy, with pip's "
                         "--no-binary and --no-build-isolation")],
          cases=[when("ndarray size changed\n API version 0xe\n API version 0xf\n API version 0x10\n"
                      "API version 0x11", "upgrade to the last NumPy 1, as the module was built "
-                     "against a newer NumPy 1", f'{PIP} --upgrade "numpy<2"')]),
+                     "against a newer NumPy 1", pip("numpy<2", upgrade=True))]),
     rule("numpy-abi/mismatch", Weight.SYMPTOM,
          "NumPy's C API did not start, as when a module was built against another NumPy", """
          numpy.core.multiarray failed to import
@@ -199,7 +201,8 @@ RULES = (
          """, _NUMPY_1),
     rule("numpy-abi/mismatch", Weight.CAUSE, "this Numba does not know this NumPy", """
          Numba needs NumPy
-         """, "upgrade Numba, which also brings a NumPy that it accepts", f"{PIP} --upgrade numba"),
+         """, "upgrade Numba, which also brings a NumPy that it accepts",
+         pip("numba", upgrade=True)),
     rule("cpu-isa/illegal-instruction", Weight.CAUSE,
          "a binary uses instructions that this CPU lacks", """
          Fatal Python error: Illegal instruction
@@ -256,7 +259,7 @@ RULES = (
          undefined reference to `std::__exception_ptr
          undefined reference to `__cxa_
          """, "link with a GCC as new as the one that built the library. In conda, update its "
-         "runtime", "conda install -y -c conda-forge libstdcxx-ng", confidence="likely"),
+         "runtime", conda("libstdcxx-ng"), confidence="likely"),
     rule("glibc/version-too-old", Weight.CAUSE,
          "a binary needs a newer glibc than this system's, or than the linker's sysroot", """
          undefined reference to `{any}@GLIBC_

@@ -7,7 +7,12 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from abicheck.findings import Confidence, Finding, Fix
+from abicheck.findings import Confidence, Finding
+from abicheck.findings.actions import Action, Remedy, Way
+from abicheck.findings.needs import Need
+from abicheck.findings.shorthand import run
+
+Advice = tuple[Way, ...]
 
 
 class Weight(IntEnum):
@@ -29,10 +34,10 @@ class Weight(IntEnum):
 
 
 class Case(NamedTuple):
-    """A better fix, for a log that also has one of the phrases in `signs`."""
+    """Better advice, for a log that also has one of the phrases in `signs`."""
 
     signs: tuple[str, ...]
-    fix: Fix
+    advice: Advice
 
 
 class Rule(NamedTuple):
@@ -55,8 +60,8 @@ class Rule(NamedTuple):
         """Return the finding for a log with these signs. The first case that fits gives the fix."""
         if self.only_with and not any(sign in seen for sign in self.only_with):
             return None
-        fixes = (case.fix for case in self.cases if any(sign in seen for sign in case.signs))
-        return replace(self.finding, fix=next(fixes, self.finding.fix))
+        fixes = (case.advice for case in self.cases if any(sign in seen for sign in case.signs))
+        return replace(self.finding, advice=next(fixes, self.finding.advice))
 
 
 _CONFIDENCE: dict[Weight, Confidence] = {
@@ -64,8 +69,8 @@ _CONFIDENCE: dict[Weight, Confidence] = {
     Weight.CAUSE: "certain",
     Weight.SYMPTOM: "likely",
 }
-SCAN = "abicheck scan"
-PROBE = "abicheck probe"
+SCAN = run("abicheck scan")
+PROBE = run("abicheck probe")
 
 
 def rule(
@@ -73,15 +78,15 @@ def rule(
     weight: Weight,
     message: str,
     phrases: str,
-    step: str | Fix,
-    *commands: str,
+    step: str | Advice,
+    *actions: Action | Need,
     confidence: Confidence | None = None,
     is_warning: bool = False,
-    otherwise: Iterable[Fix] = (),
+    otherwise: Iterable[Advice] = (),
     only_with: str = "",
     cases: Iterable[Case] = (),
 ) -> Rule:
-    """Make a rule whose fix is described by `step` and carried out by `commands`.
+    """Make a rule whose fix is described by `step` and carried out by `actions`.
 
     `phrases` has one phrase on each line. Case, spaces and quotation marks are ignored. `{any}`
     matches up to 240 characters of any text. `{word}` matches text without spaces, which a report
@@ -91,21 +96,27 @@ def rule(
     one somewhere. Each of `cases` replaces the fix where the log has one of its signs.
     """
     confidence = confidence or _CONFIDENCE.get(weight, "possible")
-    advice = fix(step, *commands, otherwise=otherwise)
-    finding = Finding(code, message, fix=advice, confidence=confidence)
+    advice = fix(step, *actions, otherwise=otherwise)
+    finding = Finding(code, message, advice=advice, confidence=confidence)
     return Rule(weight, _lines(phrases), finding, is_warning, _lines(only_with), tuple(cases))
 
 
-def fix(step: str | Fix, *commands: str, otherwise: Iterable[Fix] = ()) -> Fix:
-    """Make a fix, or give more alternatives to one that exists."""
-    if isinstance(step, Fix):
-        return step._replace(alternatives=(*step.alternatives, *otherwise))
-    return Fix(step, commands, tuple(otherwise))
+def fix(step: str | Advice, *actions: Action | Need, otherwise: Iterable[Advice] = ()) -> Advice:
+    """Make a way out, or take some that exist, and put the `otherwise` ones after it."""
+    first = (Remedy(step, actions),) if isinstance(step, str) else step
+    return (*first, *(way for other in otherwise for way in other))
 
 
-def when(signs: str, step: str | Fix, *commands: str, otherwise: Iterable[Fix] = ()) -> Case:
+def steps(advice: Advice) -> tuple[Action | Need, ...]:
+    """Return the steps of the first way out, to be taken under other words."""
+    return advice[0].actions if isinstance(advice[0], Remedy) else (advice[0],)
+
+
+def when(
+    signs: str, step: str | Advice, *actions: Action | Need, otherwise: Iterable[Advice] = ()
+) -> Case:
     """Make a case of a rule. `signs` has one phrase on each line."""
-    return Case(_lines(signs), fix(step, *commands, otherwise=otherwise))
+    return Case(_lines(signs), fix(step, *actions, otherwise=otherwise))
 
 
 def _lines(text: str) -> tuple[str, ...]:

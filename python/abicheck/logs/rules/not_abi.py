@@ -1,5 +1,7 @@
 """Failures that get blamed on binaries. The job here is to rule those out, and point the way."""
 
+from abicheck.findings.actions import Ask, Run, Script
+from abicheck.findings.shorthand import export, run
 from abicheck.logs.rules.common import IN_COMFYUI, IN_DEEPSPEED, IN_SGLANG, IN_VLLM
 from abicheck.logs.rules.model import Weight, fix, rule, when
 
@@ -65,7 +67,7 @@ RULES = (
          Killed ninja: build stopped
          Killed [{word}] /usr/local/cuda
          """, "build again with fewer jobs; each can take 8 GB",
-         "export MAX_JOBS=2 NVCC_THREADS=1"),
+         export("MAX_JOBS", "2"), export("NVCC_THREADS", "1")),
     rule("not-abi/out-of-memory", Weight.ROOT, "the model leaves too little room for its KV cache",
          """
          No available memory for the cache blocks
@@ -76,7 +78,7 @@ RULES = (
     rule("not-abi/out-of-memory", Weight.ROOT, "another process holds a part of the GPU", """
          on startup is less than desired GPU memory utilization
          """, "lower --gpu-memory-utilization to the share that is free, or end what this lists",
-         "nvidia-smi"),
+         run("nvidia-smi")),
     rule("not-abi/out-of-memory", Weight.ROOT, "the GPU's memory ran out", """
          CUDA out of memory
          torch.OutOfMemoryError
@@ -94,7 +96,7 @@ RULES = (
          """, "use a smaller batch, sequence or model, gradient checkpointing, or 16-bit or "
          "quantised weights; and see that nothing else is on the GPU",
          otherwise=[fix("if much is reserved but unallocated, let torch's segments grow",
-                        "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True")],
+                        export("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"))],
          cases=[when(IN_SGLANG, "lower --mem-fraction-static (to 0.8), --chunked-prefill-size or "
                      "--cuda-graph-max-bs, or raise --tp"),
                 when(IN_VLLM, "lower --gpu-memory-utilization, --max-model-len or --max-num-seqs, "
@@ -133,7 +135,8 @@ RULES = (
          is killed by signal: Killed
          exit code: 137
          """, _MORE_RAM, confidence="likely",
-         otherwise=[fix("to confirm that memory ran out", "sudo dmesg | grep -i 'killed process'")],
+         otherwise=[fix("to confirm that memory ran out",
+                        Script("sudo dmesg | grep -i 'killed process'"))],
          cases=[when(IN_DEEPSPEED, "give it more RAM or swap (a container's limit, Slurm's --mem, "
                      "WSL's .wslconfig), or offload less to the CPU: the optimizer alone takes 12 "
                      "bytes for each parameter")]),
@@ -141,16 +144,17 @@ RULES = (
          No space left on device
          Disk quota exceeded
          """, "free some room, or move what fills it: TMPDIR for pip and compilers, HF_HOME for "
-         "models", "df -h"),
+         "models", run("df -h")),
     rule("not-abi/system-limit", Weight.CAUSE, "the process has too many files open", """
          Too many open files
          received 0 items of ancdata
-         """, "raise the limit", 'ulimit -n "$(ulimit -Hn)"',
+         """, "raise the limit", Run(("ulimit", "-n", Ask("$(ulimit -Hn)"))),
          otherwise=[fix("call torch.multiprocessing.set_sharing_strategy('file_system')")]),
     rule("not-abi/system-limit", Weight.CAUSE, "no more threads can be started", """
          blas_thread_init: pthread_create failed
          libgomp: Thread creation failed
-         """, "start fewer", "export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1", confidence="likely",
+         """, "start fewer", export("OMP_NUM_THREADS", "1"), export("OPENBLAS_NUM_THREADS", "1"),
+         confidence="likely",
          otherwise=[fix("if the error is 'Operation not permitted', upgrade Docker to 20.10.10 or "
                         "later, as older ones refuse a new glibc's way of starting threads")]),
     rule("not-abi/checkpoint", Weight.CAUSE,
@@ -159,7 +163,7 @@ RULES = (
          """, "allow the class that it names, with torch.serialization.add_safe_globals. If you "
          "trust the file, which can then run code, pass weights_only=False",
          otherwise=[fix("where a package makes the call, upgrade it; or, for trusted files only",
-                        "export TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1")]),
+                        export("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1"))]),
     rule("not-abi/checkpoint", Weight.CAUSE,
          "the checkpoint is cut short, or is a Git LFS pointer or a web page", """
          failed finding central directory
@@ -171,10 +175,11 @@ RULES = (
     rule("not-abi/checkpoint", Weight.CAUSE, "the checkpoint needs a GPU, and torch sees none", """
          Attempting to deserialize object on a CUDA device
          """, "pass map_location='cpu' to torch.load. If there should be a GPU, this tells why "
-         "torch does not see it", "abicheck doctor"),
+         "torch does not see it", run("abicheck doctor")),
     rule("not-abi/unsupported-operation", Weight.CAUSE, "the MPS back end lacks an operator", """
          is not currently implemented for the MPS device
-         """, "let it run on the CPU, or upgrade torch", "export PYTORCH_ENABLE_MPS_FALLBACK=1"),
+         """, "let it run on the CPU, or upgrade torch",
+         export("PYTORCH_ENABLE_MPS_FALLBACK", "1")),
     rule("not-abi/unsupported-operation", Weight.CAUSE, "the MPS back end lacks this type", """
          the MPS framework doesn't support float64
          BFloat16 is not supported on MPS
@@ -188,7 +193,7 @@ RULES = (
          """, "upgrade torch (2.4 for Python 3.12, 2.6 for 3.13), or take out the torch.compile"),
     rule("not-abi/unsupported-operation", Weight.CAUSE, "cuBLAS is not set to be deterministic", """
          you must set an environment variable before running your PyTorch application
-         """, "make it so", "export CUBLAS_WORKSPACE_CONFIG=:4096:8"),
+         """, "make it so", export("CUBLAS_WORKSPACE_CONFIG", ":4096:8")),
     rule("not-abi/unsupported-operation", Weight.SYMPTOM,
          "oneDNN cannot generate code for this CPU, or may not run code that it generates", """
          could not create a primitive

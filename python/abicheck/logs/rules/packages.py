@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from abicheck.findings.actions import CurePackages
+from abicheck.findings.needs import FitTorch, Package
+from abicheck.findings.shorthand import export, mim, pip, replacing, run, uninstall
 from abicheck.logs.rules.common import (
+    DGL_FOR_TORCH,
     IN_VLLM,
     MATCH_THE_PACKAGES,
     ON_WINDOWS,
-    PIP,
-    UNINSTALL,
     WITHOUT_XFORMERS,
 )
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
@@ -15,21 +17,19 @@ from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 _FROM_ITS_CHECKOUT = fix(
     "build the package's extension: in its checkout, with CUDA_HOME at a toolkit of torch's CUDA "
     "version, install it and read the build's errors",
-    f"{PIP} -v --no-build-isolation -e .",
+    pip(".", build="editable"),
     otherwise=[fix("if it was installed from a wheel, run from outside its source folder")],
 )
 _APEX = fix(
     "build Apex again, in its checkout, with its extensions, which it leaves out unless asked. "
     "nvcc must be of torch's CUDA version",
-    "export APEX_CPP_EXT=1 APEX_CUDA_EXT=1",
-    f"{PIP} -v --no-build-isolation --no-cache-dir .",
+    export("APEX_CPP_EXT", "1"),
+    export("APEX_CUDA_EXT", "1"),
+    pip(".", build="if needed", again=True),
     otherwise=[
-        fix("in an older checkout", "python setup.py install --cpp_ext --cuda_ext"),
-        fix("where the program can do without it, remove it", f"{UNINSTALL} apex"),
+        fix("in an older checkout", run("python setup.py install --cpp_ext --cuda_ext")),
+        fix("where the program can do without it, remove it", uninstall("apex")),
     ],
-)
-_TORCHCODEC_PAIRS = (
-    "0.2 for torch 2.6, 0.5 for 2.7, 0.7 for 2.8, 0.9 for 2.9, 0.10 for 2.10, the latest from 2.11"
 )
 
 # fmt: off
@@ -54,14 +54,13 @@ RULES = (
          libtorchcodec_{word}.so: undefined symbol: _Z
          libtorchcodec_{word}.so: undefined symbol: torch_
          libtorchcodec_{word}.so: undefined symbol: aoti_
-         """, f"install the release for your torch: {_TORCHCODEC_PAIRS}. This picks it",
-         *MATCH_THE_PACKAGES.commands),
+         """, (FitTorch(Package("torchcodec")),), otherwise=[MATCH_THE_PACKAGES]),
     rule("torch-abi/pin-mismatch", Weight.CAUSE,
          "DeepSpeed's prebuilt ops are for another torch than the one installed", """
          PyTorch version mismatch! DeepSpeed ops were compiled and installed
          CUDA version mismatch! DeepSpeed ops were compiled and installed
          """, "install it again without them, so that it builds each when it is first used",
-         "export DS_BUILD_OPS=0", f"{PIP} --force-reinstall --no-deps --no-cache-dir deepspeed"),
+         export("DS_BUILD_OPS", "0"), pip("deepspeed", again=True)),
     rule("torch-abi/pin-mismatch", Weight.CAUSE,
          "a package was built for another torch than the one installed", """
          Detected that PyTorch and torch{any} were compiled with different
@@ -76,8 +75,7 @@ RULES = (
     rule("torch-abi/pin-mismatch", Weight.CAUSE, "this DGL has no library for this torch", """
          Cannot find DGL C++ {word} library at
          """, "install it from DGL's page for your torch, which must be one that has a page: 2.6 "
-         "or older", f"{UNINSTALL} dgl",
-         f'{PIP} dgl -f "https://data.dgl.ai/wheels/torch-${{TORCH_MINOR}}/${{BUILD}}/repo.html"'),
+         "or older", DGL_FOR_TORCH),
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,
          "SageAttention's kernels did not load, and it hid the error: they were built for another "
          "torch or GPU", """
@@ -105,7 +103,7 @@ RULES = (
          "torchao was built for another torch, and runs without its kernels", """
          Skipping import of cpp extensions due to incompatible torch version
          """, "nothing, unless you use its kernels. Then install the torchao for your torch",
-         *MATCH_THE_PACKAGES.commands),
+         CurePackages()),
     rule("toolchain/not-built", Weight.SYMPTOM, "Apex is installed without its extensions", """
          No module named 'fused_layer_norm_cuda'
          No module named 'amp_C'
@@ -120,7 +118,7 @@ RULES = (
     rule("toolchain/not-built", Weight.SYMPTOM, "mmcv is installed without its compiled ops", """
          No module named 'mmcv._ext'
          """, "replace it with the full build for your torch (mmcv from 2.0, mmcv-full before)",
-         f"{UNINSTALL} mmcv mmcv-lite mmcv-full", f"{PIP} openmim", "mim install mmcv"),
+         pip("openmim"), *replacing(["mmcv-lite", "mmcv-full"], mim("mmcv"))),
     rule("toolchain/not-built", Weight.SYMPTOM,
          "FlashAttention's optional extensions are not a part of its wheel", """
          No module named 'dropout_layer_norm'
@@ -129,7 +127,7 @@ RULES = (
          No module named 'xentropy_cuda_lib'
          """, "in a checkout of flash-attention at your release, build the one that is named from "
          "its folder: csrc/layer_norm, csrc/fused_dense_lib, csrc/rotary or csrc/xentropy",
-         f"{PIP} -v --no-build-isolation --no-cache-dir ."),
+         pip(".", build="if needed", again=True)),
     rule("toolchain/not-built", Weight.AFTERMATH,
          "a package's compiled module is not there: it was never built, was built for another "
          "Python, or the package is imported from its source folder", """
@@ -146,13 +144,13 @@ RULES = (
          """, _FROM_ITS_CHECKOUT, confidence="likely",
          cases=[when(f"{IN_VLLM}", "run from outside vLLM's source folder, whose vllm/ hides the "
                      "installed package. To use the checkout, install it with prebuilt kernels",
-                     "export VLLM_USE_PRECOMPILED=1", f"{PIP} -e .")]),
+                     export("VLLM_USE_PRECOMPILED", "1"), pip(".", build="editable"))]),
     rule("not-abi/missing-module", Weight.EXCEPTION, "flash-attn is not installed", """
          No module named 'flash_attn'
          the package flash_attn seems to be not installed
          not found in your environment: flash_attn
-         """, "install it, after torch", f"{PIP} ninja packaging psutil wheel",
-         f"{PIP} --no-build-isolation flash-attn",
+         """, "install it, after torch", pip("ninja packaging psutil wheel"),
+         pip("flash-attn", build="if needed"),
          confidence="likely",
          otherwise=[fix("do without: pass attn_implementation='sdpa' to from_pretrained")],
          cases=[when(ON_WINDOWS, "do without, as it has no official wheel for Windows: pass "
@@ -162,7 +160,7 @@ RULES = (
          No module named 'sageattention'
          the `sageattention` package must be installed first
          """, "install it, with Triton (triton-windows on Windows). PyPI has release 1; release 2 "
-         "is built from its source", f"{PIP} sageattention", confidence="likely",
+         "is built from its source", pip("sageattention"), confidence="likely",
          otherwise=[fix("choose torch's own attention (sdpa)")]),
 )
 # fmt: on

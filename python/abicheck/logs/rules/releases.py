@@ -1,28 +1,22 @@
 """Packages whose releases do not suit each other. Source: each project's code and release notes."""
 
-from abicheck.logs.rules.common import FLASHINFERS_KERNELS, ON_WINDOWS, PIP, TORCH_INDEX, UNINSTALL
+from abicheck.findings.actions import Action
+from abicheck.findings.needs import FitTorch, Need, Package, TorchRelease
+from abicheck.findings.shorthand import export, mim, pip, replacing, uninstall
+from abicheck.logs.rules.common import FLASHINFERS_KERNELS, NEWER_TORCH
 from abicheck.logs.rules.model import Rule, Weight, fix, rule, when
 
 
-def _removed(what: str, phrases: str, step: str, requirements: str, instead: str = "") -> Rule:
-    """Make the rule for a Python name that is missing, which the named releases have or avoid."""
-    # PyPI's torch for Windows is a CPU build, and must not replace a CUDA one.
-    with_cuda = f'{PIP} {requirements} --index-url "{TORCH_INDEX}/${{BUILD}}"'
-    return rule(
-        "not-abi/removed-api",
-        Weight.CAUSE,
-        what,
-        phrases,
-        step,
-        *([f"{PIP} {requirements}"] if requirements else []),
-        otherwise=[fix(instead)] if instead else [],
-        confidence="likely",
-        cases=[when(ON_WINDOWS, step, with_cuda)] if "torchaudio" in requirements else [],
-    )
+def _removed(what: str, phrases: str, step: str, *cure: Action | Need, instead: str = "") -> Rule:
+    """Make the rule for a Python name that is missing, which other releases have or avoid."""
+    otherwise = [fix(instead)] if instead else []
+    advice = fix(step, *cure, otherwise=otherwise)
+    return rule("not-abi/removed-api", Weight.CAUSE, what, phrases, advice, confidence="likely")
 
 
-_BOTH_ANEW = f"{PIP} --upgrade --force-reinstall --no-deps --no-cache-dir --no-build-isolation"
-_NEWER_TORCH = "--upgrade torch torchvision torchaudio"
+_MMCV_1 = (pip("openmim"), *replacing(["mmcv", "mmcv-lite"], mim("mmcv-full<2")))
+_OWN_RASTERISER = pip("./submodules/diff-gaussian-rasterization", again=True, build="if needed")
+_OPENCVS = ["opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"]
 
 # fmt: off
 RULES = (
@@ -30,9 +24,10 @@ RULES = (
          "mamba-ssm calls causal-conv1d's compiled module with another release's arguments", """
          causal_conv1d_{word}(): incompatible function arguments
          """, "install releases of the two that were made for each other: the latest of both",
-         "export MAMBA_KEEP_CUDA_BUILD=TRUE", f"{_BOTH_ANEW} causal-conv1d mamba-ssm",
+         export("MAMBA_KEEP_CUDA_BUILD", "TRUE"),
+         pip("causal-conv1d mamba-ssm", upgrade=True, again=True, build="if needed"),
          otherwise=[fix("a project with its own copy of Mamba 1.1, as Vim has, needs this one",
-                        f"{PIP} --no-build-isolation causal-conv1d==1.1.1")]),
+                        pip("causal-conv1d==1.1.1", build="if needed"))]),
     rule("packaging/release-mismatch", Weight.SYMPTOM,
          "a compiled function was called with arguments that it does not take: its module is of "
          "another release than the Python that calls it, or an argument has the wrong type", """
@@ -42,44 +37,41 @@ RULES = (
          "it from the project's own source. Otherwise compare the types in the message",
          confidence="possible",
          cases=[when("flash_attn", "install the flash-attn release that the caller was written "
-                     "for; its compiled functions change between minor releases. Remove any second "
-                     "copy first", f"{UNINSTALL} flash-attn",
-                     f"{PIP} --no-build-isolation --no-cache-dir flash-attn"),
+                     "for; its compiled functions change between minor releases",
+                     pip("flash-attn", build="if needed", again=True)),
                 when("rasterize_gaussians", "install the project's own fork of the rasteriser, "
-                     "from its submodules folder", f"{UNINSTALL} diff-gaussian-rasterization",
-                     f"{PIP} --no-build-isolation ./submodules/diff-gaussian-rasterization")]),
+                     "from its submodules folder", _OWN_RASTERISER)]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "FlashInfer's prebuilt kernels are of another release than FlashInfer", """
          does not match flashinfer version
          """, "install them at the version of flashinfer-python", *FLASHINFERS_KERNELS,
          otherwise=[fix("remove them, and let it compile its kernels with nvcc",
-                        f"{UNINSTALL} flashinfer-cubin flashinfer-jit-cache")]),
+                        uninstall("flashinfer-cubin flashinfer-jit-cache"))]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "mmcv is outside the range that this OpenMMLab package accepts", """
          MMCV=={any} is used but incompatible
          """, "install an mmcv in the range that the message gives. For mmdet 3 and mmseg 1",
-         f"{PIP} openmim", 'mim install "mmcv>=2.0.0,<2.2.0"',
+         pip("openmim"), mim("mmcv>=2.0.0,<2.2.0"),
          cases=[when("install mmcv>=1.", "install an mmcv-full in the range that the message gives",
-                     f"{UNINSTALL} mmcv", f"{PIP} openmim", 'mim install "mmcv-full<2"')]),
+                     *_MMCV_1)]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "xFormers accepts only a narrow range of flash-attn releases", """
          Requires Flash-Attention version {any} but got
          """, "install a flash-attn in the range that the message gives, or remove it, so that "
-         "xFormers uses its own", f"{UNINSTALL} flash-attn"),
+         "xFormers uses its own", uninstall("flash-attn")),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "several OpenCV packages have overwritten each other's files", """
          module 'cv2.dnn' has no attribute 'DictValue'
          partially initialized module 'cv2' has no attribute
-         """, "remove them all, and install one", f"{UNINSTALL} opencv-python "
-         "opencv-python-headless opencv-contrib-python opencv-contrib-python-headless",
-         f"{PIP} --no-deps opencv-python", confidence="likely"),
+         """, "keep only one",
+         *replacing(_OPENCVS, pip("opencv-python", with_dependencies=False)), confidence="likely"),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "generated protobuf code is older than the protobuf runtime allows", """
          Descriptors cannot be created directly
          Descriptors cannot not be created directly
-         """, "install the last protobuf that accepts it", f'{PIP} "protobuf==3.20.*"',
+         """, "install the last protobuf that accepts it", pip("protobuf==3.20.*"),
          otherwise=[fix("use the slower Python implementation",
-                        "export PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python")]),
+                        export("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python"))]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "one C++ type was registered twice: two copies of a compiled module are loaded", """
          generic_type: type "{word}" is already registered
@@ -89,8 +81,8 @@ RULES = (
          "TorchCodec is not installed, and this release of a package decodes media with it", """
          TorchCodec is required for
          please install 'torchcodec'
-         """, "install the release for your torch (0.9 for torch 2.9, 0.10 for 2.10), and FFmpeg",
-         f'{PIP} "torchcodec${{TORCHCODEC}}"'),
+         """, "install the release for your torch, and FFmpeg",
+         FitTorch(Package("torchcodec"), is_installed=False)),
     _removed("torchaudio 2.9 removed this, with its own audio back ends", """
              module 'torchaudio' has no attribute 'list_audio_backends'
              module 'torchaudio' has no attribute 'set_audio_backend'
@@ -102,17 +94,17 @@ RULES = (
              No module named 'torchaudio.backend'
              No module named 'torchaudio.io'
              """, "go back to 2.8, with its torch and torchvision",
-             '"torch==2.8.*" "torchaudio==2.8.*" "torchvision==0.23.*"',
-             "upgrade the package that calls it, or take the call out"),
+             TorchRelease("2.8"),
+             instead="upgrade the package that calls it, or take the call out"),
     _removed("torchvision 0.17 removed transforms.functional_tensor",
              "No module named 'torchvision.transforms.functional_tensor'",
              "in the file that imports it (in BasicSR, data/degradations.py), import from "
-             "torchvision.transforms.functional", "", "use torchvision 0.16 with torch 2.1"),
+             "torchvision.transforms.functional", instead="use torchvision 0.16 with torch 2.1"),
     _removed("torchvision removed models.utils", "No module named 'torchvision.models.utils'",
-             "import load_state_dict_from_url from torch.hub", ""),
+             "import load_state_dict_from_url from torch.hub"),
     _removed("torch 2 removed torch._six", "No module named 'torch._six'\n from 'torch._six'",
              "upgrade the package that imports it. In your own code, take inf from torch and "
-             "container_abcs from collections.abc, and use str for string_classes", ""),
+             "container_abcs from collections.abc, and use str for string_classes"),
     _removed("a package needs a newer torch than this one", """
              module 'torch.library' has no attribute 'register_fake'
              module 'torch.library' has no attribute 'custom_op'
@@ -135,42 +127,43 @@ RULES = (
              has no attribute 'scaled_dot_product_attention'
              No module named 'torch.nn.attention
              require users to upgrade torch to at least
-             """, "upgrade torch, together with the packages that are built for it", _NEWER_TORCH,
-             "keep torch, and install an older release of the package in the traceback's last "
-             "frame"),
+             """, "upgrade torch, together with the packages that are built for it", NEWER_TORCH,
+             instead="keep torch, and install an older release of the package in the "
+             "traceback's last frame"),
     _removed("DeepSpeed before 0.14.4 imports a name that torch 2.4 dropped",
              "cannot import name 'log' from 'torch.distributed.elastic.agent.server.api'\n"
-             "cannot import name '_get_socket_with_port'", "upgrade it", "--upgrade deepspeed"),
+             "cannot import name '_get_socket_with_port'", "upgrade it",
+             pip("deepspeed", upgrade=True)),
     _removed("NumPy 1.24 removed its aliases of Python's own types", """
              module 'numpy' has no attribute 'float'
              module 'numpy' has no attribute 'int'
              module 'numpy' has no attribute 'bool'
              module 'numpy' has no attribute 'object'
              """, "write float, int, bool or object in their place, or upgrade the package that "
-             "uses them", "", "on Python 3.11 and older, install numpy==1.23.5"),
+             "uses them", instead="on Python 3.11 and older, install numpy==1.23.5"),
     _removed("NumPy 2 removed this", """
              was removed in the NumPy 2.0 release
              No module named 'numpy.lib.function_base'
              module 'numpy' has no attribute 'bool8'
-             """, "on Python 3.12 or older, go back to NumPy 1", '"numpy<2"',
-             "upgrade the package that uses it"),
+             """, "on Python 3.12 or older, go back to NumPy 1", pip("numpy<2"),
+             instead="upgrade the package that uses it"),
     _removed("huggingface_hub 0.26 removed cached_download",
              "cannot import name 'cached_download' from 'huggingface_hub'",
-             "upgrade the package that imports it, most often diffusers", "--upgrade diffusers",
-             "install huggingface_hub==0.25.2"),
+             "upgrade the package that imports it, most often diffusers",
+             pip("diffusers", upgrade=True),
+             instead="install huggingface_hub==0.25.2"),
     _removed("this transformers is older than the model",
              "but Transformers does not recognize this architecture", "upgrade it",
-             "--upgrade transformers"),
+             pip("transformers", upgrade=True)),
     _removed("transformers finds no bitsandbytes that is new enough and can use a GPU",
              "quantization requires the latest version of bitsandbytes",
              "upgrade it, and restart the kernel if there is one",
-             "--upgrade --no-deps bitsandbytes"),
+             pip("bitsandbytes", upgrade=True, with_dependencies=False)),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "the installed diff-gaussian-rasterization is another project's fork of it", """
          GaussianRasterizationSettings.__new__()
          """, "install the project's own, from its submodules folder",
-         f"{UNINSTALL} diff-gaussian-rasterization",
-         f"{PIP} --no-build-isolation ./submodules/diff-gaussian-rasterization",
+         _OWN_RASTERISER,
          confidence="likely"),
     rule("not-abi/removed-api", Weight.CAUSE, "mmcv 2 moved this to MMEngine", """
          No module named 'mmcv.runner'
@@ -178,30 +171,32 @@ RULES = (
          cannot import name 'Config' from 'mmcv'
          cannot import name '{word}' from 'mmcv.utils'
          """, "install mmcv's first series, which the project was written for",
-         f"{UNINSTALL} mmcv mmcv-lite", f"{PIP} openmim", 'mim install "mmcv-full<2"',
+         *_MMCV_1,
          confidence="likely"),
     _removed("flash-attn 2 renamed the unpadded functions of release 1",
              "cannot import name 'flash_attn_unpadded_",
-             "write varlen for unpadded in the import and the calls", "",
-             "install flash-attn 1.0.9, with --no-build-isolation"),
+             "write varlen for unpadded in the import and the calls",
+             instead="install flash-attn 1.0.9, with --no-build-isolation"),
     _removed("Pillow 10 removed this", """
              module 'PIL.Image' has no attribute 'LINEAR'
              module 'PIL.Image' has no attribute 'ANTIALIAS'
-             """, "on Python 3.11 or older, go back to Pillow 9", '"pillow<10"',
-             "write Image.BILINEAR for LINEAR and Image.LANCZOS for ANTIALIAS"),
+             """, "on Python 3.11 or older, go back to Pillow 9", pip("pillow<10"),
+             instead="write Image.BILINEAR for LINEAR and Image.LANCZOS for ANTIALIAS"),
     _removed("this was pickled under NumPy 2, and is read under an old NumPy 1",
-             "No module named 'numpy._core'", "install the NumPy 1 that reads it", "numpy==1.26.4",
+             "No module named 'numpy._core'", "install the NumPy 1 that reads it",
+             pip("numpy==1.26.4"),
              )._replace(weight=Weight.EXCEPTION),
     _removed("generated code needs a newer protobuf",
              "cannot import name 'builder' from 'google.protobuf.internal'",
-             "install the first that has it", '"protobuf==3.20.*"'),
+             "install the first that has it", pip("protobuf==3.20.*")),
     _removed("the TorchScript file was made by a newer torch than this one", """
              Unknown builtin op: aten::
              version_ <= kMaxSupportedFileFormatVersion
-             """, "upgrade torch, or libtorch, to at least the release that made it", _NEWER_TORCH),
+             """, "upgrade torch, or libtorch, to at least the release that made it", NEWER_TORCH),
     rule("packaging/release-mismatch", Weight.SYMPTOM,
          "this Numba was built for an older NumPy", """
          initialization of _internal failed without raising an exception
-         """, "upgrade Numba, which also brings a NumPy that it accepts", f"{PIP} --upgrade numba"),
+         """, "upgrade Numba, which also brings a NumPy that it accepts",
+         pip("numba", upgrade=True)),
 )
 # fmt: on

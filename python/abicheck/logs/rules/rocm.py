@@ -1,16 +1,23 @@
 """Failures on AMD GPUs. Sources: HIP's error strings, rocBLAS, MIOpen, ROCm's guides."""
 
-from abicheck.findings import Fix
-from abicheck.logs.rules.common import APT, ON_MACOS, ON_WINDOWS, PIP, TORCH_INDEX
-from abicheck.logs.rules.model import Weight, fix, rule, when
+from abicheck.findings.actions import Ask, Install, Script
+from abicheck.findings.shorthand import export, pip, run
+from abicheck.knowledge.torch_wheels import TORCH_INDEX
+from abicheck.logs.rules.common import ON_MACOS, ON_WINDOWS
+from abicheck.logs.rules.model import Advice, Weight, fix, rule, when
 
-_BY_GENERATION = (
+_BY_GENERATION = Script(
     "case $(rocminfo) in *gfx12*) ;; *gfx11*) export HSA_OVERRIDE_GFX_VERSION=11.0.0 ;; "
     "*gfx103*) export HSA_OVERRIDE_GFX_VERSION=10.3.0 ;; esac"
 )
 _NEWER_BUILD = fix(
     "install a torch for a newer ROCm, which has code for more GPUs",
-    f"{PIP} --force-reinstall torch torchvision torchaudio --index-url {TORCH_INDEX}/rocm7.1",
+    pip(
+        "torch torchvision torchaudio",
+        again=True,
+        with_dependencies=True,
+        origin=TORCH_INDEX + "rocm7.1",
+    ),
 )
 _OWN_GENERATION = fix(
     "have the GPU run the code of its own generation, as this does: 11.0.0 for gfx11xx (RX 7000, "
@@ -18,7 +25,7 @@ _OWN_GENERATION = fix(
     _BY_GENERATION,
     otherwise=[
         _NEWER_BUILD,
-        fix("if the CPU has graphics too, use only the card", "export HIP_VISIBLE_DEVICES=0"),
+        fix("if the CPU has graphics too, use only the card", export("HIP_VISIBLE_DEVICES", "0")),
     ],
 )
 _NOT_SERVED = fix(
@@ -28,11 +35,11 @@ _NOT_SERVED = fix(
 )
 
 
-def _runs_code_of(version: str) -> Fix:
+def _runs_code_of(version: str) -> Advice:
     """An override is sound only within one generation, whose GPUs share their instructions."""
     return fix(
         f"have it run the code for gfx{version.replace('.', '')}, which is of its own generation",
-        f"export HSA_OVERRIDE_GFX_VERSION={version}",
+        export("HSA_OVERRIDE_GFX_VERSION", version),
         otherwise=[_NEWER_BUILD],
     )
 
@@ -89,19 +96,21 @@ RULES = (
          no ROCm-capable device is detected
          Unable to open /dev/kfd
          """, "join the groups that own the GPU, and log in again. Give a container --device "
-         "/dev/kfd --device /dev/dri", 'sudo usermod -aG render,video "$USER"', confidence="likely",
+         "/dev/kfd --device /dev/dri", run("usermod -aG render,video ${USER}", as_root=True),
+         confidence="likely",
          otherwise=[_UNDER_WSL], cases=[when("microsoft-standard\n WSL2", _UNDER_WSL)]),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "hipBLASLt does not serve this GPU", """
          Attempting to use hipBLASLt on a{word} unsupported architecture
          HIPBLAS_STATUS_NOT_SUPPORTED
-         """, "have torch use hipBLAS", "export TORCH_BLAS_PREFER_HIPBLASLT=0",
+         """, "have torch use hipBLAS", export("TORCH_BLAS_PREFER_HIPBLASLT", "0"),
          confidence="likely"),
     rule("jit-cache/unwritable", Weight.CAUSE, "MIOpen cannot use its database of kernels", """
          MIOpen Error: {any} SQLite
          MIOpen Error: {any} sqlite_db
          MIOpen{any}Cannot open database file
-         """, "keep it on a local disk", 'export MIOPEN_USER_DB_PATH="/tmp/miopen-$USER"',
-         'export MIOPEN_CUSTOM_CACHE_DIR="$MIOPEN_USER_DB_PATH"', 'mkdir -p "$MIOPEN_USER_DB_PATH"',
+         """, "keep it on a local disk", export("MIOPEN_USER_DB_PATH", "/tmp/miopen-${USER}"),
+         export("MIOPEN_CUSTOM_CACHE_DIR", "${MIOPEN_USER_DB_PATH}"),
+         run("mkdir -p ${MIOPEN_USER_DB_PATH}"),
          confidence="likely"),
     rule("toolchain/missing-dependency", Weight.ROOT,
          "Clang finds no C++ headers. On Linux, ROCm's or any other takes those of the newest GCC",
@@ -109,10 +118,11 @@ RULES = (
          fatal error: 'cmath' file not found
          Could not find standard C++ header 'cmath'
          """, "install them",
-         f'{APT} "libstdc++-$(ls /usr/lib/gcc/x86_64-linux-gnu | sort -V | tail -1)-dev"',
+         Install((Ask("libstdc++-$(ls /usr/lib/gcc/x86_64-linux-gnu | sort -V | tail -1)-dev"),),
+                 "apt"),
          confidence="likely",
          cases=[when(ON_MACOS, "install Apple's command line tools again",
-                     "xcode-select --install")]),
+                     run("xcode-select --install"))]),
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the build does not find ROCm's compiler or headers", """
          ROCM_HOME environment variable is not set
@@ -120,7 +130,7 @@ RULES = (
          hip/hip_runtime_api.h: No such file
          hipcc: not found
          """, "install the ROCm SDK of torch's ROCm version (AMD's rocm-hip-sdk), and name it",
-         "export ROCM_HOME=/opt/rocm ROCM_PATH=/opt/rocm"),
+         export("ROCM_HOME", "/opt/rocm"), export("ROCM_PATH", "/opt/rocm")),
     rule("cuda-runtime/illegal-access", Weight.SYMPTOM,
          "a kernel on an AMD GPU read or wrote outside its memory", """
          HIP error: an illegal memory access
@@ -128,11 +138,12 @@ RULES = (
          HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION
          """, "see that any HSA_OVERRIDE_GFX_VERSION is of this GPU's generation, then make "
          "launches synchronous, so that the traceback names the kernel",
-         "export AMD_SERIALIZE_KERNEL=3", otherwise=[_NEWER_BUILD], confidence="possible"),
+         export("AMD_SERIALIZE_KERNEL", "3"), otherwise=[_NEWER_BUILD], confidence="possible"),
     rule("cuda-runtime/check-failed", Weight.AFTERMATH, "a HIP call failed on an AMD GPU", """
          HIP error:
          miopenStatus
          """, "make launches synchronous and logged, so that the failing call is named",
-         "export AMD_SERIALIZE_KERNEL=3 AMD_LOG_LEVEL=1", otherwise=[_NEWER_BUILD]),
+         export("AMD_SERIALIZE_KERNEL", "3"), export("AMD_LOG_LEVEL", "1"),
+         otherwise=[_NEWER_BUILD]),
 )
 # fmt: on

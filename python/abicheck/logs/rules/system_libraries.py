@@ -1,40 +1,41 @@
 """Libraries that packages take from the system. Sources: each package's code and guide."""
 
-from abicheck.logs.rules.common import APT, CONDA, IN_CONDA, ON_MACOS, ON_WINDOWS, PIP, UNINSTALL
+from abicheck.findings.shorthand import apt, brew, conda, export, pip, replacing, winget
+from abicheck.logs.rules.common import IN_CONDA, ON_MACOS, ON_WINDOWS
 from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, when
 
 _OTHER_TORCH = fix(
     "if FFmpeg's shared libraries are there, the package is for another torch; this tells", SCAN
 )
 # Every release of TorchCodec takes FFmpeg 7, and only the latest take the latest FFmpeg.
-_FFMPEG_7_ON_WINDOWS = "winget install Gyan.FFmpeg.Shared --version 7.1.1"
+_FFMPEG_7_ON_WINDOWS = winget("Gyan.FFmpeg.Shared", "--version", "7.1.1")
 _FFMPEG_CASES = (
     when(
         f"{ON_WINDOWS}\n libtorchcodec_{{word}}.dll",
         "install a shared build of FFmpeg, as the usual static one has no DLLs. Put its bin folder "
         "on PATH, or pass it to os.add_dll_directory",
         _FFMPEG_7_ON_WINDOWS,
-        otherwise=[fix("take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH],
+        otherwise=[fix("take conda's", conda("ffmpeg<8")), _OTHER_TORCH],
     ),
-    when(IN_CONDA, "install FFmpeg", f'{CONDA} "ffmpeg<8"', otherwise=[_OTHER_TORCH]),
+    when(IN_CONDA, "install FFmpeg", conda("ffmpeg<8"), otherwise=[_OTHER_TORCH]),
     when(
         ON_MACOS,
         "install FFmpeg, and name its folder",
-        "brew install ffmpeg@7",
-        'export DYLD_FALLBACK_LIBRARY_PATH="$(brew --prefix ffmpeg@7)/lib"',
+        brew("ffmpeg@7"),
+        export("DYLD_FALLBACK_LIBRARY_PATH", "$(brew --prefix ffmpeg@7)/lib"),
         otherwise=[_OTHER_TORCH],
     ),
-    when("/lib/python3.", "install FFmpeg", f"{APT} ffmpeg", otherwise=[_OTHER_TORCH]),
+    when("/lib/python3.", "install FFmpeg", apt("ffmpeg"), otherwise=[_OTHER_TORCH]),
 )
 _ONE_OPENMP = fix(
     "keep one runtime: install torch, NumPy and the other package (often Faiss, scikit-learn or "
     "LightGBM) all with pip, or all from conda-forge. Until then, this lets both run, which "
     "usually works but can crash or give wrong results",
-    "export KMP_DUPLICATE_LIB_OK=TRUE",
+    export("KMP_DUPLICATE_LIB_OK", "TRUE"),
 )
 
 
-def _lacks(name: str, phrases: str, debian: str, conda: str) -> Rule:
+def _lacks(name: str, phrases: str, debian: str, condas: str) -> Rule:
     step = f"install {name}"
     return rule(
         "missing-library/system-package",
@@ -42,9 +43,9 @@ def _lacks(name: str, phrases: str, debian: str, conda: str) -> Rule:
         f"a package needs {name} from the system, and does not find it",
         phrases,
         step,
-        f"{APT} {debian}",
-        otherwise=[fix("take it from conda", f"{CONDA} {conda}")],
-        cases=[when(f"{ON_WINDOWS}\n{ON_MACOS}", step, f"{CONDA} {conda}")],
+        apt(debian),
+        otherwise=[fix("take it from conda", conda(condas))],
+        cases=[when(f"{ON_WINDOWS}\n{ON_MACOS}", step, conda(condas))],
     )
 
 
@@ -60,12 +61,12 @@ RULES = (
     rule("cxx-runtime/two-openmp", Weight.ROOT,
          "MKL is set to Intel's OpenMP, and GCC's is loaded already", """
          MKL_THREADING_LAYER=INTEL is incompatible with libgomp
-         """, "have MKL use GCC's", "export MKL_THREADING_LAYER=GNU", is_warning=True),
+         """, "have MKL use GCC's", export("MKL_THREADING_LAYER", "GNU"), is_warning=True),
     rule("missing-library/system-package", Weight.CAUSE,
          "MKL's parts are missing, or are of different releases", """
          MKL FATAL ERROR: Cannot load
          """, "install MKL and NumPy again from the channel that they came from, and take any "
-         "other MKL off the library path", "conda install -y --force-reinstall mkl numpy",
+         "other MKL off the library path", conda("mkl numpy", None, again=True),
          confidence="likely"),
     rule("missing-library/not-found", Weight.SYMPTOM,
          "a package found no FFmpeg libraries that it can load", """
@@ -76,7 +77,7 @@ RULES = (
          """, "install FFmpeg's shared libraries. On Windows that takes a shared build, on PATH "
          f"({_FFMPEG_7_ON_WINDOWS}), as the usual static one has no DLLs; on Linux, the "
          "ffmpeg package", cases=_FFMPEG_CASES,
-         otherwise=[fix("take conda's", f'{CONDA} "ffmpeg<8"'), _OTHER_TORCH]),
+         otherwise=[fix("take conda's", conda("ffmpeg<8")), _OTHER_TORCH]),
     _lacks("the ffmpeg program", """
            No such file or directory: 'ffmpeg'
            No such file or directory: 'ffprobe'
@@ -107,20 +108,21 @@ RULES = (
     rule("missing-library/system-package", Weight.ROOT,
          "OpenCV's own copy of Qt is used, with no display or beside another Qt", """
          Could not load the Qt platform plugin "xcb" in {any}cv2/qt/plugins
-         """, "use the OpenCV that has no Qt", f"{UNINSTALL} opencv-python opencv-contrib-python",
-         f"{PIP} --force-reinstall --no-deps opencv-python-headless", confidence="likely"),
+         """, "use the OpenCV that has no Qt",
+         *replacing(["opencv-python", "opencv-contrib-python"],
+                    pip("opencv-python-headless", with_dependencies=False)), confidence="likely"),
     rule("missing-library/system-package", Weight.CAUSE,
          "Qt has no display, or lacks the libraries for one", """
          Could not load the Qt platform plugin "xcb"
-         """, "install them", f"{APT} libxcb-cursor0 libxcb-xinerama0 libxkbcommon-x11-0",
-         otherwise=[fix("draw off screen", "export QT_QPA_PLATFORM=offscreen")],
+         """, "install them", apt("libxcb-cursor0 libxcb-xinerama0 libxkbcommon-x11-0"),
+         otherwise=[fix("draw off screen", export("QT_QPA_PLATFORM", "offscreen"))],
          confidence="likely"),
     rule("missing-library/system-package", Weight.CAUSE, "torchaudio has no back end for this file",
          "Couldn't find appropriate backend to handle uri\n No audio I/O backend is available",
-         "install one, and see that the file exists", f"{PIP} soundfile", confidence="likely"),
+         "install one, and see that the file exists", pip("soundfile"), confidence="likely"),
     rule("missing-library/system-package", Weight.CAUSE, "LLVM's OpenMP is not installed", """
          Library not loaded: {word}libomp.dylib
-         """, "install it", "brew install libomp"),
+         """, "install it", brew("libomp")),
     rule("missing-library/not-found", Weight.SYMPTOM, "a package found no library to work with", """
          Unable to find {any} shared library
          """, "install the system's package of the library that it names. This shows where it was "
@@ -128,14 +130,15 @@ RULES = (
     rule("missing-symbol/version", Weight.CAUSE,
          "conda's libffi.so.7 is really libffi 8, and the system's libraries load it", """
          undefined symbol: ffi_type_{word}, version LIBFFI_BASE_7.0
-         """, "load the system's first", "export LD_PRELOAD=/usr/lib/x86_64-linux-gnu/libffi.so.7",
+         """, "load the system's first",
+         export("LD_PRELOAD", "/usr/lib/x86_64-linux-gnu/libffi.so.7"),
          confidence="likely"),
     rule("cxx-runtime/version-too-old", Weight.SYMPTOM,
          "Mesa's driver does not load, as when conda's libstdc++ is older than the system's", """
          MESA-LOADER: failed to open
          libGL error: failed to load driver: swrast
-         """, "update conda's libstdc++", f"{CONDA} libstdcxx-ng",
-         otherwise=[fix("outside conda, install the drivers", f"{APT} libgl1-mesa-dri")]),
+         """, "update conda's libstdc++", conda("libstdcxx-ng"),
+         otherwise=[fix("outside conda, install the drivers", apt("libgl1-mesa-dri"))]),
     rule("missing-library/system-package", Weight.CAUSE,
          "this Python was compiled without one of the system's libraries", """
          No module named '_lzma'
@@ -144,6 +147,6 @@ RULES = (
          No module named '_sqlite3'
          No module named '_ssl'
          """, "install their development files, then compile Python again (pyenv install --force)",
-         f"{APT} liblzma-dev libbz2-dev libffi-dev libsqlite3-dev libssl-dev"),
+         apt("liblzma-dev libbz2-dev libffi-dev libsqlite3-dev libssl-dev")),
 )
 # fmt: on

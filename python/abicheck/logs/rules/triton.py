@@ -1,34 +1,25 @@
 """Triton's failures. Sources: Triton, torch's Inductor, triton-windows' README."""
 
+from abicheck.findings.needs import OwnRequirements, Package, TorchRelease, TritonForTorch
+from abicheck.findings.shorthand import export, pip, unset
 from abicheck.logs.rules.common import (
     IN_INDUCTOR,
     IN_TRITON,
     IN_VLLM,
+    NEWER_TORCH,
     ON_MACOS,
     ON_WINDOWS,
-    PIP,
-    TORCH_INDEX,
     TRITONS_PORT,
-    UNINSTALL,
     WITHOUT_COMPILE,
 )
-from abicheck.logs.rules.model import Rule, Weight, fix, rule, when
+from abicheck.logs.rules.model import Rule, Weight, fix, rule, steps, when
 
-_PAIRS = "3.1 for torch 2.5, 3.2 for 2.6, 3.3 for 2.7, 3.4 for 2.8, 3.5 for 2.9, 3.6 for 2.10"
-# Asking for the installed torch again changes only the dependencies that it pins.
-_TORCHS_OWN = fix(
-    f"install the Triton that this torch pins ({_PAIRS})",
-    f'{PIP} "torch==${{TORCH}}"',
-)
-_THE_PORT = fix(
-    f"install Triton's Windows port, in the release for your torch ({_PAIRS})",
-    TRITONS_PORT,
-)
-_NEWER_TORCH = f"{PIP} --upgrade torch torchvision torchaudio --index-url {TORCH_INDEX}/cu128"
+_TORCHS_OWN = fix("install the Triton that this torch pins", OwnRequirements(Package("torch")))
+_THE_PORT = fix("install Triton's Windows port, in the release for your torch", TRITONS_PORT)
 _TOOLKITS_PTXAS = (
-    'export TRITON_PTXAS_PATH="${CUDA_HOME:-/usr/local/cuda}/bin/ptxas"',
+    export("TRITON_PTXAS_PATH", "${CUDA_HOME:-/usr/local/cuda}/bin/ptxas"),
     # From Triton 3.6, GPUs from sm_100 on have a ptxas of their own.
-    'export TRITON_PTXAS_BLACKWELL_PATH="$TRITON_PTXAS_PATH"',
+    export("TRITON_PTXAS_BLACKWELL_PATH", "${TRITON_PTXAS_PATH}"),
 )
 
 
@@ -37,7 +28,7 @@ def _dropped(phrases: str, release: str) -> Rule:
 
     Several releases of torch import each name, so the Triton just before may still be too new.
     """
-    older = fix("if that changes nothing, install an older one", f'{PIP} "triton<{release}"')
+    older = fix("if that changes nothing, install an older one", pip(f"triton<{release}"))
     return rule(
         "packaging/release-mismatch",
         Weight.CAUSE,
@@ -55,8 +46,8 @@ def _not_installed(weight: Weight, phrases: str) -> Rule:
         weight,
         "Triton is not installed. torch brings it only on Linux",
         phrases,
-        f"install triton, or triton-windows on Windows, in the release for your torch ({_PAIRS})",
-        f'{PIP} "triton==${{TRITON}}.*"',
+        "install triton, or triton-windows on Windows, in the release for your torch",
+        TritonForTorch(),
         otherwise=[WITHOUT_COMPILE],
         confidence="likely",
         cases=[
@@ -78,7 +69,7 @@ RULES = (
          only_with=f"{IN_TRITON}\n PTXASError\n `ptxas` stderr\n Internal Triton PTX",
          cases=[when("Value 'sm_120\n Value 'sm_100", "upgrade to torch 2.7 or later for CUDA "
                      "12.8, whose Triton (3.3 or later) knows this GPU",
-                     _NEWER_TORCH)]),
+                     NEWER_TORCH)]),
     rule("toolchain/triton-ptxas", Weight.ROOT, "Triton finds no ptxas that it can run", """
          Cannot find ptxas
          Cannot find cuobjdump
@@ -89,23 +80,22 @@ RULES = (
          'sm_120' is not a recognized processor
          'sm_120a' is not a recognized processor
          """, "upgrade torch, which brings the Triton that was made for it; 2.7 is the first for "
-         "RTX 50 cards", _NEWER_TORCH,
+         "RTX 50 cards", NEWER_TORCH,
          confidence="likely",
-         cases=[when(ON_WINDOWS, f"upgrade torch and the port as a pair ({_PAIRS})",
-                     f'{PIP} "torch==2.10.*" "torchvision==0.25.*" "torchaudio==2.10.*" '
-                     f"--index-url {TORCH_INDEX}/cu128", f'{PIP} "triton-windows==3.6.*"')]),
+         cases=[when(ON_WINDOWS, "upgrade torch and the port as a pair", TorchRelease("2.10"),
+                     pip("triton-windows==3.6.*"))]),
     rule("toolchain/triton-ptxas", Weight.ROOT, "this Triton does not know CUDA 13's ptxas", """
          Triton only support CUDA 10.0 or higher, but got CUDA version: 13
          """, "let it use its own ptxas, or upgrade to torch 2.9 or later",
-         "unset TRITON_PTXAS_PATH", confidence="likely"),
+         unset("TRITON_PTXAS_PATH"), confidence="likely"),
     _dropped("cannot import name 'AttrsDescriptor'", "3.3"),
     _dropped("cannot import name 'triton_key'", "3.5"),
     _dropped("type object 'CompiledKernel' has no attribute 'launch_enter_hook'", "3.4"),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "Triton 3.2 removed triton.ops, which bitsandbytes before 0.45.1 imports", """
          No module named 'triton.ops'
-         """, "upgrade bitsandbytes", f'{PIP} --no-deps "bitsandbytes>=0.45.1"',
-         otherwise=[fix("with torch 2.5, go back to its Triton", f'{PIP} "triton<3.2"')]),
+         """, "upgrade bitsandbytes", pip("bitsandbytes>=0.45.1", with_dependencies=False),
+         otherwise=[fix("with torch 2.5, go back to its Triton", pip("triton<3.2"))]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "the installed Triton is not the release that this code was written for", """
          cannot import name '{word}' from 'triton
@@ -118,7 +108,7 @@ RULES = (
          """, _TORCHS_OWN, confidence="likely",
          otherwise=[fix("if it has that one, upgrade the package whose frame is last in the "
                         "traceback, or use the torch that it was released for")],
-         cases=[when(ON_WINDOWS, _THE_PORT.summary, f"{UNINSTALL} triton", *_THE_PORT.commands)]),
+         cases=[when(ON_WINDOWS, _THE_PORT)]),
     # xFormers prints this exception at each import on Windows, so any other failure outranks it.
     _not_installed(Weight.EXCEPTION, "No module named 'triton'"),
     _not_installed(Weight.CAUSE, """
@@ -129,12 +119,12 @@ RULES = (
          "the ptxas that Triton brings with it is of a newer CUDA than the driver", """
          Triton Error [CUDA]: device kernel image is invalid
          """, "give Triton the ptxas of a toolkit no newer than the CUDA that nvidia-smi shows, "
-         "and a new cache", *_TOOLKITS_PTXAS, 'export TRITON_CACHE_DIR="$HOME/triton_cache"',
+         "and a new cache", *_TOOLKITS_PTXAS, export("TRITON_CACHE_DIR", "${HOME}/triton_cache"),
          otherwise=[fix("update the driver")], confidence="likely"),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this GPU is too old for Triton", """
          too old to be supported by the triton GPU compiler
          Triton only supports devices of CUDA Capability
-         """, "run without torch.compile", *WITHOUT_COMPILE.commands),
+         """, "run without torch.compile", *steps(WITHOUT_COMPILE)),
     rule("cuda-runtime/launch-limits", Weight.CAUSE,
          "a Triton kernel needs more shared memory than this GPU has", """
          out of resource: shared memory
@@ -159,6 +149,6 @@ RULES = (
          "ldconfig, with which Triton looks for the driver, is not on PATH", """
          No such file or directory: 'ldconfig'
          """, "add its folder, in the environment that starts the program, such as an IDE's",
-         'export PATH="$PATH:/usr/sbin:/sbin"'),
+         export("PATH", "${PATH}:/usr/sbin:/sbin")),
 )
 # fmt: on

@@ -1,7 +1,8 @@
 """Failures of a binary whose message does not name the cause. Sources: torch, glibc, Windows."""
 
-from abicheck.logs.rules.common import MATCH_THE_PACKAGES, ON_MACOS, ON_WINDOWS, PIP, VC_RUNTIME
-from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+from abicheck.findings.shorthand import export, pip
+from abicheck.logs.rules.common import MATCH_THE_PACKAGES, ON_MACOS, ON_WINDOWS, VC_RUNTIME
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, steps, when
 
 _BUILD_IT_AGAIN = fix(
     "build or install the extension in use again for this torch, with pip's --force-reinstall "
@@ -9,15 +10,15 @@ _BUILD_IT_AGAIN = fix(
     "keeps a build for an earlier torch",
     otherwise=[fix("to see which extension does not fit", SCAN)],
 )
-_WHERE_IT_DIED = fix("to see in which package it dies", "export PYTHONFAULTHANDLER=1")
+_WHERE_IT_DIED = fix("to see in which package it dies", export("PYTHONFAULTHANDLER", "1"))
 _NEWER_CUBLAS = fix(
     "on an H20, the cuBLAS of CUDA 12.1 does this in half precision: upgrade it",
-    f'{PIP} "nvidia-cublas-cu12>=12.4.5.8"',
+    pip("nvidia-cublas-cu12>=12.4.5.8"),
 )
 _SPCONVS_NUMPY = fix(
     "spconv 2.3.6 and older do this under NumPy 2: go back to NumPy 1, or replace spconv and cumm "
     "with spconv-cu126",
-    f'{PIP} "numpy<2"',
+    pip("numpy<2"),
 )
 
 # fmt: off
@@ -32,13 +33,14 @@ RULES = (
          Error loading cuda extension
          Unknown builtin op: torchvision::
          but it does not exist! Ensure that it is registered via torch::class_
-         """, MATCH_THE_PACKAGES, otherwise=[_BUILD_IT_AGAIN._replace(alternatives=()),
+         """, MATCH_THE_PACKAGES, otherwise=[_BUILD_IT_AGAIN[:1],
                                              fix("to see the hidden error", SCAN)],
          confidence="likely",
          cases=[when("Graphbolt", "install DGL from its page for your torch and CUDA. Only torch "
                      "2.6 and older have one, so go back to such a torch first if need be",
-                     f"{PIP} --force-reinstall --no-deps dgl -f "
-                     '"https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html"')]),
+                     pip("dgl", again=True,
+                         links="https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html",
+                         build="if needed"))]),
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,
          "an extension misreads torch's tensors, as one does that was built for another torch", """
          RuntimeError: Unknown layout
@@ -84,12 +86,14 @@ RULES = (
          3221225477
          """, _BUILD_IT_AGAIN, otherwise=[_WHERE_IT_DIED],
          cases=[when(f"{ON_WINDOWS}\n 0xc0000005\n 1073741819\n 3221225477",
-                     "if it dies as torch or another package is imported, " + VC_RUNTIME.summary,
-                     *VC_RUNTIME.commands,
+                     "if it dies as torch or another package is imported, install Microsoft's "
+                     "current Visual C++ Redistributable (aka.ms/vs/17/release/vc_redist.x64.exe)",
+                     *steps(VC_RUNTIME),
                      otherwise=[fix("if it dies as a model is read, enlarge the paging file"),
-                                _BUILD_IT_AGAIN._replace(alternatives=()), _WHERE_IT_DIED]),
+                                _BUILD_IT_AGAIN[:1], _WHERE_IT_DIED]),
                 when(ON_MACOS, "on macOS two OpenMP runtimes are the usual cause (Faiss, LightGBM "
-                     "or XGBoost beside torch): run with one thread", "export OMP_NUM_THREADS=1",
-                     otherwise=[_BUILD_IT_AGAIN._replace(alternatives=()), _WHERE_IT_DIED])]),
+                     "or XGBoost beside torch): run with one thread",
+                     export("OMP_NUM_THREADS", "1"),
+                     otherwise=[_BUILD_IT_AGAIN[:1], _WHERE_IT_DIED])]),
 )
 # fmt: on

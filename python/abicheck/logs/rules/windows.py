@@ -1,6 +1,8 @@
 """DLLs that Windows does not load. Sources: Windows' error codes, CPython, torch."""
 
-from abicheck.logs.rules.common import MATCH_THE_PACKAGES, PIP, TORCH_INDEX, VC_RUNTIME
+from abicheck.findings.needs import TorchRelease
+from abicheck.findings.shorthand import pip
+from abicheck.logs.rules.common import MATCH_THE_PACKAGES, VC_RUNTIME
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 
 _WHICH_DLL = fix("this names the DLL or function that is really missing", SCAN)
@@ -23,7 +25,7 @@ _CASES = (
         "fbgemm.dll",
         "if torch is 2.4.0, upgrade it: it needs libomp140.x86_64.dll, which only Visual Studio "
         "installs. Never take a DLL from a download site",
-        f"{PIP} torch==2.4.1 torchvision torchaudio --index-url {TORCH_INDEX}/cu121",
+        TorchRelease("2.4.1", "cu121"),
         otherwise=[VC_RUNTIME],
     ),
     when(
@@ -39,7 +41,7 @@ _CASES = (
     when(
         "while importing onnx_cpp2py_export",
         "on Python 3.12 or older, install the onnx before the one whose DLL fails to start",
-        f"{PIP} onnx==1.16.1",
+        pip("onnx==1.16.1"),
         otherwise=[VC_RUNTIME],
     ),
     when(

@@ -7,10 +7,10 @@ import stat
 from collections.abc import Sequence
 from dataclasses import replace
 
-from abicheck.diagnose import commands
 from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings.actions import Remedy, Run, Way, one_way, ways
 from abicheck.machine.runtime import Runtime
-from abicheck.system import folders, process, shell
+from abicheck.system import folders, process
 from abicheck.system.paths import names_in
 
 # The variable that a scheduler sets inside a job, and how to run a command in one.
@@ -30,12 +30,14 @@ class Obstacle(Exception):
         self.finding = finding
 
 
-def failed(message: str, output: str = "", fix: Fix | None = None) -> Obstacle:
+def failed(message: str, output: str = "", way: Way | None = None) -> Obstacle:
     lines = [line for line in output.splitlines() if line.strip()]
     telling = [line for line in lines if "error" in line.lower() and len(line) < 500]
     shown = telling[:_MOST_OUTPUT_LINES] or lines[-_MOST_OUTPUT_LINES:]
     evidence = tuple(Evidence("output", line[:500]) for line in shown)
-    return Obstacle(Finding("jit-cache/repair-failed", message, "warning", evidence, fix))
+    return Obstacle(
+        Finding("jit-cache/repair-failed", message, "warning", evidence, advice=ways(way))
+    )
 
 
 def finding_of(error: Exception, folder: str) -> Finding:
@@ -44,10 +46,10 @@ def finding_of(error: Exception, folder: str) -> Finding:
     return replace(obstacle.finding, severity="error", path=folder)
 
 
-def require_trust(folder: str, above: Sequence[str], own_cache: Fix) -> None:
-    """A build.ninja is a list of commands, and its objects become code that we would run.
+def require_trust(folder: str, above: Sequence[str], private_cache: Remedy) -> None:
+    """Refuse an entry that another user can have written, since we would run its commands.
 
-    `above` are the folders of the cache that hold this entry, and `own_cache` says how to stop
+    `above` are the folders of the cache that hold this entry, and `private_cache` says how to stop
     using another user's.
     """
     if not hasattr(os, "geteuid"):
@@ -58,7 +60,7 @@ def require_trust(folder: str, above: Sequence[str], own_cache: Fix) -> None:
         status = os.stat(path)
         is_above = path in above
         if status.st_uid != os.geteuid() and not (is_above and status.st_uid == 0):
-            raise _untrusted(f"another user owns {path}", own_cache)
+            raise _untrusted(f"another user owns {path}", private_cache)
         if status.st_mode & stat.S_IWOTH and not (is_above and status.st_mode & stat.S_ISVTX):
             raise _untrusted(f"anyone may write to {path}", _close(path))
 
@@ -72,20 +74,20 @@ def require_trusted_tree(root: str) -> None:
         for path in filter(os.path.exists, (folder, *(os.path.join(folder, n) for n in names))):
             status = os.stat(path)
             if status.st_uid not in (0, os.geteuid()):
-                fix = Fix("build from a checkout of your own")
-                raise _untrusted(f"another user owns {path}", fix, "checkout")
+                way = Remedy("build from a checkout of your own")
+                raise _untrusted(f"another user owns {path}", way, "checkout")
             if status.st_mode & stat.S_IWOTH:
                 raise _untrusted(f"anyone may write to {path}", _close(root), "checkout")
 
 
-def _close(path: str) -> Fix:
-    command = shell.command("chmod", "-R", "o-w", path)
-    return Fix("if you trust what is there, close it and repair again", (command,))
+def _close(path: str) -> Remedy:
+    step = Run(("chmod", "-R", "o-w", path))
+    return Remedy("if you trust what is there, close it and repair again", (step,))
 
 
-def _untrusted(why: str, fix: Fix, what: str = "entry") -> Obstacle:
+def _untrusted(why: str, way: Way, what: str = "entry") -> Obstacle:
     message = f"{why}, so the commands in this {what} are not run"
-    return Obstacle(Finding("jit-cache/untrusted", message, "warning", fix=fix))
+    return Obstacle(Finding("jit-cache/untrusted", message, "warning", advice=(way,)))
 
 
 def require_compute_node(arguments: Sequence[str], runtime: Runtime, hardware: str) -> None:
@@ -94,12 +96,12 @@ def require_compute_node(arguments: Sequence[str], runtime: Runtime, hardware: s
         return
     for submit, (_, launcher) in _SCHEDULERS.items():
         if process.which(submit, path):
-            again = commands.abicheck(runtime, "repair", *arguments)
-            fix = Fix("repair it inside a job", (f"{launcher} {again}",) if launcher else ())
+            again = Run((*(launcher or "").split(), "abicheck", "repair", *arguments))
+            advice = one_way("repair it inside a job", *([again] if launcher else []))
             message = (
                 f"this looks like a login node, whose {hardware} may not be the compute nodes'"
             )
-            raise Obstacle(Finding("jit-cache/login-node", message, "warning", fix=fix))
+            raise Obstacle(Finding("jit-cache/login-node", message, "warning", advice=advice))
 
 
 def busy() -> Obstacle:

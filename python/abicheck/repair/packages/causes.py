@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from abicheck.diagnose.displaced import PIP_OVER_CONDA
 from abicheck.findings import Finding, Report
-from abicheck.findings.actions import Install, Uninstall, actions_of
+from abicheck.findings.actions import Install, Remedy, Uninstall, Way
+from abicheck.findings.needs import Reinstall
 from abicheck.packages.distribution import canonical
 from abicheck.scanning.confirm import Confirmation
 from abicheck.scanning.failed_import import IMPORT_FAILS, OVERWRITTEN
@@ -95,18 +96,22 @@ def is_pip_over_conda(error: Finding) -> bool:
 
 
 def to_reinstall(broken: Mapping[str, Sequence[Finding]]) -> dict[str, Finding]:
-    """Return the packages that the scan's own fixes would install again as they are."""
+    """Return the packages whose errors need them installed again as they are."""
     return {
-        canonical(requirement.partition("=")[0]): error
+        name: error
         for errors in broken.values()
         for error in errors
-        for action in (actions_of(error.fix) if error.fix else ())
-        if isinstance(action, Install) and action.again and not action.build
-        if error.severity == "error"
-        and error.family not in ("gpu-arch", "driver")
-        and error.code not in ("torch-abi/cpu-only-torch", IMPORT_FAILS, OVERWRITTEN)
-        for requirement in action.requirements
+        if error.severity == "error" and error.code not in (IMPORT_FAILS, OVERWRITTEN)
+        for name in _reinstalled_by(*error.advice[:1])
     }
+
+
+def _reinstalled_by(way: Way | None = None) -> Iterator[str]:
+    if isinstance(way, Reinstall):
+        yield way.package.name
+    for step in way.actions if isinstance(way, Remedy) else ():
+        if isinstance(step, Install) and step.again and step.source == "conda":
+            yield from (canonical(str(spec).partition("=")[0]) for spec in step.requirements)
 
 
 def clashes(broken: Mapping[str, Sequence[Finding]]) -> list[Finding]:
@@ -116,8 +121,8 @@ def clashes(broken: Mapping[str, Sequence[Finding]]) -> list[Finding]:
 
 def choices_to_keep(clash: Finding) -> list[str]:
     """Return the packages of a clash, first the one that the scan's fix would keep."""
-    actions = actions_of(clash.fix) if clash.fix else []
-    removed = {action.name for action in actions if isinstance(action, Uninstall)}
+    actions = (step for way in clash.advice[:1] if isinstance(way, Remedy) for step in way.actions)
+    removed = {name for step in actions if isinstance(step, Uninstall) for name in step.names}
     return sorted((owner.name for owner in clash.owners), key=removed.__contains__)
 
 

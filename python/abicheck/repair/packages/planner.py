@@ -10,11 +10,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from abicheck.diagnose import local_plan
-from abicheck.diagnose.from_source import origin_of
+from abicheck.advice import torch
+from abicheck.advice.setup import MachineSetup
 from abicheck.findings import Finding
 from abicheck.knowledge.packages import PAIRED_WITH_TORCH
 from abicheck.knowledge.torch_wheels import is_vendor_build
+from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import causes, conda, criteria, declared, source_build, wheels
 from abicheck.repair.packages.consent import Declined
 from abicheck.repair.packages.model import Candidate, Change, Fails, Passes, Unknown, Verdict
@@ -312,7 +313,7 @@ class _Planner:
         ours = self._goal.installed["torch"].version
         if version.partition("+")[2] != ours.partition("+")[2]:
             return Fails("variant", name, ours)
-        if obstacle := local_plan.torch_obstacle(self._scene, version):
+        if obstacle := torch.obstacle(version, MachineSetup(self._scene)):
             return Fails("obstacle", name, obstacle)
         # The index of torch's exports rules a release out without a download of gigabytes.
         supposed = with_torch(self._scene, version.partition("+")[0])

@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 
-from abicheck.diagnose import commands, from_source, remedies
+from abicheck.advice import source
+from abicheck.advice.adviser import adviser_for, commands
+from abicheck.advice.setup import MachineSetup
+from abicheck.advice.spell.project import Project
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix, Owner, Repair, Report
-from abicheck.findings.actions import CurePackages, Install
+from abicheck.findings.actions import CurePackages, Install, Run, Uninstall
+from abicheck.findings.needs import Package
 from abicheck.index.resolver import Release
 from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.packages.distribution import canonical
-from abicheck.packages.project import Project
+from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import conda, conda_records, declared
 from abicheck.repair.packages.conda_records import Record
 from abicheck.repair.packages.conda_tool import Tool, channels_of, without_credentials
@@ -102,12 +107,13 @@ def commands_for(change: Change, scene: Scene) -> tuple[str, ...]:
         wanted, index = f"{name}=={origin.version}", torch_wheels.index_for(origin.version)
         wanted, index = (origin.url, None) if origin.is_from_makers else (wanted, index)
         action = Install((wanted,), origin=index, again=change.old == origin.version)
-        return commands.install(scene.runtime, action, owner)
+        return commands(scene, action._replace(restores=True))
     if not isinstance(origin, str):
         return ()
-    is_from_index = not (owner and from_source.origin_of(owner))
-    source = f"{name}=={(change.old or '').partition('+')[0]}" if is_from_index else origin
-    return from_source.build_commands(scene, name, source)
+    is_from_index = not (owner and origin_of(owner))
+    wanted = f"{name}=={(change.old or '').partition('+')[0]}" if is_from_index else origin
+    package = owner.subject if owner else Package(name)
+    return commands(scene, *source.steps(package, wanted, MachineSetup(scene)))
 
 
 def conda_commands(changes: Sequence[Change], scene: Scene) -> tuple[str, ...]:
@@ -119,7 +125,7 @@ def conda_commands(changes: Sequence[Change], scene: Scene) -> tuple[str, ...]:
         for copy in conda.pip_copies(
             scene, record.distributions or {canonical(record.name)}, record.name
         ):
-            lines += commands.uninstall(scene.runtime, copy.name)
+            lines += commands(scene, Uninstall((copy.name,)))
     words = [tool.typed, "install", "-y", "-p", tool.prefix, "--override-channels"]
     words += [word for url in channels_of(records) for word in ("-c", without_credentials(url))]
     for options in ([], ["--force-reinstall"]):
@@ -143,18 +149,16 @@ def for_project(report: Report, plan: Candidate, project: Project) -> Report:
     """Add the commands of the project's own tool, which would take a change of ours back."""
     rows = []
     for change in plan.changes.values():
-        to_type = project.commands([f"{change.name}=={change.new}"])
+        lines = project.commands([f"{change.name}=={change.new}"])
         if change.new is None:
-            to_type = ()
+            lines = []
         elif change.old == change.new:
-            to_type = project.reinstall([change.name])
+            lines = project.reinstall([change.name])
+        to_type = tuple(starmap(shell.command, lines))
         rows.append(Repair(change.name, _action(change), "planned", _detail(change), to_type))
     moved = [f"{c.name}=={c.new}" for c in plan.changes.values() if c.new not in (None, c.old)]
     again = [c.name for c in plan.changes.values() if c.new == c.old]
-    steps = (
-        *(project.commands(moved) if moved else ()),
-        *(project.reinstall(again) if again else ()),
-    )
+    steps = tuple(starmap(shell.command, (*project.commands(moved), *project.reinstall(again))))
     finding = Finding(
         "packaging/locked-project",
         f"nothing was changed, because {project.tool} would put back what this project locks",
@@ -173,9 +177,9 @@ def with_runner_up(report: Report, plan: Candidate, scene: Scene, kept: Collecti
         return report
     keep, instead = plan.runner_up
     options = (word for name in (*kept, *keep) for word in ("--keep", name))
-    command = commands.abicheck(scene.runtime, *_CURE, "--dry-run", *options)
+    command = commands(scene, Run(("abicheck", *_CURE, "--dry-run", *options)))
     message = f"the next best plan keeps {listed(keep)}, and changes {listed(instead)} instead"
-    fix = Fix("see whether that works, and what it would take", (command,))
+    fix = Fix("see whether that works, and what it would take", command)
     finding = Finding("packaging/other-plan", message, "note", fix=fix)
     return replace(report, findings=(*report.findings, finding))
 
@@ -202,13 +206,13 @@ def with_uncured(report: Report, plan: Candidate, scene: Scene, kept: Collection
             is_needed = any(declared.requirements(packages, on=name))
             finding = replace(finding, fix=_what_would_cure(name, scene, is_needed))
         added.append(finding)
-    report = _revised(report, plan.uncured, partial(remedies.without, CurePackages))
+    report = _revised(report, plan.uncured, adviser_for(scene, without=CurePackages))
     return replace(report, findings=(*report.findings, *added))
 
 
 def _without_own_fixes(report: Report, plan: Candidate) -> Report:
     """Drop the scan's fixes for what the plan cures. They know neither the index nor --keep."""
-    return _revised(report, plan.cured, partial(replace, fix=None))
+    return _revised(report, plan.cured, partial(replace, fix=None, advice=()))
 
 
 def _revised(
@@ -229,7 +233,7 @@ def _what_would_cure(name: str, scene: Scene, is_needed: bool) -> Fix:
     ours = f"Python {minor_release(scene.runtime.python.version)}"
     ours += f" and torch {torch.version}" if torch else ""
     where = f"; see {recipe.downloads}" if recipe and recipe.downloads else ""
-    removal = Fix(f"uninstall {name} if you do not use it", commands.uninstall(scene.runtime, name))
+    removal = Fix(f"uninstall {name} if you do not use it", commands(scene, Uninstall((name,))))
     summary = f"get a build of {name} for this machine, with {ours}{where}"
     return Fix(summary, alternatives=() if is_needed else (removal,))
 

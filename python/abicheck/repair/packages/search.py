@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from abicheck.diagnose.from_source import origin_of
 from abicheck.diagnose.scene import Scene
 from abicheck.index.installer import StepFailed
 from abicheck.index.resolver import Release, Resolver
+from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import declared, places
 from abicheck.repair.packages.consent import Consent
 from abicheck.repair.packages.model import Candidate, Fails, Passes, Say, Verdict

@@ -8,14 +8,16 @@ import warnings
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
-from abicheck.diagnose import from_source
+from abicheck.advice.adviser import adviser_for
+from abicheck.advice.setup import MachineSetup
+from abicheck.advice.source import has_kernels, variables
 from abicheck.diagnose.building import toolchain
-from abicheck.diagnose.from_source import origin_of
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding
 from abicheck.index.installer import StepFailed
 from abicheck.knowledge.recipes import Recipe, recipe_for
 from abicheck.packages.distribution import canonical
+from abicheck.packages.origin import is_url, is_wheel, origin_of
 from abicheck.repair.packages import source_tree
 from abicheck.repair.packages.build_environment import BuildEnvironment
 from abicheck.repair.packages.model import Say
@@ -27,9 +29,9 @@ _NO_OBSTACLE = "toolchain/compiler-too-new"  # Such a build often loads, and it 
 def obstacle(scene: Scene, source: str) -> str | None:
     """Return why `source` cannot be built here, as far as that shows without trying."""
     owner = next((d for d in scene.installed.distributions if origin_of(d) == source), None)
-    if from_source.is_wheel(source):
+    if is_wheel(source):
         return f"it was installed from {source}, which is a wheel and holds no source"
-    if not from_source.is_url(source):
+    if not is_url(source):
         if not os.path.exists(source):
             return f"its source, {source}, is no longer there"
         projects = (os.path.join(source, name) for name in ("pyproject.toml", "setup.py"))
@@ -38,8 +40,10 @@ def obstacle(scene: Scene, source: str) -> str | None:
     if owner and owner.editable_project:
         return f"it is an editable install: a rebuild writes into {source}, and cannot be undone"
     name = owner.name if owner else canonical(os.path.basename(source).rpartition("-")[0])
-    faults = toolchain.for_a_package(scene, from_source.has_kernels(scene, name))
-    return next((_with_its_fix(f) for f in faults if f.code != _NO_OBSTACLE), None)
+    faults = toolchain.for_a_package(scene, has_kernels(name, MachineSetup(scene)))
+    return next(
+        (_with_its_fix(adviser_for(scene)(f)) for f in faults if f.code != _NO_OBSTACLE), None
+    )
 
 
 def _with_its_fix(fault: Finding) -> str:
@@ -63,7 +67,7 @@ def build(scene: Scene, name: str, source: str, folder: str, say: Say) -> str:
                 environment.install(lacking)
 
         try:
-            environment = BuildEnvironment(scene, scratch, from_source.variables(scene, name))
+            environment = BuildEnvironment(scene, scratch, variables(name, MachineSetup(scene)))
             builder = ProjectBuilder(project, environment.python, environment.run)
             supply({*builder.build_system_requires, *recipe.build_requirements})
             supply(builder.get_requires_for_build("wheel"))

@@ -12,10 +12,10 @@ from unearth import Link, PackageFinder
 
 from abicheck.binary.model import Binary
 from abicheck.binary.walk import is_binary_name
-from abicheck.diagnose.from_source import SETUPTOOLS_OUTPUT, is_url
 from abicheck.index.installer import StepFailed
 from abicheck.machine.disk import Disk
 from abicheck.packages import modules
+from abicheck.packages.origin import SETUPTOOLS_OUTPUT, is_url
 from abicheck.system.paths import is_within, names_in
 
 _BUILD_OUTPUT = r".*\.(o|egg-info|pyd|abi3\.so|cpython-[^.]+\.so)|__pycache__|\.eggs"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from abicheck.advice.spell.project import Project, project_of
 from abicheck.diagnose import displaced
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Report
 from abicheck.index.installer import StepFailed
 from abicheck.packages.import_names import import_names
-from abicheck.packages.project import Project, project_of
 from abicheck.repair.packages import causes, conda, declared, presentation, staging, transaction
 from abicheck.repair.packages.model import Candidate, Fails, Passes, Unknown, Verdict
 from abicheck.repair.packages.search import Goal

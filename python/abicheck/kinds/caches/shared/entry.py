@@ -7,14 +7,13 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from abicheck.diagnose import remedies
 from abicheck.diagnose.caches import CacheEntry, Excuse
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
-from abicheck.findings import Evidence, Finding, Fix, Owner
-from abicheck.findings.actions import Rebuild
-from abicheck.kinds.caches.shared.faults import own_cache
+from abicheck.findings import Evidence, Finding, Owner
+from abicheck.findings.actions import Rebuild, Remedy, does
+from abicheck.kinds.caches.shared.faults import private_cache
 from abicheck.system.holders import is_flocked
 
 _DRIVERS = ("libcuda.so.1", "nvcuda.dll")
@@ -62,7 +61,7 @@ class OwnedEntry(CacheEntry):
             "jit-cache/damaged",
             f"a file in {self.owner}'s cache is damaged, and the job that uses it fails",
             evidence=(Evidence("file", f"{damage.path} {damage.what}"),),
-            fix=self.rebuild_fix(scene, f"set it aside, and {self.owner} makes it again"),
+            advice=(self.rebuilding(scene, f"set it aside, and {self.owner} makes it again"),),
             path=self.folder,
             owners=() if is_listed else (Owner("cache-entry", self.name),),
         )
@@ -74,10 +73,10 @@ class OwnedEntry(CacheEntry):
             return Excuse("unused", f"{self.owner} is building it now")
         return None
 
-    def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
+    def rebuilding(self, scene: Scene, summary: str) -> Remedy:
         if scene.files.is_read_only(self.folder):
-            return own_cache(self.variable)
-        return remedies.repair(scene.runtime, Rebuild(self.root), summary)
+            return private_cache(self.variable)
+        return Remedy(summary, (Rebuild(self.root),))
 
     def holds(self, name: str) -> bool:
         """Tell whether a file in its folder is this entry's."""
@@ -98,7 +97,8 @@ class OwnedEntry(CacheEntry):
 
     def causes(self, scene: Scene, holds_lock: bool = False) -> list[Finding]:
         """Return the findings that a repair would cure."""
-        return [f for f in self.faults(scene, holds_lock) if f.fix and remedies.is_rebuild(f.fix)]
+        faults = self.faults(scene, holds_lock)
+        return [fault for fault in faults if fault.advice and does(fault.advice[0], Rebuild)]
 
 
 def is_damaged(causes: Iterable[Finding]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix, Report
 from abicheck.kinds.caches.shared.entry import OwnedEntry
-from abicheck.kinds.caches.shared.faults import own_cache
+from abicheck.kinds.caches.shared.faults import private_cache
 from abicheck.repair.caches import journal, obstacles, verify
 from abicheck.repair.caches.folder_repair import FolderRepair
 from abicheck.repair.caches.kinds import CacheRepair
@@ -104,7 +104,7 @@ class _OwnedFolder(FolderRepair):
         causes: Sequence[Finding],
         work: str | None,
     ) -> None:
-        obstacles.require_trust(self._folder, [entry.root], own_cache(entry.variable))
+        obstacles.require_trust(self._folder, [entry.root], private_cache(entry.variable))
         commands: tuple[str, ...] | None = ()
         if work:
             own = tempfile.mkdtemp(dir=work)

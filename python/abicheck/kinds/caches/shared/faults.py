@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding, Fix, Severity
-from abicheck.findings.actions import set_variable
+from abicheck.findings import Finding, Severity
+from abicheck.findings.actions import Remedy, SetVariable
 
 
 def unwritable(
@@ -17,14 +18,19 @@ def unwritable(
     if folder := next(filter(scene.files.is_read_only, folders), None):
         message = f"you cannot write to this cache, and {why}"
         yield Finding(
-            "jit-cache/unwritable", message, severity, fix=own_cache(variable), path=folder
+            "jit-cache/unwritable",
+            message,
+            severity,
+            advice=(private_cache(variable),),
+            path=folder,
         )
 
 
-def own_cache(variable: str) -> Fix:
-    """A container's home folder is often the very thing that is read-only."""
-    import tempfile
+def private_cache(variable: str) -> Remedy:
+    """Return the way to move a cache to the home folder.
 
+    If that is read-only, as in many containers, the temporary folder is used.
+    """
     home = os.path.expanduser("~")
     is_usable = os.access(home, os.W_OK | os.X_OK)
     user = f"-{os.getuid()}" if hasattr(os, "getuid") else ""
@@ -32,4 +38,4 @@ def own_cache(variable: str) -> Fix:
     folder = (
         os.path.join(home, name) if is_usable else os.path.join(tempfile.gettempdir(), name + user)
     )
-    return Fix("use a cache of your own", (set_variable(variable, folder),))
+    return Remedy("use a cache of your own", (SetVariable(variable, folder),))

@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abicheck.binary.walk import is_binary_name
-from abicheck.diagnose import remedies
 from abicheck.diagnose.caches import Excuse
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding, Fix
-from abicheck.findings.actions import Rebuild, SetAside, step
+from abicheck.findings import Finding
+from abicheck.findings.actions import Rebuild, Remedy, SetAside
 from abicheck.kinds.caches.shared.build_file import FILE_NAME, BuildFile, read_build_file
 from abicheck.kinds.caches.torch_extensions import faults
 from abicheck.kinds.caches.torch_extensions.state import (
@@ -25,7 +24,6 @@ from abicheck.kinds.caches.torch_extensions.state import (
     is_chosen_root,
     read_lock,
 )
-from abicheck.system import shell
 from abicheck.system.folders import is_own
 
 _VERSION = r"(_v\d+)+(?=\.\w+$)"
@@ -47,17 +45,16 @@ class Entry(EntryState):
 
     def foreign_note(self, scene: Scene) -> Finding:
         note = super().foreign_note(scene)
-        return replace(note, fix=faults.scan_with_its_owner(self, scene) or note.fix)
+        return replace(note, advice=faults.scan_with_its_owner(self, scene) or note.advice)
 
-    def rebuild_fix(self, scene: Scene, summary: str) -> Fix:
-        """`abicheck repair` can build only what a build.ninja describes."""
+    def rebuilding(self, scene: Scene, summary: str) -> Remedy:
+        """Return the way to rebuild it. A repair can build only what a build.ninja describes."""
         if self.output:
-            return remedies.repair(scene.runtime, Rebuild(self.folder), summary)
+            return Remedy(summary, (Rebuild(self.folder),))
         if not self.binaries:
-            return Fix("run the job again: torch writes a new build.ninja, and builds it")
-        aside = (step(shell.command("mv", p, f"{p}.old"), SetAside(p)) for p in self.binaries)
+            return Remedy("run the job again: torch writes a new build.ninja, and builds it")
         summary = "nothing says how it was built: move it aside, and torch builds it on next use"
-        return Fix(summary, () if scene.runtime.is_windows else tuple(aside))
+        return Remedy(summary, tuple(SetAside(path, f"{path}.old") for path in self.binaries))
 
 
 def read_entry(folder: str, scene: Scene) -> Entry | None:

@@ -12,15 +12,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
-from abicheck.diagnose import commands, cpu_isa
+from abicheck.diagnose import cpu_isa
 from abicheck.diagnose.gpu_arch import lacks_code
-from abicheck.findings import Finding, Fix, Report
-from abicheck.findings.actions import set_variable
+from abicheck.findings import Finding, Report
+from abicheck.findings.actions import Rebuild, Remedy, SetVariable, one_way
 from abicheck.kinds.caches.shared import relink
 from abicheck.kinds.caches.shared.build_file import BuildFile
 from abicheck.kinds.caches.torch_extensions import recompile, torch_lock
 from abicheck.kinds.caches.torch_extensions.entries import Entry, read_entry
-from abicheck.kinds.caches.torch_extensions.faults import own_cache
+from abicheck.kinds.caches.torch_extensions.faults import private_cache
 from abicheck.kinds.caches.torch_extensions.plan import Plan, plans_for
 from abicheck.kinds.caches.torch_extensions.state import holds_entries
 from abicheck.repair.caches import journal, obstacles, verify
@@ -81,7 +81,7 @@ class EntryRepair(FolderRepair):
 
     def _require_trust(self) -> None:
         above = takewhile(lambda path: holds_entries(path, self._scene), ancestors(self._folder))
-        obstacles.require_trust(self._folder, list(above), own_cache())
+        obstacles.require_trust(self._folder, list(above), private_cache())
 
     def _free_lock(self, entry: Entry) -> None:
         lock, options = entry.lock, self._options
@@ -103,8 +103,8 @@ class EntryRepair(FolderRepair):
             with contextlib.suppress(Obstacle):
                 self._require_trust()
                 if verify.load(entry.output, self._scene).status == -signal.SIGILL:
-                    fix = entry.rebuild_fix(self._scene, "rebuild it for this CPU")
-                    seen = cpu_isa.illegal_instruction(entry.output, fix)
+                    way = entry.rebuilding(self._scene, "rebuild it for this CPU")
+                    seen = cpu_isa.illegal_instruction(entry.output, way)
                     self._outcome.findings.append(seen)
                     return replace(report, findings=(seen,))
         return report
@@ -114,9 +114,8 @@ class EntryRepair(FolderRepair):
             then = "torch builds what it needs on next use"
             if self._scene.runtime.uses_msvc:
                 if self._options.in_job:  # which is about to load what we would remove
-                    clear = commands.abicheck(self._runtime, "repair", self._folder)
-                    fix = Fix(_CLEAR_AFTER_THE_JOB, (clear,))
-                    raise obstacles.failed("abicheck does not rebuild on Windows", fix=fix)
+                    clear = Remedy(_CLEAR_AFTER_THE_JOB, (Rebuild(self._folder),))
+                    raise obstacles.failed("abicheck does not rebuild on Windows", way=clear)
                 then = f"abicheck does not rebuild on Windows, but {then}"
             self._announce(plan)
             self._install(dict.fromkeys(plan.leftovers))
@@ -233,6 +232,6 @@ class EntryRepair(FolderRepair):
             self._outcome.repairs += own.repairs
             self._outcome.findings += own.findings
         message = "it was repaired for a machine unlike this one, and stays so"
-        choose = set_variable("TORCH_EXTENSIONS_DIR", root)
-        fix = Fix("on this machine, use a cache of its own", (choose,))
-        raise Obstacle(Finding("jit-cache/other-runtime", message, "warning", fix=fix))
+        choose = SetVariable("TORCH_EXTENSIONS_DIR", root)
+        advice = one_way("on this machine, use a cache of its own", choose)
+        raise Obstacle(Finding("jit-cache/other-runtime", message, "warning", advice=advice))

@@ -8,14 +8,12 @@ import time
 from collections.abc import Iterator
 
 from abicheck.binary.model import BadBinary, Binary
-from abicheck.diagnose import commands, remedies
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch.torch_release import by_contents, torch_imports
-from abicheck.findings import Evidence, Finding, Fix
-from abicheck.findings.actions import Unlock, set_variable
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Remedy, Run, SetVariable, Unlock, Way, one_way
 from abicheck.kinds.caches.torch_extensions import own_flags
 from abicheck.kinds.caches.torch_extensions.state import EntryState, Lock
-from abicheck.machine.runtime import Runtime
 from abicheck.system.text import duration, minor_release
 
 # Each is the message and the advice for a lock that only the user can know to be dead.
@@ -31,13 +29,13 @@ _MAYBE_NOT_TORCHS = (
 
 def diagnose_entry(entry: EntryState, scene: Scene) -> Iterator[Finding]:
     if entry.lock:
-        yield from _locked(entry, entry.lock, scene.runtime)
+        yield from _locked(entry, entry.lock)
     if not entry.writable:
         yield Finding(
             "jit-cache/unwritable",
             "you cannot write to this folder, and torch takes a lock in it even to load",
             path=entry.folder,
-            fix=own_cache(),
+            advice=(private_cache(),),
         )
     building = entry.lock is not None and entry.lock.holder == "someone"
     if entry.half_built and entry.build and not building:
@@ -46,28 +44,32 @@ def diagnose_entry(entry: EntryState, scene: Scene) -> Iterator[Finding]:
             "its last build failed or was interrupted, and left no library",
             severity="warning",
             path=entry.folder,
-            fix=entry.rebuild_fix(scene, "finish the build, or see why it fails"),
+            advice=(entry.rebuilding(scene, "finish the build, or see why it fails"),),
         )
 
 
-def own_cache() -> Fix:
+def private_cache() -> Remedy:
     elsewhere = os.path.expanduser("~/torch_extensions")
-    return Fix("use a cache of your own", (set_variable("TORCH_EXTENSIONS_DIR", elsewhere),))
+    return Remedy("use a cache of your own", (SetVariable("TORCH_EXTENSIONS_DIR", elsewhere),))
 
 
-def _locked(entry: EntryState, lock: Lock, runtime: Runtime) -> Iterator[Finding]:
+def _locked(entry: EntryState, lock: Lock) -> Iterator[Finding]:
     age = Evidence("lock", f"{lock.path}, {duration(lock.age)} old")
     if lock.holder == "someone":
         message = "a running process holds its lock, and is probably building it"
         yield Finding("jit-cache/building", message, "note", (age,), path=entry.folder)
     elif lock.blocks and lock.is_torchs and lock.holder == "nobody":
         message = "no process holds its lock, and this torch would wait on it for ever"
-        fix = remedies.repair(runtime, Unlock(entry.folder), "free the lock")
-        yield Finding("jit-cache/dead-lock", message, "error", (age,), fix, path=entry.folder)
+        advice = one_way("free the lock", Unlock(entry.folder))
+        yield Finding(
+            "jit-cache/dead-lock", message, "error", (age,), path=entry.folder, advice=advice
+        )
     elif lock.blocks:
-        message, advice = _MAYBE_HELD if lock.is_torchs else _MAYBE_NOT_TORCHS
-        fix = remedies.repair(runtime, Unlock(entry.folder), advice, "--break-locks")
-        yield Finding("jit-cache/locked", message, "warning", (age,), fix, path=entry.folder)
+        message, summary = _MAYBE_HELD if lock.is_torchs else _MAYBE_NOT_TORCHS
+        advice = one_way(summary, Unlock(entry.folder, by_force=True))
+        yield Finding(
+            "jit-cache/locked", message, "warning", (age,), path=entry.folder, advice=advice
+        )
 
 
 def stale(path: str, entry: EntryState, scene: Scene) -> Iterator[Finding]:
@@ -90,7 +92,7 @@ def stale(path: str, entry: EntryState, scene: Scene) -> Iterator[Finding]:
             "sources or flags change",
             "warning",
             (Evidence("built", _date(built)), Evidence("torch", _date(torch.installed_at))),
-            fix=entry.rebuild_fix(scene, "rebuild it for this runtime"),
+            advice=(entry.rebuilding(scene, "rebuild it for this runtime"),),
             confidence="likely",  # the same release may have been installed again
         )
 
@@ -103,16 +105,16 @@ def _built_for(path: str, scene: Scene) -> tuple[str, ...] | None:
         return None
 
 
-def scan_with_its_owner(entry: EntryState, scene: Scene) -> Fix | None:
+def scan_with_its_owner(entry: EntryState, scene: Scene) -> tuple[Way, ...]:
     """Return how to scan a foreign entry with its own interpreter, if that can be found."""
     runtime, root = scene.runtime, entry.build.torch_root if entry.build else None
     prefix = re.sub(r"(?i)[/\\]lib(64)?(/python[^/]+)?.\w+-packages.torch$", "", root or "")
     names = ("bin/python", "bin/python3", "Scripts\\python.exe", "python.exe") if root else ()
     python = next(filter(scene.files.is_file, (os.path.join(prefix, n) for n in names)), None)
     if python is None or python == runtime.python.executable:
-        return None
-    command = commands.abicheck(runtime, "scan", entry.folder, python=python)
-    return Fix("judge it against the interpreter that built it", (command,))
+        return ()
+    scan = Run(("abicheck", "scan", entry.folder), python=python)
+    return one_way("judge it against the interpreter that built it", scan)
 
 
 def _date(moment: float | None) -> str:

@@ -50,13 +50,15 @@ def prepare(folder: str, build: BuildFile, scene: Scene, findings: Sequence[Find
             )
     ninja = _ninja_for(log, scene)
     if ninja is None:
-        raise Obstacle(checks.no_ninja(runtime))
+        raise Obstacle(checks.no_ninja())
     if build.python_version and not tools.python_headers(runtime):
         raise Obstacle(checks.no_python_headers(runtime))
     nvcc = build.words("nvcc")
     if nvcc and runtime.torch and not process.which(nvcc[-1], tools.build_path(runtime)):
-        fix = checks.toolkit(runtime, runtime.torch.cuda or "12")
-        raise Obstacle(Finding("toolchain/no-nvcc", f"its {nvcc[-1]} is gone", "warning", fix=fix))
+        advice = checks.toolkit(runtime.torch.cuda or "12")
+        raise Obstacle(
+            Finding("toolchain/no-nvcc", f"its {nvcc[-1]} is gone", "warning", advice=advice)
+        )
     own = tools.describe_compiler(build.words("cxx"), runtime)
     # Another compiler's work lasts only if ninja's log can say that the entry's own did it.
     has_hashes = log is not None and all(step.output in log.hashes for step in build.steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abicheck.binary.model import Binary
 from abicheck.diagnose.platforms import Platform
+from abicheck.diagnose.system_libraries import WITH_THE_DRIVER
 from abicheck.kinds.platforms.glibc import startup
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.loader.process import Process
@@ -16,7 +17,7 @@ _MODELLED_MACHINES = ("x86_64", "aarch64")
 class Glibc(Platform):
     binary_format = "elf"
     torch_kernels = "libtorch_cuda.so"
-    driver_advice = "run it on a machine with the driver; give a container `--gpus all`"
+    driver_advice = WITH_THE_DRIVER
 
     def why_unsupported(self, runtime: Runtime) -> str | None:
         machine = runtime.platform.machine

@@ -5,14 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from abicheck.diagnose import commands
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.platform_diagnosis import PlatformDiagnosis
-from abicheck.findings import Finding, Fix
-from abicheck.findings.actions import Install
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy
 from abicheck.kinds.platforms.windows import dll_faults, search
-from abicheck.knowledge import windows
-from abicheck.knowledge.cuda_libraries import cuda_library, file_version
 from abicheck.loader.process import MissingLibrary
 from abicheck.machine.runtime import Runtime
 from abicheck.system.text import listed
@@ -33,33 +30,14 @@ class WindowsDiagnosis(PlatformDiagnosis):
         folders = search.Folders(case.scene.files)
         yield from filter(None, (folders.find(f, name) for f in _dll_folders(case.runtime)))
 
-    def search_path_fix(
+    def searching(
         self, case: Case, problems: Sequence[MissingLibrary], folders: Sequence[str]
-    ) -> Fix | None:
-        """No variable does this on Windows, so the program has to."""
+    ) -> Remedy | None:
+        """Return the calls that add these folders, since no variable does that on Windows."""
         if not case.is_cured_in(case.scene.with_default_folders(tuple(folders)), problems):
             return None
         calls = listed((f"`os.add_dll_directory({folder!r})`" for folder in folders), len(folders))
-        return Fix(f"call {calls} before the import")
-
-    def library_install_fix(self, runtime: Runtime, names: Sequence[str]) -> Fix:
-        if wheel := next(filter(None, map(windows.requirement_for, names)), None):
-            install = commands.install(runtime, Install((wheel,), with_dependencies=True))
-            return Fix(f"install the package that has {listed(names)}", install)
-        return Fix(
-            f"install the software that {listed(names)} comes with, "
-            "and pass its folder to os.add_dll_directory before the import"
-        )
-
-    def cuda_install_fix(self, runtime: Runtime, names: Sequence[str], cuda: int) -> Fix:
-        """Windows torch has its own copies in torch/lib, so these overwrite nothing."""
-        wheels = (x.requirement(cuda, file_version(n)) for n in names if (x := cuda_library(n)))
-        action = Install(tuple(dict.fromkeys(wheels)), with_dependencies=True)
-        return Fix(
-            f"install NVIDIA's CUDA {cuda} libraries, and before the import pass their folders, "
-            r"under site-packages\nvidia, to os.add_dll_directory",
-            commands.install(runtime, action),
-        )
+        return Remedy(f"call {calls} before the import")
 
 
 def _dll_folders(runtime: Runtime) -> Iterator[str]:

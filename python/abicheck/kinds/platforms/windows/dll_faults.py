@@ -6,15 +6,17 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abicheck.diagnose import commands, missing_library, remedies
+from abicheck.diagnose import missing_library, remedies
 from abicheck.diagnose.case import Case, how_found, names_of, needs
 from abicheck.diagnose.copies import is_loadable
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Remedy, one_way
+from abicheck.findings.codes import CODES
+from abicheck.findings.shorthand import conda, winget
 from abicheck.kinds.platforms.windows import rules, search
 from abicheck.knowledge import windows
 from abicheck.knowledge.cuda_libraries import is_driver_library
 from abicheck.loader.process import Loaded, MissingLibrary, MissingSymbol, Rejected
-from abicheck.system import shell
 from abicheck.system.text import count, listed
 
 _WINDOWS_SAYS = {
@@ -26,9 +28,7 @@ _WINDOWS_SAYS = {
 
 
 def with_error_number(finding: Finding, case: Case) -> Finding:
-    """Adds what Windows itself would say, which is what the user has seen."""
-    from abicheck.findings.codes import CODES
-
+    """Add what Windows itself would say, which is what the user has seen."""
     error = CODES[finding.code].windows_error
     if finding.code == "torch-abi/mixed-installation":
         error = 126 if case.missing_libraries else 127
@@ -48,27 +48,26 @@ def diagnose(case: Case) -> Iterator[Finding]:
     yield from _delay_loads(case)
 
 
-def _redistributable(case: Case) -> Fix:
+def _redistributable(case: Case) -> Remedy:
     runtime = case.runtime
-    if runtime.python.is_conda:  # its own copy, beside python.exe, wins over System32's
-        newest = commands.conda_install(runtime, "vc14_runtime>=14.40")
-        return Fix("update conda's Visual C++ runtime", newest)
+    if runtime.python.is_conda:  # Its own copy, beside python.exe, wins over System32's.
+        return Remedy("update conda's Visual C++ runtime", (conda("vc14_runtime>=14.40", None),))
     name = windows.REDISTRIBUTABLE_NAMES.get(runtime.platform.machine, "x64")
-    return Fix(
+    return Remedy(
         "install Microsoft's current Visual C++ Redistributable "
         f"(https://aka.ms/vs/17/release/vc_redist.{name}.exe)",
-        (shell.command("winget", "install", f"Microsoft.VCRedist.2015+.{name}"),),
+        (winget(f"Microsoft.VCRedist.2015+.{name}"),),
     )
 
 
-def _update_runtime(case: Case, old: Loaded | None) -> Fix:
-    """The redistributable replaces only the copy in System32."""
-    fix = _redistributable(case)
+def _update_runtime(case: Case, old: Loaded | None) -> Remedy:
+    """Return the way to replace this copy. The redistributable replaces only System32's."""
+    way, python = _redistributable(case), case.runtime.python
     if old is None or old.route == "System32":
-        return fix
-    if case.runtime.python.is_conda and os.path.dirname(old.path) == case.runtime.python.prefix:
-        return fix
-    return fix._replace(summary=f"rename {old.path}, which hides System32's, and {fix.summary}")
+        return way
+    if python.is_conda and os.path.dirname(old.path) == python.prefix:
+        return way
+    return way._replace(summary=f"rename {old.path}, which hides System32's, and {way.summary}")
 
 
 def _loads(library: Loaded | None) -> tuple[Evidence, ...]:
@@ -84,7 +83,7 @@ def _vc_runtime_missing(case: Case) -> Iterator[Finding]:
             evidence=tuple(case.needed_by(problems)),
             library=problems[0].name,
             tried=missing_library.tried(problems),
-            fix=_redistributable(case),
+            advice=(_redistributable(case),),
         )
 
 
@@ -98,7 +97,7 @@ def _vc_runtime_too_old(case: Case) -> Iterator[Finding]:
             evidence=(*needs(symbols), *case.needed_by(problems), *_loads(case.library(name))),
             library=name,
             symbols=symbols,
-            fix=_update_runtime(case, case.library(name)),
+            advice=(_update_runtime(case, case.library(name)),),
         )
 
 
@@ -112,12 +111,12 @@ def _old_mutexes(case: Case) -> Iterator[Finding]:
             evidence=_loads(library),
             library=windows.CXX_LIBRARY,
             confidence="likely",
-            fix=_update_runtime(case, library),
+            advice=(_update_runtime(case, library),),
         )
 
 
 def _endangers_torch(case: Case) -> Iterator[Finding]:
-    """An old copy inside a package does harm only if that package is imported first."""
+    """Warn of an old copy inside a package, which does harm if that package is imported first."""
     path, owner = case.target.path, case.target.distribution
     libraries = [loaded.binary for loaded in case.scene.process.libraries]
     if os.path.basename(path).lower() != windows.CXX_LIBRARY or case.binary in libraries:
@@ -131,7 +130,7 @@ def _endangers_torch(case: Case) -> Iterator[Finding]:
             "and fails with error 1114",
             "warning",
             library=windows.CXX_LIBRARY,
-            fix=Fix(f"import torch before {package}, or rename this file"),
+            advice=one_way(f"import torch before {package}, or rename this file"),
         )
 
 
@@ -143,7 +142,7 @@ def dll_on_path(name: str, case: Case) -> str | None:
 
 def _only_on_path(case: Case) -> Iterator[Finding]:
     if problems := case.claim(MissingLibrary, lambda p: dll_on_path(p.name, case)):
-        evidence, fix = missing_library.search(case, problems)
+        evidence, way = missing_library.search(case, problems)
         names = listed(problem.name for problem in problems)
         yield Finding(
             "windows-dll/only-on-path",
@@ -151,7 +150,10 @@ def _only_on_path(case: Case) -> Iterator[Finding]:
             evidence=evidence,
             library=problems[0].name,
             tried=missing_library.tried(problems),
-            fix=fix or Fix(f"the copy on PATH would not do: install the {names} it was built with"),
+            advice=(
+                way
+                or Remedy(f"the copy on PATH would not do: install the {names} it was built with"),
+            ),
         )
 
 
@@ -164,12 +166,12 @@ def _developers_runtime(case: Case) -> Iterator[Finding]:
             f"needs {listed(p.name for p in problems)}, which only Visual Studio installs",
             evidence=tuple(case.needed_by(problems)),
             library=problems[0].name,
-            fix=Fix(f"{other}, or install Visual Studio's C++ build tools"),
+            advice=one_way(f"{other}, or install Visual Studio's C++ build tools"),
         )
 
 
 def _delay_loads(case: Case) -> Iterator[Finding]:
-    """These are only warnings, because delaying a load is how a DLL is made optional."""
+    """Warn of delayed loads that would fail. It is no error, since they may be optional."""
     deferred = case.resolution.deferred
     absent = [
         p for p in deferred if isinstance(p, MissingLibrary) and not is_driver_library(p.name)
@@ -185,13 +187,13 @@ def _delay_loads(case: Case) -> Iterator[Finding]:
         return
     evidence = [Evidence("not found", problem.name) for problem in absent]
     evidence += [Evidence("refused", f"{p.path}, which {p.detail}") for p in damaged]
-    on_path = Fix("put its folder on PATH: a delayed load does not use os.add_dll_directory")
+    on_path = Remedy("put its folder on PATH: a delayed load does not use os.add_dll_directory")
     yield Finding(
         "windows-dll/delay-load",
         f"it loads, but would crash at a call into {listed(names)}, which it loads only then",
         "warning",
         (*evidence, *needs(names_of(lacking))),
-        on_path if absent else remedies.rebuild(case),
+        advice=(on_path if absent else remedies.rebuild(case),),
         library=names[0],
         symbols=names_of(lacking),
         tried=missing_library.tried(absent),

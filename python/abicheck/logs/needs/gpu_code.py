@@ -1,0 +1,109 @@
+"""A binary has no code for the GPU. The log has to show whether it is torch or a package."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from abicheck.advice.setup import Setup
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy, Way
+from abicheck.findings.needs import BuildForGpu, FromSource, TorchForGpu
+from abicheck.findings.shorthand import export, run
+from abicheck.knowledge import torch_builds
+from abicheck.logs.incident import Incident
+from abicheck.logs.needs import packages
+from abicheck.system.text import numbers
+
+_TORCH_SAYS_SO = (
+    r"is not compatible with the current PyTorch|PyTorch no longer supports this GPU|"
+    r"capability supported by this (?:version of PyTorch|library)|does not include kernels for this"
+)
+_CALLS_A_KERNEL = r"\.cu\b|\w_cuda\b|\b(?:_C|_ext|ext_module|_backend)\.\w"
+_TORCH_DOES_NOT_KNOW_IT = r"Unknown CUDA arch|invalid value for --gpu-architecture"
+_SCAN = Remedy(
+    "find which binary lacks the code, on the machine with that GPU", (run("abicheck scan"),)
+)
+_THIS_GPU = export("TORCH_CUDA_ARCH_LIST", "${CAPABILITY}")
+_IF_TORCH_FAILS = (
+    "if `torch.ones(1).cuda() + 1` fails too, torch lacks the code (otherwise an extension does)"
+)
+
+
+def no_kernel_image(incident: Incident) -> tuple[Way, ...]:
+    setup, package = incident.setup, incident.subject
+    if setup.is_on("rocm"):
+        return ()
+    if setup.is_on("jetson") and package is None:
+        return (TorchForGpu(),)
+    torch_fits = False if incident.facts.shows(_TORCH_SAYS_SO) else _torch_runs(setup)
+    is_an_extension = package is not None or _is_in_an_extension(incident)
+    if torch_fits is False or (torch_fits is None and not is_an_extension):
+        return (*([TorchForGpu()] if setup.gpus else _for_an_unknown_gpu(setup)), _SCAN)
+    if package:
+        return (BuildForGpu(package), *packages.without_it(incident), _SCAN)
+    torchs = [TorchForGpu()] if setup.gpus and not torch_fits else []
+    return (*packages.rebuild_unknown(incident, _THIS_GPU), *torchs, _SCAN)
+
+
+def _torch_runs(setup: Setup) -> bool | None:
+    """Return whether the log's torch runs on its GPU, if every build that it may be agrees."""
+    release, build = numbers(setup.torch or "")[:2], setup.build
+    if not setup.gpus or setup.has_special_torch:
+        return None
+    builds = torch_builds.builds(setup.system or "linux", setup.machine)
+    if build and build.startswith("cu") and build not in {b.label for b in builds}:
+        is_old = numbers(setup.cuda or "11") < (11,)
+        return False if is_old and not any(b.runs_on(setup.gpus[0]) for b in builds[:1]) else None
+    recent = [b for b in builds if b.cuda and (release or build or numbers(b.release) >= (2,))]
+    alike = [b for b in recent if release in ((), numbers(b.release)) and build in (None, b.label)]
+    answers = {all(map(b.runs_on, setup.gpus)) for b in alike}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _for_an_unknown_gpu(setup: Setup) -> tuple[Way, ...]:
+    """Guess the GPU: old builds of torch lack only the newest, and new builds only the oldest."""
+    guesses = [("sm_120", "an RTX 50"), ("sm_61", "a GTX 10 or a V100")]
+    (first, served), (second, others) = guesses[
+        :: -1 if numbers(setup.cuda or "") >= (12, 8) else 1
+    ]
+    return (
+        Remedy(f"{_IF_TORCH_FAILS}: install its build for {served}", (TorchForGpu(guess=first),)),
+        Remedy(
+            "if that line works, compile the extension for this GPU: in its source folder, delete "
+            "`build`, and run this",
+            (_THIS_GPU, packages.BUILD_HERE),
+        ),
+        Remedy(f"install torch's build for {others}", (TorchForGpu(guess=second),)),
+    )
+
+
+def _is_in_an_extension(incident: Incident) -> bool:
+    last_frame = incident.before[-400:].rpartition('File "')[2]
+    is_torchs = re.search(r"[/\\](?:torch|aten|c10)[/\\]|torch\._C", last_frame + incident.line)
+    return not is_torchs and bool(re.search(_CALLS_A_KERNEL, last_frame + incident.line))
+
+
+def unknown_architecture(incident: Incident) -> tuple[Way, ...]:
+    """Upgrade torch or rebuild a package, where that and not the toolkit lacks this GPU."""
+    own, package = incident.finding.advice, incident.subject
+    if re.search(_TORCH_DOES_NOT_KNOW_IT, incident.line):
+        return (TorchForGpu(release="newer"), *own[1:])
+    if not (package and package.name == "tinycudann" and isinstance(own[0], Remedy)):
+        return ()
+    built = FromSource(package, keeps_release=False)
+    summary = f"compile tinycudann for this GPU, against {incident.setup.your_torch}"
+    return (built if incident.setup.named_gpus else Remedy(summary, (*own[0].actions, built)),)
+
+
+def failed_call(incident: Incident) -> Finding | None:
+    """Blame torch's build where cuBLAS or cuDNN fails on a GPU that is newer than they are."""
+    if _torch_runs(incident.setup) is not False:
+        return None
+    return replace(
+        incident.finding,
+        code="gpu-arch/no-kernel-image",
+        message=f"this torch and its CUDA libraries were not built for {incident.setup.gpus[0]}",
+        advice=(TorchForGpu(), *incident.finding.advice),
+        confidence="likely",
+    )

@@ -1,0 +1,51 @@
+"""Plain Python errors that stand for a popular package being absent, or its binary not loading."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy, Way
+from abicheck.findings.needs import FitTorch, Package
+from abicheck.findings.shorthand import mim, pip
+from abicheck.knowledge.recipes import recipe_for
+from abicheck.logs.incident import Incident
+from abicheck.logs.needs import packages
+
+# A package that catches the failure of its own import leaves a name unset, or sets it to None.
+_LEFT_BEHIND = (
+    r"name '\w*(?:_C|_ext|_cuda|_kernels|_fn|_func)' is not defined|"
+    r"'NoneType' object (?:is not callable|has no attribute '\w*(?:fwd|bwd|forward|cuda))"
+)
+
+
+def missing_module(incident: Incident) -> tuple[Way, ...]:
+    absent = re.search(r"No module named '?(\w+)(?![\w.])", incident.line)
+    module, own = absent[1] if absent else "", incident.finding.advice[0]
+    package = recipe_for(module)
+    if (
+        package is None
+        or not isinstance(own, Remedy)
+        or own.actions
+        or module not in package.modules[:1]
+    ):
+        return ()
+    if package.name.startswith("mmcv"):
+        return (Remedy("install mmcv for your torch", (pip("openmim"), mim("mmcv"))),)
+    return (FitTorch(Package(package.name), is_installed=False),)
+
+
+def python_exception(incident: Incident) -> Finding | None:
+    if not re.search(_LEFT_BEHIND, incident.line):
+        return None
+    package = incident.package
+    if package is None or not package.links_torch or package.pinned_by:
+        return None
+    return replace(
+        incident.finding,
+        code="toolchain/not-built",
+        message=f"{package.name} probably goes on without a compiled module that did not import",
+        advice=packages.matching_build(incident),
+        confidence="possible",
+    )

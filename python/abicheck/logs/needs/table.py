@@ -1,0 +1,85 @@
+"""Which function refines the findings of each code or family.
+
+Each takes an `Incident`. It returns better ways out, or a whole finding if the log also sharpens
+the cause, or nothing to leave the rule's own advice in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy, Run, Way
+from abicheck.logs.incident import Incident
+from abicheck.logs.needs import (
+    bitsandbytes,
+    cached,
+    cuda_calls,
+    cuda_libraries,
+    gpu_code,
+    hidden,
+    packages,
+    system_libraries,
+    toolchain,
+    torch,
+    windows,
+)
+
+_SETTLE = "get the exact cause and command, where it failed"
+_REFINERS: dict[str, Callable[[Incident], tuple[Way, ...] | Finding | None]] = {
+    "bitsandbytes-setup": bitsandbytes.without_a_library,
+    "cuda-libraries/missing": cuda_libraries.missing,
+    "cuda-libraries/mixed-versions": cuda_libraries.mixed_versions,
+    "cuda-runtime/invalid-argument": cuda_calls.invalid_argument,
+    "cuda-runtime/launch-failure": cuda_calls.launch_failure,
+    "cuda-runtime/library-call": gpu_code.failed_call,
+    "cxx-runtime/missing-symbol": system_libraries.cxx_runtime,
+    "cxx-runtime/version-too-old": system_libraries.cxx_runtime,
+    "cxx11-abi/mismatch": toolchain.string_abi,
+    "driver/too-old-for-runtime": torch.for_the_driver,
+    "glibc/executable-stack": system_libraries.executable_stack,
+    "glibc/missing-symbol": system_libraries.glibc,
+    "glibc/static-tls": system_libraries.static_tls,
+    "glibc/version-too-old": system_libraries.glibc,
+    "gpu-arch/no-kernel-image": gpu_code.no_kernel_image,
+    "missing-library/not-found": system_libraries.not_found,
+    "missing-symbol/undefined": packages.built_for_another_torch,
+    "not-abi/missing-module": hidden.missing_module,
+    "not-abi/python-exception": hidden.python_exception,
+    "python-abi/missing-symbol": packages.built_for_another_torch,
+    "python-abi/other-libpython": system_libraries.libpython,
+    "toolchain/build-isolation": toolchain.without_isolation,
+    "toolchain/build-failed": toolchain.list_in_cuda_home,
+    "toolchain/built-without-gpu": packages.not_built,
+    "toolchain/no-nvcc": toolchain.no_nvcc,
+    "toolchain/not-built": packages.not_built,
+    "toolchain/nvcc-mismatch": toolchain.nvcc_mismatch,
+    "toolchain/unsupported-architecture": gpu_code.unknown_architecture,
+    "torch-abi/cpu-only-torch": torch.with_cuda,
+    "torch-abi/hidden-failure": packages.built_for_another_torch,
+    "torch-abi/missing-symbol": packages.built_for_another_torch,
+    "torch-abi/mixed-installation": torch.made_whole,
+    "torch-abi/other-variant": packages.other_variant,
+    "torch-abi/pin-mismatch": packages.built_for_another_torch,
+    "windows-dll": windows.of_a_dll,
+}
+
+
+def refined(incident: Incident) -> Finding:
+    """Return the incident's finding with the best advice that the log allows."""
+    finding = incident.finding
+    refine = _REFINERS.get(finding.code) or _REFINERS.get(finding.family)
+    if better := refine(incident) if refine else None:
+        # A scan stays on offer, last, because it settles what a log can only suggest.
+        scans = [way for way in finding.advice if runs_abicheck(way, "scan")][:1]
+        settle = (way._replace(summary=_SETTLE) for way in scans if isinstance(way, Remedy))
+        finding = better if isinstance(better, Finding) else replace(finding, advice=better)
+        finding = replace(finding, advice=(*finding.advice, *settle))
+    return cached.in_a_cache(incident, finding) or finding
+
+
+def runs_abicheck(way: Way, *verb: str) -> bool:
+    """Return whether a way out is only to run one of abicheck's checks."""
+    action = way.actions[0] if isinstance(way, Remedy) and len(way.actions) == 1 else None
+    return isinstance(action, Run) and action.words[: 1 + len(verb)] == ("abicheck", *verb)

@@ -1,0 +1,91 @@
+"""Builds that fail for want of the right CUDA toolkit, or of torch in the build's environment."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from abicheck.advice.packages import removal
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy, SetVariable, Way
+from abicheck.findings.needs import CudaToolkit, FromSource, Package, TorchForGpu
+from abicheck.findings.shorthand import pip
+from abicheck.logs.incident import Incident
+from abicheck.logs.needs import packages
+from abicheck.logs.rules.common import FLASHINFERS_KERNELS
+from abicheck.system.text import numbers
+
+# Builds run $CUDA_HOME/bin/nvcc, so a colon before its folder was in that variable.
+_NVCC_AFTER_A_COLON = (
+    r"(?:(?<![^\s'\"])|/[\w.+-]{1,60}/?):(/[\w./+-]{0,200}cuda[\d.-]{0,9})/+bin/nvcc"
+)
+
+
+def list_in_cuda_home(incident: Incident) -> Finding | None:
+    """Report a CUDA_HOME that was extended like PATH, as in `CUDA_HOME=$CUDA_HOME:/opt/cuda`."""
+    found = incident.near(_NVCC_AFTER_A_COLON)
+    if found is None:
+        return None
+    home = SetVariable("CUDA_HOME", re.sub("/+", "/", found[1]))
+    return replace(
+        incident.finding,
+        code="toolchain/no-nvcc",
+        message="CUDA_HOME has a colon in it, as a search path does, but it must be one folder",
+        advice=(Remedy("set it to that folder alone, and build again", (home,)),),
+    )
+
+
+def no_nvcc(incident: Incident) -> Finding | tuple[Way, ...]:
+    setup, package = incident.setup, incident.being_built
+    if misspelt := list_in_cuda_home(incident):
+        return misspelt
+    if setup.system == "darwin" or setup.is_on("rocm") or "toolset" in incident.line:
+        return ()
+    if setup.is_cpu_only:  # A CPU-only torch ignores every toolkit.
+        return TorchForGpu(), CudaToolkit()
+    if "default cuda_home" in incident.line:
+        summary = "install FlashInfer's prebuilt kernels, at the version of flashinfer-python"
+        return Remedy(summary, FLASHINFERS_KERNELS), CudaToolkit()
+    others = [w for w in incident.finding.advice[1:] if isinstance(w, Remedy) and not w.actions]
+    if package and package.name == "deepspeed":
+        others[:0] = removal(Package(package.name), setup)
+    elif package and package.downloads:
+        summary = f"install {package.name}'s wheel for your torch from {package.downloads}"
+        others.insert(0, Remedy(summary))
+    return (CudaToolkit(), *others)
+
+
+def nvcc_mismatch(incident: Incident) -> tuple[Way, ...]:
+    ours, toolkit = incident.setup.cuda_major, incident.facts.toolkit
+    if not (ours and toolkit):
+        return ()
+    if ours != numbers(toolkit)[0]:  # torch builds extensions with any nvcc of its own CUDA major.
+        summary = f"keep the CUDA {toolkit} toolkit, and install torch's build for it"
+        return CudaToolkit(), Remedy(summary, (TorchForGpu(cuda=numbers(toolkit)[0]),))
+    skip = SetVariable("DS_SKIP_CUDA_CHECK", "1")
+    skipping = (w for w in incident.finding.advice if isinstance(w, Remedy) and skip in w.actions)
+    return (*skipping, CudaToolkit())
+
+
+def without_isolation(incident: Incident) -> tuple[Way, ...]:
+    package = incident.being_built
+    if not (package and (package.has_sdist or package.repository)):
+        return ()
+    built = Remedy(
+        f"install torch and the build tools first, then build {package.name} against them, "
+        "outside the isolation",
+        (pip("torch"), FromSource(Package(package.name), is_installed=False, may_fetch=True)),
+    )
+    return (built, *incident.finding.advice[1:])
+
+
+def string_abi(incident: Incident) -> tuple[Way, ...]:
+    """Name the string ABI to compile with, which the symbol that the linker lacked shows."""
+    if "undefined reference" not in incident.line:
+        return packages.built_for_another_torch(incident)
+    is_new = "cxx11" in incident.line
+    summary = (
+        f"compile all of your own files with -D_GLIBCXX_USE_CXX11_ABI={int(not is_new)}, as the "
+        f"library was; or link the library's {'cxx11' if is_new else 'pre-cxx11'} ABI build"
+    )
+    return (Remedy(summary),)

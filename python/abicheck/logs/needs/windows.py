@@ -1,0 +1,60 @@
+"""Windows names only the DLL that was asked for, so its package decides what is likely wrong."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from abicheck.findings import Finding
+from abicheck.findings.actions import Remedy, Way, ways
+from abicheck.findings.needs import SupplyLibrary, TorchForGpu, TorchRelease
+from abicheck.findings.shorthand import conda
+from abicheck.logs.incident import Incident
+from abicheck.logs.needs import packages, torch
+
+_SAY_NOTHING_OF_THE_CAUSE = (
+    "windows-dll/not-found",
+    "windows-dll/missing-export",
+    "windows-dll/init-failed",
+)
+
+
+def of_a_dll(incident: Incident) -> Finding | tuple[Way, ...]:
+    finding, package = incident.finding, incident.package
+    if finding.code not in _SAY_NOTHING_OF_THE_CAUSE:
+        return ()
+    if incident.is_in_torch:
+        return _in_torch(incident)
+    if package is None and finding.code == "windows-dll/missing-export":
+        return (*packages.USUAL_SUSPECTS, *finding.advice)
+    if package is None or not package.links_torch:
+        return ()
+    if package.name == "torchcodec" and finding.code == "windows-dll/not-found":
+        return (SupplyLibrary(("avutil.dll",)), *packages.matching_build(incident))
+    # torch itself has loaded by now, and with it the Visual C++ runtime and CUDA's libraries.
+    message = (
+        f"a DLL of {package.name} does not load although torch's own do, which nearly always "
+        "means that it was built for another torch or CUDA"
+    )
+    summary = f"if {package.name} has no wheel for CUDA 13, install torch's build for CUDA 12"
+    older = [Remedy(summary, (TorchForGpu(cuda=12),))] if incident.setup.cuda_major == 13 else []
+    advice = (*packages.matching_build(incident), *older)
+    return replace(finding, message=message, advice=advice, confidence="likely")
+
+
+def _in_torch(incident: Incident) -> tuple[Way, ...]:
+    setup = incident.setup
+    if incident.near(r"caffe2_nvrtc\.dll"):  # This one needs the driver's nvcuda.dll.
+        return (
+            Remedy("install NVIDIA's driver, which this CUDA build of torch needs"),
+            Remedy(
+                "without an NVIDIA GPU, install torch's CPU build", (TorchRelease(None, "cpu"),)
+            ),
+        )
+    if incident.finding.code != "windows-dll/missing-export":
+        return ()
+    openmp = Remedy(
+        "with conda, restore Intel's OpenMP, which another channel's package often replaces",
+        (conda("intel-openmp", "defaults", again=True),),
+    )
+    is_openmp = incident.near("WinError 182") and (setup.is_conda or not setup.prefix)
+    return ways(openmp if is_openmp else None, torch.reinstall("since its own DLLs are at odds"))

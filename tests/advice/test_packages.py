@@ -1,0 +1,133 @@
+import json
+import shlex
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from abicheck.advice.adviser import commands
+from abicheck.advice.adviser import fix_for as fix_of
+from abicheck.advice.setup import MachineSetup
+from abicheck.findings.actions import Install
+from abicheck.findings.needs import Package, Reinstall
+from abicheck.sources.live.read import read_runtime
+from support import library
+from support.scenes import scene_with
+from support.snippets import uses
+
+
+@pytest.fixture(scope="module")
+def for_another_torch(tmp_path_factory):
+    return library(tmp_path_factory.mktemp("op") / "_C.so", uses("_ZN3c105checkEii"))
+
+
+@pytest.fixture
+def fix_for(torch_venv, for_another_torch, only, on_path):
+    """The commands, as words, that are advised for a package built against another torch."""
+
+    def fix_for(name, version, *, installer="pip", programs=(), has_pip=True):
+        (torch_venv.site / name).mkdir()
+        path = shutil.copy(for_another_torch, torch_venv.site / name)
+        torch_venv.install(name, version, {f"{name}/__init__.py": ""}, installer=installer)
+        if has_pip:
+            (torch_venv.site / "pip").mkdir()
+        on_path(*programs)
+        return list(map(shlex.split, only(path, "torch-abi/missing-symbol")["fix"]["commands"]))
+
+    return fix_for
+
+
+def test_the_paired_release_from_torchs_index(venv, fix_for):
+    (words,) = fix_for("torchvision", "0.20.1")
+    assert words[:4] == [str(venv.python), "-m", "pip", "install"]
+    assert words[4:] == [
+        "--only-binary",
+        "torchvision",
+        "torchvision==0.28.0",
+        "torch==2.13.0",
+        "--index-url",
+        "https://download.pytorch.org/whl/cpu",
+    ]
+
+
+@pytest.mark.parametrize(("name", "version"), [("flash", "2.0"), ("torchvision", "0.28.0+cpu")])
+def test_no_unknown_source_and_not_the_installed_wheel(fix_for, name, version):
+    (words,) = fix_for(name, version)
+    assert "repair --packages" in " ".join(words)
+
+
+def test_a_release_that_another_package_forbids_is_not_named(torch_venv, fix_for):
+    torch_venv.install("app", requires=["torchvision==0.20.1"])
+    assert "--packages" in fix_for("torchvision", "0.20.1")[0]
+
+
+def test_a_private_package_is_rebuilt_from_its_folder(torch_venv, fix_for, tmp_path):
+    (tmp_path / "build/temp.linux").mkdir(parents=True)
+    origin = json.dumps({"url": tmp_path.as_uri(), "dir_info": {}})
+    (torch_venv.site / "acme-1.0.dist-info").mkdir()
+    (torch_venv.site / "acme-1.0.dist-info/direct_url.json").write_text(origin)
+    torch_venv.install("setuptools")
+    move, words = fix_for("acme", "1.0")
+    assert move == ["mv", f"{tmp_path}/build", f"{tmp_path}/build.old"]
+    assert {"--no-build-isolation", "--no-cache-dir", "--no-deps", str(tmp_path)} <= set(words)
+    assert not any(word.startswith("acme") for word in words)
+
+
+def test_uv(venv, fix_for):
+    (words,) = fix_for("torchvision", "0.28.0", installer="uv", programs=["uv"])
+    assert words[:5] == ["uv", "pip", "install", "--python", str(venv.python)]
+    assert {"--reinstall", "--no-cache", "--no-deps"} <= set(words)
+
+
+def test_neither_pip_nor_uv(venv, fix_for):
+    first, _ = fix_for("torchvision", "0.20.1", has_pip=False)
+    assert first == [str(venv.python), "-m", "ensurepip"]
+
+
+def test_a_wheel_beside_condas_torch_gives_way_to_condas(torch_venv, fix_for):
+    next(torch_venv.site.glob("torch-*/INSTALLER")).write_text("conda")
+    install, removal, again = fix_for("torchvision", "0.28.0", programs=["mamba"])
+    assert install[-2:] == ["torchvision=0.28", "pytorch=2.13.0"]
+    assert removal[-3:] == ["uninstall", "-y", "torchvision"]
+    assert again[-2:] == ["--force-reinstall", "torchvision=0.28"]
+
+
+def test_conda(venv, fix_for):
+    (venv.root / "conda-meta").mkdir()
+    advised = fix_for("torchvision", "0.20.1", installer="conda", programs=["mamba"])
+    assert advised == [["mamba", "install", "-y", "-p", str(venv.root), "torchvision=0.28"]]
+
+
+def test_no_wheel_is_paired_with_a_vendors_torch(torch_venv, fix_for):
+    (torch_venv.site / "torch/version.py").write_text("__version__ = '2.13.0a0+abc123.nv26'\n")
+    (words,) = fix_for("torchvision", "0.20.1")
+    assert "--packages" in words
+
+
+def reinstalling_torch(venv):
+    setup = MachineSetup(scene_with(read_runtime(str(venv.python))))
+    return fix_of([Reinstall(Package("torch"))], setup).commands
+
+
+@pytest.mark.parametrize("version", ["2.6.0a0+df5bbc0.nv24.12", "2.9.0.dev20250101", "2.5.1+corp"])
+def test_a_vendors_torch_is_never_replaced(venv, version):
+    files = {"torch/__init__.py": "", "torch/version.py": f"__version__ = '{version}'"}
+    venv.install("torch", version, files)
+    assert reinstalling_torch(venv) == ()
+
+
+def test_conda_knows_torch_as_pytorch(venv):
+    venv.install("torch", "2.5.1", installer="conda")
+    (command,) = reinstalling_torch(venv)
+    assert command.endswith(" --force-reinstall pytorch")
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_a_copy_in_the_user_site_is_replaced_there(tmp_path, venv, on_path, installer):
+    on_path("uv")
+    venv.install("flash", site=tmp_path, installer=installer)
+    runtime = read_runtime(str(venv.python))
+    python = runtime.python._replace(user_site=str(tmp_path), path=(str(tmp_path),), has_pip=True)
+    (command,) = commands(scene_with(replace(runtime, python=python)), Install(("flash",)))
+    # uv refuses --user.
+    assert {"pip": " --user ", "uv": f" --target {tmp_path} "}[installer] in command

@@ -1,0 +1,164 @@
+"""The first fix is the cure for the machine that the log shows, in that machine's own words."""
+
+import re
+import sys
+from dataclasses import replace
+
+import pytest
+
+from abicheck.knowledge.architectures import Sm
+from abicheck.logs import command
+from abicheck.logs.facts import Facts
+from abicheck.logs.incident import Incident
+from abicheck.logs.rules import RULES
+from abicheck.logs.sieve import LONGEST_LINE, passages
+from support import failure_logs as logs
+
+
+def first_fix(finding):
+    return "\n".join([finding.fix.summary, *finding.fix.commands])
+
+
+@pytest.mark.parametrize(("log", "words"), logs.CURES.values(), ids=logs.CURES)
+def test_the_first_fix(explain, log, words):
+    finding = explain(log)[0]
+    assert words in first_fix(finding)
+    assert sys.prefix not in str(finding.fix)
+
+
+@pytest.mark.parametrize(
+    ("text", "fact", "value"),
+    [
+        ("[pip3] torch==2.5.1+cu121", "cuda", "12.1"),
+        ("pytorch-triton 3.5.0\ntorchvision 0.24.0\ntorch    2.9.0", "torch", "2.9.0"),
+        ("vllm 0.6.0 requires torch==2.4.0, but you have torch 2.5.1", "torch", "2.5.1"),
+        ("Collecting torch==2.1.0\npip install torch==2.2.0", "torch", None),
+        ("PyTorch 2.1.0+cu121 with CUDA 1201 (you have 2.2.0+cpu)", "torch", "2.2.0+cpu"),
+        ("torch version: 2.1.0+hunter2secret", "torch", "2.1.0"),
+        ("/c/torch_extensions/py311_cu116/op/op.so", "cuda", "11.6"),
+        ("/c/torch_extensions/py311_cu116/op/op.so", "python", "3.11"),
+        ("| NVIDIA-SMI 550.54  Driver Version: 550.54.15  CUDA Version: 12.4 |", "cuda", None),
+        ("supports CUDA capabilities sm_50 sm_90", "gpu", None),
+        ("8 x NVIDIA H800", "gpu", Sm(90)),
+        ("model-A100B", "gpu", None),
+        ('File "C:\\My Files\\venv\\Lib\\site-packages\\a.py"', "prefix", "C:\\My Files\\venv"),
+        ("/tmp/pip-build-env-x/overlay/lib/python3.11/site-packages/a.py", "site", None),
+        ("/home/u/.local/lib/python3.11/site-packages/a.py", "prefix", None),
+        ("key=abc,/env/lib/python3.11/site-packages/a.py", "prefix", "/env"),
+        ("https://host/sig/lib/python3.11/site-packages/a.py", "site", None),
+    ],
+)
+def test_a_fact(text, fact, value):
+    assert getattr(Facts(text), fact) == value
+
+
+@pytest.mark.parametrize(
+    ("platform", "start"),
+    [
+        ("", "/srv/venv/bin/python -m pip install --no-deps bitsandbytes==0.49.2"),
+        ("Resolved 3 packages in 1ms", "uv pip install --python /srv/venv/bin/python --no-deps"),
+        ("Cell In[3], line 1", "%pip install --no-deps bitsandbytes==0.49.2"),
+    ],
+)
+def test_the_installer_is_the_logs_own(explain, platform, start):
+    assert explain(f"{platform}\n{logs.lacks_variant(129)}")[0].fix.commands[0].startswith(start)
+
+
+def test_uv_upgrades_only_what_is_named(explain):
+    log = "uv pip list\n" + logs.traceback("bitsandbytes/a.py") + logs.absent("libcudart.so.11.0")
+    (line,) = explain(log)[0].fix.commands
+    assert line.endswith("--no-deps --upgrade-package bitsandbytes bitsandbytes")
+
+
+def test_an_environment_that_is_named_after_a_package_blames_nothing(explain):
+    site = "/opt/conda/envs/vllm/lib/python3.11/site-packages"
+    log = logs.traceback("torch/nn/functional.py", site=site) + logs.NO_KERNEL
+    assert "vllm==" not in str(explain(log)[0].fix)
+    assert "torch lacks the code" in explain(log)[0].fix.summary
+
+
+@pytest.mark.parametrize("device", ["JetPack 5.1.2", "Jetson AGX Xavier", "Jetson Nano"])
+def test_an_older_jetson_keeps_its_torch(explain, device):
+    assert "uninstall" not in str(explain(f"{logs.NO_KERNEL}\n{device}")[0].fix)
+
+
+def test_a_colon_after_a_word_is_no_part_of_cuda_home(explain):
+    (finding,) = explain("sh:/usr/local/cuda/bin/nvcc: not found")
+    assert "colon" not in finding.message
+
+
+def test_a_cut_off_symbol_names_no_release(explain):
+    (finding,) = explain(logs.undefined("mine/_C.so", "_ZN3c105ErrorC2ENS_14Sour"))
+    assert (finding.message, finding.confidence) == ("built for another torch", "likely")
+
+
+def test_binaries_are_not_cleared_over_a_warning_about_them(explain):
+    error = logs.traceback("a.py") + "RuntimeError: CUDA out of memory"
+    warning = "UserWarning: Failed to load: /a/image.so: undefined symbol: _ZN3c104cuda9SetDeviceEi"
+    assert "binaries are not" in explain(error)[0].message
+    assert "binaries are not" not in explain(f"{warning}\n{error}")[0].message
+
+
+def test_a_failure_in_backward_on_sm_89_points_at_attention(explain):
+    log = (
+        "RuntimeError: CUDA error: invalid argument\n显卡是 RTX 4090\n"
+        "CUDA SETUP: Loading binary C:\\env\\libbitsandbytes_cuda118.dll...\n"
+        "│ C:\\env\\torch\\autograd\\__init__.py:200 in backward │\n"
+        "│ ❱ 200 │ Variable._execution_engine.run_backward( │\n"
+        "RuntimeError: CUDA error: invalid argument\n"
+    )
+    (finding,) = explain(log)
+    assert (finding.line, finding.confidence) == (6, "possible")
+    assert len([item for item in finding.evidence if item.label == "ruled out"]) == 3
+    assert "enable_mem_efficient_sdp(False)" in finding.fix.summary
+    assert "enable_mem_efficient_sdp" not in str(explain(log.replace("RTX 4090", "A100"))[0].fix)
+
+
+@pytest.mark.parametrize("remark", ["With a single GPU it works.", "单卡可以正常运行"])
+def test_a_failure_of_two_ranks_at_a_barrier_points_at_nccl(explain, remark):
+    lines = (
+        "    work = default_pg.barrier()",
+        "RuntimeError: CUDA error: unspecified launch failure",
+    )
+    log = "".join(f"[rank{rank}]: {line}\n" for rank in (0, 1) for line in lines)
+    (finding,) = explain(f"8 x H800. {remark}\n{log}")
+    assert finding.fix.commands == ("export NCCL_NVLS_ENABLE=0",)
+    assert "one GPU alone works" in str(finding.evidence)
+
+
+def test_a_long_line_is_not_cut_inside_a_character():
+    line = "模" * LONGEST_LINE
+    (pieces,) = passages([line.encode()], ["phrase"])
+    assert "".join(piece.decode() for _, piece in pieces) == line
+
+
+MACHINES = (
+    logs.traceback("vllm/a.py", site=logs.CONDA_SITE)
+    + "RTX 5090\nuv pip list"
+    + logs.torch("2.6.0"),
+    logs.traceback("xformers/a.py", site=r"C:\My Files\venv\Lib\site-packages"),
+    "PS C:\\> python\n" + logs.torch("2.9.0.dev1+cu130"),
+    "Cell In[1]\n" + logs.traceback("torch/__init__.py", site="/usr/lib/python3/dist-packages"),
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", MACHINES, ids=["uv", "cmd", "powershell", "notebook"])
+def test_every_rules_fix_can_be_spelt_for_every_machine(machine):
+    facts = Facts(machine)
+    for rule in RULES:
+        for advice in (rule.finding.advice, *(case.advice for case in rule.cases)):
+            finding = replace(rule.finding, advice=advice)
+            written = command.with_its_fix(
+                Incident(finding, facts, facts, machine, rule.phrases[0], "")
+            ).fix
+            ways = (w for w in (written, *written.alternatives) if "the terminal" not in w.summary)
+            lines = [line for way in ways for line in way.commands]
+            if "Cell" in machine:
+                assert not [line for line in lines if line.startswith("python")]
+            elif facts.system == "win32":
+                assert not [
+                    line for line in lines if re.search(r"^(export|unset|sudo) |\$\(|:-", line)
+                ]
+            else:
+                assert not [line for line in lines if "-m pip install" in line]
