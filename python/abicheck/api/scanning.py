@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from abicheck.findings import Report
 from abicheck.kinds.table import KINDS
 from abicheck.scanning.entry import scan as scan_request
-from abicheck.scanning.request import Request
+from abicheck.sources.request import Request
 
 AnyPath = str | os.PathLike[str]
 

@@ -13,7 +13,8 @@ from abicheck.binary.elf_facts import Facts, Segment
 from abicheck.binary.model import Binary, Import, SymbolTable, as_records
 
 if TYPE_CHECKING:
-    import abicheck._core as _core
+    from abicheck._core import Inspector as CoreInspector
+    from abicheck._core import Library, _Form
 
 
 def _load() -> ModuleType | None:
@@ -41,7 +42,7 @@ class Listing(NamedTuple):
 class NativeSymbols:
     """A `SymbolTable` over a file that `_core` has read."""
 
-    def __init__(self, path: str, library: _core.Library) -> None:
+    def __init__(self, path: str, library: Library) -> None:
         self.library = library
         self._path = path
 
@@ -92,7 +93,7 @@ class Inspector:
     """Has `_core` read files, each once. An answer of None leaves a file to the Python reader."""
 
     def __init__(self) -> None:
-        self._native: _core.Inspector | None = core.Inspector() if core else None
+        self._native: CoreInspector | None = core.Inspector() if core else None
 
     def read_ahead(self, paths: Iterable[str]) -> None:
         """Queue files that will be asked for. No answer depends on any work ahead."""
@@ -135,7 +136,7 @@ class Inspector:
         fields[_SEGMENTS] = list(as_records(Segment, fields[_SEGMENTS]))
         return Facts._make(fields), NativeSymbols(path, library)
 
-    def containers(self, path: str) -> list[tuple[list[_core._Form], int]] | None:
+    def containers(self, path: str) -> list[tuple[list[_Form], int]] | None:
         """Return each set of forms of GPU code, with the number of containers that hold it."""
         return self._native.containers(_encode_path(path)) if self._native else None
 

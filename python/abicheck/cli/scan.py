@@ -54,7 +54,7 @@ def execute(options: argparse.Namespace) -> int:
     from abicheck.kinds.table import KINDS
     from abicheck.scanning import config
     from abicheck.scanning.entry import scan
-    from abicheck.scanning.request import Request
+    from abicheck.sources.request import Request
     from abicheck.system import process
     from abicheck.system.progress import Progress
 

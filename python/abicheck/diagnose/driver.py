@@ -13,8 +13,7 @@ from abicheck.findings.needs import TorchForGpu
 from abicheck.findings.shorthand import run
 from abicheck.knowledge import gpus
 from abicheck.knowledge.cuda_libraries import cuda_library, cuda_major_of
-from abicheck.machine.runtime import Runtime
-from abicheck.sources.live.gpus import MISMATCH
+from abicheck.machine.runtime import MISMATCH, Runtime
 from abicheck.system.text import numbers
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from abicheck.system.text import minor_release, numbers
 
 # The programs that a fix may name, if they are on PATH.
 INSTALLERS = ("uv", "apt-get", "conda", "mamba", "micromamba")
+MISMATCH = "its libraries and its kernel module are of different versions"  # a `driver_fault`
+WINDOWS_TAGS = {"win_amd64": "x86_64", "win_arm64": "aarch64", "win32": "i686"}
+_TOKEN = r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)"
 _WINDOWS_MACHINES = {"x86_64": "AMD64", "aarch64": "ARM64", "i686": "x86"}
 
 
@@ -47,6 +51,21 @@ class Host(NamedTuple):
     def key(self) -> tuple[str, str]:
         """The system and its C library, which together decide how libraries are loaded."""
         return self.system, "glibc" if self.glibc else ""
+
+    def markers(self, version: str, *, is_pypy: bool = False) -> dict[str, str]:
+        """Return the values that a requirement's markers have here, with this Python."""
+        system, machine, is_windows = self.system, self.machine, self.system == "win32"
+        return {
+            "implementation_name": "pypy" if is_pypy else "cpython",
+            "platform_python_implementation": "PyPy" if is_pypy else "CPython",
+            "implementation_version": version,
+            "os_name": "nt" if is_windows else "posix",
+            "platform_machine": _WINDOWS_MACHINES.get(machine, machine) if is_windows else machine,
+            "platform_system": "Windows" if is_windows else system.capitalize(),
+            "python_full_version": version,
+            "python_version": minor_release(version),
+            "sys_platform": system,
+        }
 
 
 class Preload(NamedTuple):
@@ -83,6 +102,13 @@ class Search(NamedTuple):
     tokens: Mapping[str, str] = {}  # the values of $LIB and $PLATFORM
     cache: Mapping[str, tuple[str, ...]] = {}
     preload: tuple[str, ...] = ()  # /etc/ld.so.preload
+
+    def expand(self, entry: str, owner: str) -> str:
+        """Fill in $ORIGIN, $LIB and $PLATFORM in the search path of the file at `owner`."""
+        if "$" not in entry:
+            return entry
+        values = {**self.tokens, "ORIGIN": os.path.dirname(owner)}
+        return re.sub(_TOKEN, lambda match: values.get(match[1] or match[2], match[0]), entry)
 
 
 class Gpu(NamedTuple):
@@ -131,7 +157,7 @@ class Runtime:
 
     @property
     def libcuda_version(self) -> str | None:
-        """From its file name, which on WSL and Tegra does not tell."""
+        """The version in libcuda's file name, which has none on WSL and Tegra."""
         version = (self.libcuda or "").rpartition("libcuda.so.")[2]
         return version if numbers(version) > (100,) else None
 
@@ -150,20 +176,8 @@ class Runtime:
 
     def markers(self) -> dict[str, str]:
         """Return the values that a requirement's markers have on this machine."""
-        version, system, machine = self.python.version, self.platform.system, self.platform.machine
-        is_windows = system == "win32"
         is_pypy = any("pypy" in suffix for suffix in self.python.extension_suffixes)
-        return {
-            "implementation_name": "pypy" if is_pypy else "cpython",
-            "platform_python_implementation": "PyPy" if is_pypy else "CPython",
-            "implementation_version": version,
-            "os_name": "nt" if is_windows else "posix",
-            "platform_machine": _WINDOWS_MACHINES.get(machine, machine) if is_windows else machine,
-            "platform_system": "Windows" if is_windows else system.capitalize(),
-            "python_full_version": version,
-            "python_version": minor_release(version),
-            "sys_platform": system,
-        }
+        return self.platform.markers(self.python.version, is_pypy=is_pypy)
 
     def summary(self) -> RuntimeSummary:
         torch = self.torch.version if self.torch else None

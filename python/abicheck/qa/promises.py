@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from abicheck.knowledge.torch_wheels import releases_in_label
 from abicheck.machine.disk import Disk
+from abicheck.machine.runtime import WINDOWS_TAGS, Host
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.packages.markers import evaluate
 from abicheck.packages.requirement import Requirement
@@ -22,14 +23,12 @@ from abicheck.system.paths import names_in
 # A wheel for "any Python 3" is checked against these minor versions.
 _PYTHONS = range(8, 16)
 _MOST_REQUIREMENTS = 2000
-_MACHINES = {"win_amd64": "x86_64", "win_arm64": "aarch64", "win32": "i686"}
-_WINDOWS_SPELLING = {"x86_64": "AMD64", "aarch64": "ARM64", "i686": "x86"}
 _LINUX = r"(?:(?:many|musl)linux(?:\d+|_\d+_\d+)|linux)_(\w+)"
 
 
 def machine_of(platform: str) -> str | None:
     linux = re.fullmatch(_LINUX, platform)
-    return linux[1] if linux else _MACHINES.get(platform)
+    return linux[1] if linux else WINDOWS_TAGS.get(platform)
 
 
 class Promises:
@@ -55,7 +54,7 @@ class Promises:
         self.label = f"{self.version.partition('+')[2]} {''.join(build)}".lower()
         self.platforms = list(dict.fromkeys(tag.platform for tag in self.tags))
         self.machine = machine_of(self.platforms[0])
-        self.system = "win32" if self.platforms[0] in _MACHINES else "linux"
+        self.system = "win32" if self.platforms[0] in WINDOWS_TAGS else "linux"
         self.distribution = self._metadata_in(folder)
         self._requirements = list(self._parse_requirements())
 
@@ -107,17 +106,7 @@ class Promises:
         marker = line.parsed.marker
         if marker is None:
             return True
-        windows, machine = self.system == "win32", self.machine or ""
-        environment = {
-            "sys_platform": self.system,
-            "platform_system": "Windows" if windows else "Linux",
-            "os_name": "nt" if windows else "posix",
-            "platform_machine": _WINDOWS_SPELLING[machine] if windows else machine,
-            "implementation_name": "cpython",
-            "platform_python_implementation": "CPython",
-            "python_version": f"3.{python}",
-            "python_full_version": f"3.{python}.0",
-        }
+        environment = Host(self.system, self.machine or "", None).markers(f"3.{python}.0")
         named = re.findall(r'extra == "([^"]*)"', str(marker)) if extras else []
         try:
             return evaluate(str(marker), environment, named)

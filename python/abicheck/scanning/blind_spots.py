@@ -30,7 +30,9 @@ def not_checked(scene: Scene, report: Report) -> Iterator[str]:
         yield "the machine's compilers, since nothing can be run on it"
     if scene.runner is None and any(cache.entries for cache in report.caches):
         yield "the caches' locks and permissions on the recorded machine"
-    if binaries and runtime.python.is_located:
+    if not runtime.python.is_located:
+        yield from scene.platform.assumptions(runtime)
+    elif binaries:
         yield from scene.platform.blind_spots
 
 

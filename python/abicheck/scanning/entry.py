@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from abicheck.diagnose.kinds import Kinds
-from abicheck.scanning.request import Request
-from abicheck.sources.live import interpreter
+from abicheck.sources.request import Request
+from abicheck.sources.table import machine_for
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import is_wheel
 from abicheck.system.progress import Progress
@@ -16,25 +16,13 @@ if TYPE_CHECKING:
 
 
 def scan(request: Request, kinds: Kinds, progress: Progress | None = None) -> Report:
-    """Scan a snapshot's machine or this one.
-
-    Imports are a third of a small scan, so each stands where another core has work to do.
-    """
+    """Scan the machine that the request names."""
     if request.snapshot is not None and request.python is not None:
         raise AbicheckError("give python or runtime, not both: a snapshot has its interpreter")
     if request.confirm:
         _require_importable(request)
-    if request.snapshot is not None:
-        from abicheck.sources.snapshot.use import machine_in
-
-        source = machine_in(request.snapshot, request.paths, request.also, kinds)
-    else:
-        python = interpreter.choose(request.python, as_a_whole=not request.paths)
-        started = interpreter.start(python)
-        from abicheck.scanning.head_start import machine_for
-
-        source = machine_for(request.paths, interpreter.ask(python, started))
-    with source as machine:
+    with machine_for(request, kinds) as machine:
+        # This is most of abicheck, so it is imported while `_core` reads ahead.
         from abicheck.scanning.fulfil import fulfil
 
         return fulfil(request, machine, kinds, progress)

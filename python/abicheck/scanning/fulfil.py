@@ -10,10 +10,11 @@ from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
 from abicheck.machine import Machine
 from abicheck.scanning import blind_spots, idle_paths, other_environments, pipeline, secrets
-from abicheck.scanning.request import Request
+from abicheck.scanning.unchecked import with_omissions
 from abicheck.sources import staging
 from abicheck.sources.live.gpus import assuming
 from abicheck.sources.other_release import with_torch
+from abicheck.sources.request import Request
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
@@ -46,7 +47,7 @@ def _judged(request: Request, machine: Machine, kinds: Kinds, progress: Progress
             from abicheck.scanning.confirm import Scope, confirm
 
             report = confirm(report, scene, Scope(stage.paths), progress).report
-        report = staging.in_the_users_terms(report, scene, stage)
+        report = staging.named_as_members(with_omissions(report, scene), stage.layers)
         unseen = (*blind_spots.not_checked(scene, report), *scene.files.not_checked())
         return replace(report, not_checked=(*report.not_checked, *unseen))
 

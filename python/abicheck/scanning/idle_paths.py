@@ -14,7 +14,7 @@ from abicheck.machine.runtime import Runtime
 from abicheck.system.paths import ancestors, is_wheel, is_within, names_in
 
 if TYPE_CHECKING:
-    from abicheck.scanning.request import Request
+    from abicheck.sources.request import Request
 
 _CODE = "packaging/not-checked"
 _NOTHING = "there is nothing to judge in it"

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.platforms import runtime_for_wheels
-from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report, rewritten
 from abicheck.machine import Machine
 from abicheck.machine.files import FileSystem
@@ -18,7 +17,6 @@ from abicheck.machine.overlay import Overlay
 from abicheck.machine.runtime import Runtime
 from abicheck.packages import wheel
 from abicheck.packages.wheel import Unpacked
-from abicheck.scanning.unchecked import with_omissions
 from abicheck.sources import additions
 from abicheck.system.errors import AbicheckError
 from abicheck.system.folders import TEMPORARY_PREFIX
@@ -47,8 +45,6 @@ def set_up(
         path = os.path.abspath(path)
         if files.is_folder(path):
             return Unpacked(path, path)
-        import tempfile
-
         temporary = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX))
         return wheel.unpack(path, os.path.join(temporary, "site-packages"), progress)
 
@@ -85,14 +81,6 @@ def _site_around(path: str, runtime: Runtime, files: FileSystem) -> str | None:
     return next(
         (f for f in folders if any(n.endswith(".dist-info") for n in files.names_in(f))), None
     )
-
-
-def in_the_users_terms(report: Report, scene: Scene, stage: Stage) -> Report:
-    runtime = scene.runtime
-    if not runtime.python.is_located:
-        assumed = scene.platform.assumptions(runtime)
-        report = replace(report, not_checked=(*report.not_checked, *assumed))
-    return named_as_members(with_omissions(report, scene), stage.layers)
 
 
 def named_as_members(report: Report, layers: Sequence[Unpacked]) -> Report:

@@ -12,13 +12,13 @@ from typing import Any
 
 from abicheck.knowledge.architectures import Gfx, Sm
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
-from abicheck.machine.runtime import Gpu, Runtime
+from abicheck.knowledge.gpu_names import nvidia_named
+from abicheck.machine.runtime import MISMATCH, Gpu, Runtime
 from abicheck.system import child, process
 from abicheck.system.errors import AbicheckError
 from abicheck.system.text import numbers
 
 TIME_LIMIT = 20  # seconds; without persistence mode, NVML first wakes every GPU
-MISMATCH = "its libraries and its kernel module are of different versions"
 GPU_ORDER = "gpu-order"  # in `Runtime.assumed`, where it is a guess which GPUs are visible
 _NVML = "libnvidia-ml.so.1"
 # nvmlReturn_t. No kernel module (9) and no usable library (12) are a machine without a driver.
@@ -67,8 +67,6 @@ def architecture(text: str) -> Sm:
             f"{amd} is an AMD GPU, and abicheck cannot read AMD's GPU code yet; "
             "without --gpu, everything else is still checked"
         )
-    from abicheck.knowledge.gpu_names import nvidia_named
-
     meanings = nvidia_named(text)
     if len(meanings) > 1:
         raise AbicheckError(

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose.scene import Scene
-from abicheck.kinds.platforms.glibc.search import expand
 from abicheck.packages.distribution import Distribution, Site
 from abicheck.sources.snapshot.format import Entry
 from abicheck.system.files import read_text
@@ -101,10 +100,10 @@ def _library_folders(scene: Scene) -> Iterator[str]:
     yield from runtime.search.default_folders
     origin = runtime.python.image
     for entry in re.split("[:;]", runtime.environment.get("LD_LIBRARY_PATH", "")):
-        yield expand(entry, origin, runtime.search)
+        yield runtime.search.expand(entry, origin)
     for loaded in process.libraries:
         for entry in (*loaded.binary.rpath, *(loaded.binary.runpath or ())):
-            yield expand(entry, loaded.path, runtime.search)
+            yield runtime.search.expand(entry, loaded.path)
     if torch := runtime.torch:
         yield from (torch.root, os.path.join(torch.root, "lib"))
         yield from (os.path.dirname(preload.path) for preload in torch.preloads if preload.path)
@@ -119,7 +118,7 @@ def _library_folders(scene: Scene) -> Iterator[str]:
 
 
 def _metadata(distribution: Distribution, scene: Scene) -> dict[str, str]:
-    """Written anew, since a URL in the original may hold a password."""
+    """Write a package's metadata anew, since a URL in the original may hold a password."""
     lines = (f"{name}: {value}" for name in _HEADERS for value in distribution.headers(name))
     headers = "".join(re.sub(r"\s*@\s*\S+", "", line) + "\n" for line in lines)
     # With no sizes or hashes to tell by, a binary is listed only for the owner of its copy.

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 
 from abicheck.loader.process import Loaded
 from abicheck.machine.files import FileSystem
-from abicheck.machine.runtime import Runtime, Search
+from abicheck.machine.runtime import Runtime
 from abicheck.system.paths import is_within
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
-_TOKEN = r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)"
 
 
 class SearchOrder:
@@ -46,9 +44,9 @@ class SearchOrder:
         self._successes[_search_key(name, user)] = (path, None if is_own else route)
 
     def candidates(self, name: str, user: Loaded) -> Iterator[tuple[str, str]]:
-        """Each path at which `user`'s need for `name` is tried, with the rule that gave it."""
+        """Yield each path that is tried for `user`'s need of `name`, with its rule."""
         if "/" in name:
-            yield os.path.join(os.getcwd(), self._expand(name, user)), "its path"
+            yield os.path.join(os.getcwd(), self._search.expand(name, user.path)), "its path"
             return
         for owner, entries, route in self._search_paths(user):
             for prefix in self._prefixes(entries, owner):
@@ -81,7 +79,7 @@ class SearchOrder:
         key = (entries, owner.path[: owner.path.rfind("/") + 1])
         prefixes = self._lists.get(key)
         if prefixes is None:
-            folders = (self._expand(entry, owner) for entry in entries)
+            folders = (self._search.expand(entry, owner.path) for entry in entries)
             prefixes = self._lists[key] = [p for f in folders for p in self._with_subfolders(f)]
         return prefixes
 
@@ -98,12 +96,9 @@ class SearchOrder:
             self._variants[folder] = [*(f"{path}/" for path in inner if is_folder(path)), prefix]
         return self._variants[folder]
 
-    def _expand(self, entry: str, owner: Loaded) -> str:
-        return expand(entry, owner.path, self._search)
-
 
 def _search_key(name: str, user: Loaded) -> object:
-    """The libraries of one folder mostly have the same search path, and so share their results."""
+    """Return what decides a search's result. The libraries of one folder mostly share it."""
     binary = user.binary
     return name, user.path.rpartition("/")[0], binary.rpath, binary.runpath, binary.flags
 
@@ -118,11 +113,3 @@ def _route(tag: str, owner: Loaded) -> str:
 
 def _top(subfolder: str) -> str:
     return subfolder.partition("/")[0]
-
-
-def expand(entry: str, owner: str, search: Search) -> str:
-    """With $ORIGIN, $LIB and $PLATFORM filled in for the file at `owner`."""
-    if "$" not in entry:
-        return entry
-    values = {**search.tokens, "ORIGIN": os.path.dirname(owner)}
-    return re.sub(_TOKEN, lambda match: values.get(match[1] or match[2], match[0]), entry)

@@ -11,13 +11,11 @@ from abicheck.diagnose.platforms import Platform
 from abicheck.kinds.platforms.windows import startup
 from abicheck.loader.process import Process
 from abicheck.machine.files import FileSystem
-from abicheck.machine.runtime import Host, Python, Runtime, Search
+from abicheck.machine.runtime import WINDOWS_TAGS, Host, Python, Runtime, Search
 from abicheck.system.text import minor_release
 
 if TYPE_CHECKING:
     from packaging.tags import Tag
-
-_MACHINES = {"win_amd64": "x86_64", "win_arm64": "aarch64", "win32": "i686"}
 
 
 class Windows(Platform):
@@ -42,7 +40,7 @@ class Windows(Platform):
         return list(filter(files.is_folder, folders))
 
     def runtime_for(self, tags: Sequence[Tag], python: str) -> Runtime | None:
-        ours = [tag for tag in tags if tag.platform in _MACHINES]
+        ours = [tag for tag in tags if tag.platform in WINDOWS_TAGS]
         exact = (re.fullmatch(r"cp(3)(\d{1,3})[a-z]*", tag.abi) for tag in ours)
         version = next((f"{m[1]}.{m[2]}" for m in exact if m), minor_release(python))
         return bare_windows(ours[0].platform, version) if ours else None
@@ -54,7 +52,7 @@ class Windows(Platform):
 
 
 def bare_windows(platform_tag: str, python_version: str) -> Runtime:
-    """A Windows with this Python and nothing installed."""
+    """Return a Windows with this Python and nothing installed."""
     digits = python_version.replace(".", "")
     python = Python(
         executable="python",
@@ -67,5 +65,5 @@ def bare_windows(platform_tag: str, python_version: str) -> Runtime:
         site_folders=(),
         user_site=None,
     )
-    platform = Host("win32", _MACHINES[platform_tag], None)
+    platform = Host("win32", WINDOWS_TAGS[platform_tag], None)
     return Runtime(python, platform, Search(), None, None, {})

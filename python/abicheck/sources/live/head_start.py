@@ -15,7 +15,7 @@ from abicheck.system import process
 
 
 @contextlib.contextmanager
-def machine_for(paths: Sequence[str], facts: dict[str, Any]) -> Iterator[Machine]:
+def reading_ahead(paths: Sequence[str], facts: dict[str, Any]) -> Iterator[Machine]:
     """Yield the machine whose interpreter gave these facts. A wrong guess only wastes time."""
     files, in_every_process = Disk(), list(facts["loaded"])
     if torch := facts["packages"]["torch"]:

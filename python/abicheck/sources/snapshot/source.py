@@ -1,10 +1,10 @@
-"""A snapshot as the runtime and the files of a scan."""
+"""A snapshot, as the source of a scan."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from abicheck.diagnose import caches
@@ -13,16 +13,16 @@ from abicheck.diagnose.scene import Scene
 from abicheck.machine import Machine, frameworks
 from abicheck.machine.disk import this_machine
 from abicheck.sources.live.account import read_account
+from abicheck.sources.request import Request
 from abicheck.sources.snapshot.files import SnapshotFiles
 from abicheck.sources.snapshot.read import opened
 from abicheck.system.errors import AbicheckError
 
 
 @contextlib.contextmanager
-def machine_in(
-    file: str, paths: Sequence[str], also: Sequence[str], kinds: Kinds
-) -> Iterator[Machine]:
-    """Open the recorded machine, on which `paths` and `also` are this machine's own."""
+def machine_for(request: Request, kinds: Kinds) -> Iterator[Machine]:
+    """Open the recorded machine, on which the paths that the request names are this machine's."""
+    file, paths, also = request.snapshot or "", request.paths, request.also
     if os.name == "nt":
         raise AbicheckError(f"{file}: a snapshot holds Linux paths, and cannot be used on Windows")
     with opened(file) as snapshot:
@@ -32,7 +32,7 @@ def machine_in(
 
 
 def _shared(scene: Scene, file: str) -> list[str]:
-    """With no path, the recorded caches and packages are judged, so they must be visible here."""
+    """Return the recorded caches and packages, which a scan with no path needs to see here."""
     python, torch, disk = scene.runtime.python, scene.runtime.torch, scene.files
     here = torch and frameworks.read_torch(torch.root, python.path, disk)
     same_torch = (here and here.version) == (torch and torch.version)
