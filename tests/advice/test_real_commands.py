@@ -18,11 +18,10 @@ import pytest
 from packaging.requirements import Requirement
 
 from abicheck.advice.adviser import fix_for
-from abicheck.advice.libraries import DROPPED_BY_SYSTEMS
 from abicheck.findings.actions import one_way
 from abicheck.findings.shorthand import pip, prepend
-from abicheck.knowledge.packages import SYSTEM_PACKAGES
 from abicheck.knowledge.recipes import RECIPES
+from abicheck.knowledge.system_libraries import DROPPED_BY_SYSTEMS, SYSTEM_PACKAGES
 from abicheck.logs.command import explain
 from abicheck.logs.facts import Facts
 from support import failure_logs as logs

@@ -4,9 +4,7 @@ import platform
 
 import pytest
 
-from abicheck.knowledge import gpus
 from abicheck.knowledge.architectures import Sm
-from abicheck.knowledge.torch_index import index_for
 from abicheck.sources.live.gpus import architecture
 from abicheck.system.errors import AbicheckError
 from support import codes, library, scan
@@ -67,13 +65,6 @@ def test_a_model_that_is_ambiguous_or_unknown_is_refused(name, said):
 def test_the_torch_that_is_asked_about_has_gpu_code_of_its_own(env, options, expected):
     result = scan(*options.split(), "--strict", python=env.python)
     assert (bool(result.status), codes(result.report)) == (bool(expected), expected)
-
-
-def test_the_table_of_builds_agrees_with_the_wheels():
-    for release in index_for("linux", "x86_64").releases:
-        chips = [Sm.parse(name).number for name in release.gpus]
-        covered = gpus.torch_build("", release.version).gpus
-        assert (covered[0], covered[-1] // 10) == (min(chips), max(chips) // 10)
 
 
 @pytest.mark.slow

@@ -12,21 +12,12 @@ from abicheck.findings.needs import CudaToolkit, SupplyLibrary
 from abicheck.findings.shorthand import apt, brew, conda, export, pip, prepend, run, winget
 from abicheck.knowledge import cuda_libraries as nvidia
 from abicheck.knowledge import windows
-from abicheck.knowledge.packages import system_package
 from abicheck.knowledge.symbols import is_dll, library_stem
+from abicheck.knowledge.system_libraries import DROPPED_BY_SYSTEMS, system_package
 from abicheck.system.text import listed, numbers
 
 # MKL's file names had no version before 2021, and ended in .so.1 during it.
 _MKL_BY_VERSION = {"": "mkl<2021", ".1": "mkl=2021"}
-DROPPED_BY_SYSTEMS = {
-    "libcrypto.so.1.1": "openssl=1.1",
-    "libffi.so.6": "libffi=3.2",
-    "libffi.so.7": "libffi=3.3",
-    "libjpeg.so.8": "libjpeg-turbo",
-    "libjpeg.so.9": "jpeg=9",
-    "libssl.so.1.1": "openssl=1.1",
-    "libtiff.so.5": "libtiff=4.4",
-}
 _OF_ROCM = r"lib(?:amdhip64|hip[a-z]+|roc[a-z]+|MIOpen|rccl|hsa-runtime64)"
 _OF_FFMPEG = r"(?:lib)?(?:av(?:codec|device|filter|format|util)|sw(?:resample|scale))\b"
 OLD_CUDNN = 8

@@ -26,8 +26,7 @@ from abicheck.findings.needs import (
 from abicheck.findings.shorthand import export, pip, replacing, word
 from abicheck.knowledge import torch_builds
 from abicheck.knowledge.architectures import Sm
-from abicheck.knowledge.conda_names import conda_name
-from abicheck.knowledge.packages import NOT_BUILT_BY_PIP
+from abicheck.knowledge.packages import conda_name, habits_of
 from abicheck.knowledge.recipes import Recipe, recipe_for
 from abicheck.knowledge.torch_wheels import TORCH_INDEX, index_for
 from abicheck.packages.distribution import Distribution
@@ -275,8 +274,8 @@ def build_again(need: BuildAgain, setup: Setup) -> Iterator[Way]:
     name, recipe = owner.name, recipe_for(owner.name)
     if name == "torch" or name.startswith("nvidia-"):
         yield Remedy(f"install a build of {name} that was made for this system")
-    elif name in NOT_BUILT_BY_PIP:
-        yield Remedy(NOT_BUILT_BY_PIP[name])
+    elif instead := habits_of(name).not_built_by_pip:
+        yield Remedy(instead)
     elif (origin := origin_of(owner)) and (is_wheel(origin) or not _is_there(origin, setup)):
         where = recipe.downloads if recipe and recipe.downloads else f"whoever made {origin}"
         yield Remedy(f"get a build of {name} that fits what is installed, from {where}")

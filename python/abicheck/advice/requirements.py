@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from abicheck.advice.setup import Setup
 from abicheck.findings.actions import Ask, Install, Remedy
 from abicheck.findings.needs import MeetRequirement, OlderNumpy, OwnRequirements
-from abicheck.knowledge.conda_names import conda_name
+from abicheck.knowledge.packages import conda_name
 from abicheck.knowledge.torch_wheels import index_for
 from abicheck.packages.requirement import Requirement
 from abicheck.system.text import numbers

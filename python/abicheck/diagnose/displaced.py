@@ -11,7 +11,8 @@ from abicheck.findings import BinaryReport, Evidence, Finding, Owner
 from abicheck.findings.actions import Install, Uninstall, one_way
 from abicheck.findings.needs import MeetRequirement
 from abicheck.findings.shorthand import run
-from abicheck.knowledge.conda_names import LINKED_INTO, conda_name
+from abicheck.knowledge.installers import LINKED_INTO
+from abicheck.knowledge.packages import conda_name
 from abicheck.packages import inventory
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.inventory import CondaPackage

@@ -20,7 +20,7 @@ from abicheck.findings.actions import (
     Way,
     one_way,
 )
-from abicheck.knowledge.packages import DROPPED_BY_MKL
+from abicheck.knowledge.system_libraries import DROPPED_BY_MKL
 from abicheck.loader.process import MissingSymbol, MissingVersion
 from abicheck.system.text import count, listed
 

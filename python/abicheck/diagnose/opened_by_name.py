@@ -11,12 +11,10 @@ from abicheck.binary.model import Binary
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import Finding, Owner
-from abicheck.findings.actions import Remedy, Way
 from abicheck.findings.needs import SupplyLibrary
-from abicheck.findings.shorthand import apt, conda
 from abicheck.knowledge.cuda_libraries import OPENED_FOR_THE_GPU, cuda_major_of
+from abicheck.knowledge.packages import Wrapper, habits_of
 from abicheck.knowledge.symbols import library_stem
-from abicheck.knowledge.wrappers import WRAPPERS, Wrapper
 from abicheck.packages import imports, python_source
 from abicheck.packages.distribution import Distribution
 from abicheck.system.text import listed
@@ -39,20 +37,17 @@ def diagnose(targets: Sequence[Target], scene: Scene, everything: bool) -> Itera
 def _on_import(owner: Distribution, scene: Scene) -> Iterator[Finding]:
     names = _opened_by_its_first_file(owner, scene)
     if missing := [name for name in names if not _is_somewhere(name, scene)]:
-        yield _import_fails(owner, owner.name, missing, SupplyLibrary(tuple(missing)))
-    wrapper = WRAPPERS.get(owner.name)
+        yield _import_fails(owner, owner.name, missing)
+    wrapper = habits_of(owner.name).wraps
     if wrapper and not _has_its_library(owner, wrapper, scene):
-        is_condas = wrapper.conda and scene.runtime.python.is_conda
-        step = conda(wrapper.conda or "") if is_condas else apt(wrapper.debian)
-        way = Remedy(f"install {wrapper.library}", (step,))
-        yield _import_fails(owner, wrapper.module, [wrapper.library], way)
+        yield _import_fails(owner, wrapper.module, [wrapper.library])
 
 
-def _import_fails(owner: Distribution, module: str, missing: list[str], way: Way) -> Finding:
+def _import_fails(owner: Distribution, module: str, missing: list[str]) -> Finding:
     return Finding(
         _CODE,
         f"importing {module} opens {listed(missing)}, which is not installed",
-        advice=(way,),
+        advice=(SupplyLibrary(tuple(missing)),),
         library=missing[0],
         owners=(Owner("distribution", owner.name, owner.version),),
     )
@@ -63,7 +58,7 @@ def _has_its_library(owner: Distribution, wrapper: Wrapper, scene: Scene) -> boo
     return (
         any(wrapper.library in os.path.basename(path) for path in owner.binaries)
         or any(map(scene.installed.distribution, wrapper.suppliers))
-        or any(map(scene.runtime.environment.get, wrapper.variables))
+        or any(map(scene.runtime.environment.get, habits_of(owner.name).variables))
         or _is_somewhere(wrapper.library, scene)
     )
 

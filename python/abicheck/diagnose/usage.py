@@ -359,7 +359,7 @@ class PackageUsage:
             return False
         marks = self._marks(path)
         owner = self._package.distribution
-        if owner and owner.name in packages.PREFER_CUDA_VARIANT and "cuda" in marks:
+        if owner and packages.habits_of(owner.name).prefers_cuda_variant and "cuda" in marks:
             return True
         answers = {self._suits(mark) for mark in marks}
         importable = modules.is_importable(path, self._runtime.python)

@@ -9,6 +9,9 @@ PATCHING_INSTALLERS = frozenset({"conda", "debian", "dpkg", "rpm"})
 STORES = ("/nix/store", "/gnu/store")
 PATCHED_FOLDERS = (*STORES, "/usr/lib/python3/dist-packages")
 
+# The folder of each of these conda packages in site-packages holds links to the files of others.
+LINKED_INTO = {"pytorch": ("libtorch",)}
+
 # Slim images delete folders of these names.
 PRUNED_FOLDERS = frozenset({"test", "tests", "example", "examples", "doc", "docs", "benchmarks"})
 

@@ -1,4 +1,4 @@
-"""Who compiles with Inductor, Triton, FlashInfer and tvm-ffi. Source: each package's own code.
+"""The compilers Inductor, Triton, FlashInfer and tvm-ffi. Source: each one's own code.
 
 The compilers go by the names of their cache kinds.
 """
@@ -11,18 +11,6 @@ PROVIDERS = {
     "tvm_ffi": ("apache-tvm-ffi",),
 }
 
-# Packages that compile in their ordinary use. One that merely can, as torch can, is not listed.
-ALWAYS_COMPILING = {
-    "fla-core": ("triton",),
-    "flash-linear-attention": ("triton",),
-    "flashinfer-python": ("flashinfer",),
-    "liger-kernel": ("triton",),
-    "liger-kernel-nightly": ("triton",),
-    "sageattention": ("triton",),
-    "sglang": ("triton",),
-    "unsloth": ("triton", "inductor"),
-    "vllm": ("triton", "inductor"),
-}
 
 # With this installed, FlashInfer loads prebuilt modules in place of building them.
 FLASHINFER_PREBUILT = "flashinfer-jit-cache"

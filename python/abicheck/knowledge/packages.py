@@ -1,31 +1,111 @@
-"""What general rules cannot tell about particular packages. Source: each one's own code."""
+"""What general rules cannot tell about a package, in one record for each.
+
+How to get a working build of one is in `recipes/`. Source: each package's own code.
+"""
 
 from __future__ import annotations
 
-from abicheck.knowledge.symbols import library_stem
-from abicheck.system.text import numbers
+from collections.abc import Mapping
+from typing import NamedTuple
 
-# These load their CUDA binary wherever it is installed, though a CPU one lies beside it.
-PREFER_CUDA_VARIANT = frozenset(
-    {"torch-cluster", "torch-scatter", "torch-sparse", "torch-spline-conv"}
-)
 
-# No source distribution holds their native code, so pip cannot build it. What to do instead:
-NOT_BUILT_BY_PIP = {
-    "bitsandbytes": "use another release, or build its library with `abicheck repair --source`"
+class Wrapper(NamedTuple):
+    """An import that opens a system library by a computed name."""
+
+    module: str  # Importing this opens the library.
+    library: str  # The start of the library's file name, which all its versions and builds share.
+    suppliers: tuple[str, ...] = ()  # These distributions bring a copy that the wrapper takes.
+
+
+class Habits(NamedTuple):
+    conda_name: str | None = None  # conda-forge's name for it, if that is not PyPI's.
+    wraps: Wrapper | None = None
+    variables: tuple[str, ...] = ()  # It picks its binary, or the library that it wraps, by these.
+    prefers_cuda_variant: bool = False  # It loads its CUDA binary though a CPU one lies beside it.
+    # Modules that are built for it take symbols that start so, without linking to it.
+    global_symbols: tuple[str, ...] = ()
+    # Its import needs these files of site-packages, unless the variable beside one is set. A file
+    # counts only where the installer recorded it, since other builds go without.
+    needed_on_import: Mapping[str, str | None] = {}
+    acts_on_import: str | None = None  # What importing it does beyond loading code.
+    compiles_on_first_use: bool = False  # It builds extensions of torch while it runs.
+    # The compilers of jit_compilers.py that it runs in ordinary use. torch merely can.
+    always_compiles: tuple[str, ...] = ()
+    # `abicheck probe` checks it on each GPU, by the probe_child.py of its folder in kinds/.
+    is_probed: bool = False
+    not_built_by_pip: str | None = None  # What to do, as no sdist holds its native code.
+
+
+_OPENCV = Habits(conda_name="py-opencv")
+_TRITON_KERNELS = Habits(always_compiles=("triton",))
+_JULIA = Habits(acts_on_import="downloads and installs Julia")
+HABITS = {
+    "apache-tvm-ffi": Habits(global_symbols=("TVMFFI", "_ZN3tvm3ffi")),
+    "bitsandbytes": Habits(
+        variables=("BNB_CUDA_VERSION", "BNB_ROCM_VERSION"),
+        is_probed=True,
+        not_built_by_pip="use another release, or build its library with "
+        "`abicheck repair --source`",
+    ),
+    "cairocffi": Habits(wraps=Wrapper("cairocffi", "libcairo")),
+    "colossalai": Habits(compiles_on_first_use=True),
+    "deepspeed": Habits(compiles_on_first_use=True),
+    "fla-core": _TRITON_KERNELS,
+    "flash-linear-attention": _TRITON_KERNELS,
+    "flashinfer-python": Habits(always_compiles=("flashinfer",)),
+    "hid": Habits(wraps=Wrapper("hid", "libhidapi")),
+    "isaacsim": Habits(acts_on_import="asks for a licence agreement"),
+    "juliacall": _JULIA,
+    "kivy": Habits(acts_on_import="writes its configuration and logs into the home folder"),
+    "libarchive-c": Habits(wraps=Wrapper("libarchive", "libarchive"), variables=("LIBARCHIVE",)),
+    "libnacl": Habits(wraps=Wrapper("libnacl", "libsodium")),
+    "liger-kernel": _TRITON_KERNELS,
+    "liger-kernel-nightly": _TRITON_KERNELS,
+    "msgpack": Habits(conda_name="msgpack-python"),
+    "mujoco-py": Habits(acts_on_import="compiles itself into site-packages"),
+    "nvdiffrast": Habits(compiles_on_first_use=True),
+    "opencv-contrib-python": _OPENCV,
+    "opencv-contrib-python-headless": _OPENCV,
+    "opencv-python": _OPENCV,
+    "opencv-python-headless": _OPENCV,
+    "openslide-python": Habits(wraps=Wrapper("openslide", "libopenslide", ("openslide-bin",))),
+    "opuslib": Habits(wraps=Wrapper("opuslib", "libopus")),
+    "pyfluidsynth": Habits(wraps=Wrapper("fluidsynth", "libfluidsynth")),
+    "pylibdmtx": Habits(wraps=Wrapper("pylibdmtx.pylibdmtx", "libdmtx")),
+    "pysodium": Habits(wraps=Wrapper("pysodium", "libsodium")),
+    "pysr": _JULIA,
+    "python-magic": Habits(wraps=Wrapper("magic", "libmagic")),
+    "python-mpv": Habits(wraps=Wrapper("mpv", "libmpv")),
+    "pyvips": Habits(wraps=Wrapper("pyvips", "libvips", ("pyvips-binary",))),
+    "pywhatkit": Habits(acts_on_import="contacts a web server"),
+    "pyzbar": Habits(wraps=Wrapper("pyzbar.pyzbar", "libzbar")),
+    "sageattention": _TRITON_KERNELS,
+    "sglang": _TRITON_KERNELS,
+    "sounddevice": Habits(wraps=Wrapper("sounddevice", "libportaudio")),
+    "soundfile": Habits(wraps=Wrapper("soundfile", "libsndfile")),
+    "tables": Habits(conda_name="pytables"),
+    "torch": Habits(
+        conda_name="pytorch",
+        needed_on_import={
+            "torch/bin/torch_shm_manager": None,
+            "torch/lib/libtorch_global_deps.so": "TORCH_USE_RTLD_GLOBAL",
+        },
+    ),
+    "torch-cluster": Habits(conda_name="pytorch_cluster", prefers_cuda_variant=True),
+    "torch-geometric": Habits(conda_name="pytorch_geometric"),
+    "torch-scatter": Habits(conda_name="pytorch_scatter", prefers_cuda_variant=True),
+    "torch-sparse": Habits(conda_name="pytorch_sparse", prefers_cuda_variant=True),
+    "torch-spline-conv": Habits(conda_name="pytorch_spline_conv", prefers_cuda_variant=True),
+    "unsloth": Habits(always_compiles=("triton", "inductor")),
+    "vllm": Habits(always_compiles=("triton", "inductor")),
+    "wand": Habits(wraps=Wrapper("wand.image", "libMagickWand"), variables=("MAGICK_HOME",)),
+    "weasyprint": Habits(wraps=Wrapper("weasyprint", "libpangoft2")),
 }
 
-# Variables by which a package picks its binary.
-VARIABLES_OF_PACKAGES = ("BNB_CUDA_VERSION", "BNB_ROCM_VERSION")
-
-# Modules that are built for these packages take symbols that start so, without linking to them.
-SUPPLIED_GLOBALLY = {"TVMFFI": "apache-tvm-ffi", "_ZN3tvm3ffi": "apache-tvm-ffi"}
-
-COMPILE_ON_FIRST_USE = ("deepspeed", "colossalai", "nvdiffrast")
-
-# `abicheck probe` runs a check of these on each GPU. Each has a folder in packages/ that holds
-# probe_child.py, which is the check, and probe_verdict.py, which is the finding if it fails.
-PROBED = ("bitsandbytes",)
+VARIABLES_OF_PACKAGES = tuple(name for habits in HABITS.values() for name in habits.variables)
+SUPPLIED_GLOBALLY = {start: name for name, h in HABITS.items() for start in h.global_symbols}
+COMPILE_ON_FIRST_USE = tuple(name for name, h in HABITS.items() if h.compiles_on_first_use)
+PROBED = tuple(name for name, habits in HABITS.items() if habits.is_probed)
 
 # `abicheck doctor` lists the installed versions of these.
 LISTED_BY_DOCTOR = (
@@ -35,97 +115,11 @@ LISTED_BY_DOCTOR = (
 # These names keep their spelling at the start of a sentence.
 NEVER_CAPITALISED = ("torch", "ninja", "nvcc", "bitsandbytes")
 
-# The release to install for torch 2.0, 2.1 and so on. One with ">=" serves every later torch too.
-PAIRED_WITH_TORCH = {
-    "torchvision": (*(f"==0.{minor}.*" for minor in range(15, 29)), ">=0.29.1"),
-    "torchaudio": (*(f"==2.{minor}.*" for minor in range(11)), ">=2.11"),
-    "torchtext": ("==0.15.*", "==0.16.*", "==0.17.*", "==0.18.*"),
-    "xformers": (
-        "==0.0.22",
-        "==0.0.23.post1",
-        "==0.0.25.post1",
-        "==0.0.27",
-        "==0.0.28.post1",
-        "==0.0.29.post1",
-        "==0.0.29.post3",
-        "==0.0.31.post1",
-        "==0.0.32.post2",
-        "==0.0.33.post2",
-        ">=0.0.35",
-    ),
-}
 
-# System packages for libraries that wheels often count on: Debian's name, then conda-forge's.
-SYSTEM_PACKAGES = {
-    "libEGL": ("libegl1", "libegl"),
-    "libGL": ("libgl1", "libgl"),
-    "libGLU": ("libglu1-mesa", "libglu"),
-    "libOpenGL": ("libopengl0", "libopengl"),
-    "libSM": ("libsm6", "xorg-libsm"),
-    "libX11": ("libx11-6", "xorg-libx11"),
-    "libXext": ("libxext6", "xorg-libxext"),
-    "libXrender": ("libxrender1", "xorg-libxrender"),
-    "libOSMesa": ("libosmesa6", "mesalib"),
-    "libaio": ("libaio-dev", "libaio"),
-    "libavcodec": ("ffmpeg", "ffmpeg"),
-    "libavdevice": ("ffmpeg", "ffmpeg"),
-    "libavfilter": ("ffmpeg", "ffmpeg"),
-    "libavformat": ("ffmpeg", "ffmpeg"),
-    "libavutil": ("ffmpeg", "ffmpeg"),
-    "libcairo": ("libcairo2", "cairo"),
-    "libgfortran": ("libgfortran5", "libgfortran5"),
-    "libglib-2": ("libglib2.0-0", "libglib"),
-    "libgomp": ("libgomp1", "libgomp"),
-    "libgthread-2": ("libglib2.0-0", "libglib"),
-    "libibverbs": ("libibverbs1", "rdma-core"),
-    "libmagic": ("libmagic1", "libmagic"),
-    "libmpi": ("libopenmpi-dev", "openmpi"),
-    "libmpi_cxx": ("libopenmpi-dev", "openmpi"),
-    "libnuma": ("libnuma1", "libnuma"),
-    "libodbc": ("libodbc2", "unixodbc"),
-    "libopenblas": ("libopenblas-dev", "libopenblas"),
-    "libomp": ("libomp-dev", "llvm-openmp"),
-    "libportaudio": ("libportaudio2", "portaudio"),
-    "libpulse-mainloop-glib": ("libpulse-mainloop-glib0", "pulseaudio-client"),
-    "librdmacm": ("librdmacm1", "rdma-core"),
-    "libsndfile": ("libsndfile1", "libsndfile"),
-    "libsox": ("libsox-dev", "sox"),
-    "libswresample": ("ffmpeg", "ffmpeg"),
-    "libswscale": ("ffmpeg", "ffmpeg"),
-    "libtbb": ("libtbb12", "tbb"),
-    "libusb-1": ("libusb-1.0-0", "libusb"),
-    "libvulkan": ("libvulkan1", "libvulkan-loader"),
-    "libxcb": ("libxcb1", "libxcb"),
-}
-
-# The packages above lack these files. None means that no package of that distribution has the file.
-# Source: the contents of the packages of Debian 12 and conda-forge.
-_OF_OTHER_PACKAGES: dict[str, tuple[str | None, str | None]] = {
-    "libgfortran.so.4": (None, "libgfortran4"),
-    "libmpi.so.12": (None, "mpich"),  # Intel's MPI has it too. Debian renames MPICH's.
-    "libmpi_cxx.so.40": ("libopenmpi-dev", None),
-    "libmpich.so.12": ("libmpich12", None),
-    "libmpichcxx.so.12": ("libmpich12", None),
-    "libmpicxx.so.12": (None, "mpich"),
-    "libtbb.so.2": (None, "tbb<2021"),
-}
-
-# MKL 2024.1 stopped exporting these, and conda's torch up to 2.5 needs them.
-DROPPED_BY_MKL = frozenset({"iJIT_NotifyEvent", "iJIT_IsProfilingActive", "iJIT_GetNewMethodID"})
+def habits_of(distribution: str) -> Habits:
+    """Return the record of a distribution, by its canonical name. Most have an empty one."""
+    return HABITS.get(distribution) or Habits()
 
 
-def system_package(library: str) -> tuple[str | None, str | None] | None:
-    """Return the packages of Debian and of conda-forge that hold a library, by its file name."""
-    return _OF_OTHER_PACKAGES.get(library.rpartition("/")[2]) or SYSTEM_PACKAGES.get(
-        library_stem(library)
-    )
-
-
-def paired_release(package: str, torch: str) -> str | None:
-    """Return a specifier for the releases of `package` that were built for this torch."""
-    release, wanted = numbers(torch), PAIRED_WITH_TORCH.get(package, ())
-    if not wanted or len(release) < 2 or release[0] != 2:
-        return None
-    if release[1] < len(wanted):
-        return wanted[release[1]]
-    return wanted[-1] if wanted[-1].startswith(">=") else None
+def conda_name(distribution: str) -> str:
+    return habits_of(distribution).conda_name or distribution

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping
 from functools import cache
 
 from abicheck.system.text import numbers
@@ -33,6 +33,11 @@ def tables() -> Mapping[str, Mapping[str, Mapping[str, str]]]:
 def is_known(torch_version: str) -> bool:
     """Return whether the tables cover this version's minor release."""
     return listed_version(torch_version) is not None
+
+
+def companions() -> KeysView[str]:
+    """Return the packages that are released with torch, and whose metadata names their torch."""
+    return tables()["declared"].keys()
 
 
 def versions() -> list[str]:

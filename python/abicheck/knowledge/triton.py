@@ -1,7 +1,7 @@
 """How Triton's releases differ in the tools that they need.
 
 Sources: the code of the wheels of Triton 2.1 to 3.8, and what they did when run. For the GPUs,
-the help text of each ptxas. For the pairing with torch, the requirements of torch's wheels.
+the help text of each ptxas.
 """
 
 from __future__ import annotations
@@ -36,12 +36,6 @@ PTXAS_WHEELS = {
     (13, 0): ("nvidia-cuda-nvcc==13.0.*", "nvidia/cu13/bin/ptxas"),
     (11, 8): ("nvidia-cuda-nvcc-cu11==11.8.*", "nvidia/cuda_nvcc/bin/ptxas"),
 }
-
-# The Triton that each torch goes with. torch's wheels for Windows do not say.
-PAIRED_ON_WINDOWS = {
-    "2.6": "3.2", "2.7": "3.3", "2.8": "3.4", "2.9": "3.5", "2.10": "3.6", "2.11": "3.6",
-    "2.12": "3.7", "2.13": "3.7", "2.14": "3.8",
-}  # fmt: skip
 
 
 def first_triton_for(gpu: int) -> Release:

@@ -1,16 +1,6 @@
-"""What must not be imported merely to see whether it works. Source: each package's own code."""
+"""What must not be imported merely to see whether it works."""
 
 from __future__ import annotations
-
-# By distribution, what importing it does beyond loading code.
-ACTS_ON_IMPORT = {
-    "isaacsim": "asks for a licence agreement",
-    "juliacall": "downloads and installs Julia",
-    "kivy": "writes its configuration and logs into the home folder",
-    "mujoco-py": "compiles itself into site-packages",
-    "pysr": "downloads and installs Julia",
-    "pywhatkit": "contacts a web server",
-}
 
 # Wheels ship these by mistake, and importing one may run a script.
 NOT_FOR_USERS = frozenset(

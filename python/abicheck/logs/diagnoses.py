@@ -18,8 +18,8 @@ from abicheck.findings.actions import Rebuild, Remedy, ways
 from abicheck.findings.needs import SupplyLibrary
 from abicheck.knowledge import gcc
 from abicheck.knowledge.cuda_libraries import cuda_library, is_driver_library
-from abicheck.knowledge.packages import DROPPED_BY_MKL
 from abicheck.knowledge.symbols import is_bundled_name, library_stem, origin_of
+from abicheck.knowledge.system_libraries import DROPPED_BY_MKL
 from abicheck.logs.facts import Facts
 
 CACHE_NAME = "torch_extensions"

@@ -8,13 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.binary.model import BadBinary, Binary
-from abicheck.knowledge.unsafe_imports import (
-    ACTS_ON_IMPORT,
-    NOT_FOR_USERS,
-    PROGRAMS,
-    RUNS_A_PROGRAM,
-)
-from abicheck.knowledge.wrappers import WRAPPERS
+from abicheck.knowledge.packages import habits_of
+from abicheck.knowledge.unsafe_imports import NOT_FOR_USERS, PROGRAMS, RUNS_A_PROGRAM
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.system.paths import is_within
@@ -39,7 +34,7 @@ def import_names(
     distribution: Distribution, binaries: Sequence[str], python: Python, files: FileSystem
 ) -> ImportNames:
     """Return the modules whose import shows whether a distribution works."""
-    if deed := ACTS_ON_IMPORT.get(distribution.name):
+    if deed := habits_of(distribution.name).acts_on_import:
         return ImportNames((), unsafe=deed)
     sources = set(distribution.sources())
 
@@ -63,8 +58,8 @@ def import_names(
     visible = [name for name in others if not is_private(name)]
     nearest_the_top = _shallowest(visible)[:_MOST_IN_A_NAMESPACE]
     top_level = dict.fromkeys([*namesakes, *public] or nearest_the_top or holders)
-    if distribution.name in WRAPPERS:
-        top_level[WRAPPERS[distribution.name].module] = None
+    if wrapper := habits_of(distribution.name).wraps:
+        top_level[wrapper.module] = None
     homes = _homes(distribution, python)
     safe = tuple(name for name in top_level if not _is_a_program(name, homes, files))
     if top_level and not safe:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.installers import PATCHED_FOLDERS, PATCHING_INSTALLERS
-from abicheck.knowledge.vital_files import NEEDED_ON_IMPORT
+from abicheck.knowledge.packages import habits_of
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.installed import Installed
 from abicheck.packages.records import Recorded
@@ -45,11 +45,11 @@ class Inventory:
         return f"{self.name} {self.version}"
 
     def known_needs(self) -> dict[str, str | None]:
-        """Return its rows of `NEEDED_ON_IMPORT`, with whole paths."""
+        """Return the files that its import is known to need, with whole paths."""
         found = self.distribution
         if found is None:
             return {}
-        rows = NEEDED_ON_IMPORT.get(found.name, {}).items()
+        rows = habits_of(found.name).needed_on_import.items()
         return {os.path.join(found.site, *path.split("/")): variable for path, variable in rows}
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from abicheck.diagnose.scene import Scene
-from abicheck.knowledge.conda_names import conda_name
+from abicheck.knowledge.packages import conda_name
 from abicheck.packages import manifests
 from abicheck.packages.distribution import canonical
 from abicheck.packages.manifests import Declared, Options, name_of, table

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from abicheck.diagnose import caches
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
-from abicheck.knowledge.jit_compilers import ALWAYS_COMPILING, PROVIDERS
+from abicheck.knowledge.jit_compilers import PROVIDERS
+from abicheck.knowledge.packages import HABITS
 from abicheck.packages.distribution import Distribution
 from abicheck.system.paths import is_within, names_in
 
@@ -56,7 +57,7 @@ def uses(scene: Scene, paths: Sequence[str] = ()) -> dict[str, Use]:
     roots, found = caches.roots_in_use(scene), {}
     for kind, providers in PROVIDERS.items():
         filled = [r for r in roots.get(kind, ()) if _is_covered(r, paths) and _has_entries(r)]
-        users = [] if paths else [name for name, kinds in ALWAYS_COMPILING.items() if kind in kinds]
+        users = [] if paths else [name for name, h in HABITS.items() if kind in h.always_compiles]
         packages = tuple(filter(scene.installed.distribution, users))
         # A cache in the home folder may be the work of another environment.
         installed = filter(None, map(scene.installed.distribution, providers))

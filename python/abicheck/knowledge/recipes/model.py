@@ -32,8 +32,6 @@ class Recipe(NamedTuple):
     # From this torch on, PyTorch's index has its wheels for each build, and PyPI for one at most.
     on_torchs_index_from: str | None = None
     is_heavy: bool = False  # Its build runs out of memory unless the number of jobs is limited.
-    # The releases for each minor of torch 2, from the first listed. ">=" serves later ones too.
-    releases: Mapping[int, str] = {}
     # The last release whose wheels suit an older glibc, and a torch with the old string ABI.
     conservative_release: str | None = None
     for_cuda: Mapping[int, str] = {}  # The requirement that gets its build for each CUDA major.

@@ -34,25 +34,12 @@ RECIPES = (
     _beside_torch("xformers", "2.1", "xformers", "xFormers", "_C_flashattention")._replace(
         without="most programs then use torch's own attention"
     ),
-    _wheels("torchcodec", "its README", "torchcodec", "libtorchcodec", "TorchCodec")._replace(
-        releases={
-            5: "==0.1.*", 6: "==0.2.*", 7: "==0.5.*", 8: "==0.7.*", 9: "==0.9.*",
-            10: "==0.10.*", 11: ">=0.12",
-        }
-    ),
+    _wheels("torchcodec", "its README", "torchcodec", "libtorchcodec", "TorchCodec"),
     _wheels("torchao", "its table of compatibility, and torchao/__init__.py")._replace(
-        releases={
-            5: "==0.12.*", 6: "==0.12.*", 7: "==0.12.*", 8: "==0.13.*", 9: "==0.15.*",
-            10: "==0.16.*", 11: ">=0.17",
-        },
-        without="only quantisation with torchao needs it",
+        without="only quantisation with torchao needs it"
     ),
     _wheels("fbgemm-gpu", "its table of releases", "fbgemm_gpu")._replace(
-        on_torchs_index_from="2.0",
-        releases={
-            0: "==0.4.*", 1: "==0.5.*", 2: "==0.6.*", 3: "==0.7.*", 4: "==0.8.*", 5: "==1.0.*",
-            6: "==1.1.*", 7: "==1.2.*", 8: "==1.3.*", 9: "==1.4.*", 10: "==1.5.*",
-        }
+        on_torchs_index_from="2.0"
     ),
     Recipe(
         "flashinfer-jit-cache",

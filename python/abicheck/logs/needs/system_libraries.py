@@ -8,7 +8,7 @@ from abicheck.findings.actions import Ask, Install, Remedy, Run, SetVariable, Wa
 from abicheck.findings.needs import BuildForGlibc, SupplyLibrary
 from abicheck.findings.shorthand import apt, conda, prepend, run
 from abicheck.knowledge import gcc
-from abicheck.knowledge.packages import system_package
+from abicheck.knowledge.system_libraries import system_package
 from abicheck.knowledge.torch_wheels import comes_with_torch
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import torch

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from abicheck.diagnose.scene import Scene
 from abicheck.index.installer import StepFailed
-from abicheck.knowledge.conda_names import conda_name
+from abicheck.knowledge.packages import conda_name
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.repair.packages import conda_records, places, restore
 from abicheck.repair.packages.conda_records import Record

@@ -13,7 +13,7 @@ from functools import partial
 from abicheck.advice import torch
 from abicheck.advice.setup import MachineSetup
 from abicheck.findings import Finding
-from abicheck.knowledge.packages import PAIRED_WITH_TORCH
+from abicheck.knowledge.torch_facts import companions
 from abicheck.knowledge.torch_wheels import is_vendor_build
 from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import causes, conda, criteria, declared, source_build, wheels
@@ -129,7 +129,7 @@ class _Planner:
 
     def _is_cheaper_to_move(self, other_side: str, group: Sequence[str]) -> bool:
         if other_side == "torch":
-            return len(group) > 1 and bool(self._unmet_pins("torch") - PAIRED_WITH_TORCH.keys())
+            return len(group) > 1 and bool(self._unmet_pins("torch") - companions())
         return True  # It is one change, and replacing those that need it takes at least one.
 
     def _has_own_torch(self) -> bool:
@@ -294,7 +294,7 @@ class _Planner:
             wants_numpy_1 = self._causes[members[0]].wants_numpy_1
             return self._ask_conda(name, "<2" if wants_numpy_1 else f">{owner.version}")
         why = f"{listed(members)} {'were' if members[1:] else 'was'} built for it"
-        following = PAIRED_WITH_TORCH.keys() - self._goal.keep if name == "torch" else set()
+        following = companions() - self._goal.keep if name == "torch" else set()
         cures = [member for member in members if member not in following] or members
         step = self._draft._replace(
             must_load=[*cures, name], following=following - {*cures}, is_about_symbols=True

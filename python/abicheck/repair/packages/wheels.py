@@ -12,8 +12,8 @@ from packaging.version import InvalidVersion, Version
 from abicheck.index.installer import StepFailed
 from abicheck.index.resolver import Release
 from abicheck.knowledge import torch_wheels
-from abicheck.knowledge.packages import PAIRED_WITH_TORCH, paired_release
 from abicheck.knowledge.recipes import recipe_for
+from abicheck.knowledge.torch_facts import companions
 from abicheck.packages.distribution import Site
 from abicheck.repair.packages import declared
 from abicheck.repair.packages.model import Candidate, Change, Fails
@@ -48,7 +48,8 @@ def nearest_first(
 ) -> Iterator[Release | Fails]:
     """Yield a package's other wheels. Without `newer_first`, newer and older ones take turns."""
     ours, torch = Version(base.packages[name].version), base.packages.get("torch")
-    paired = SpecifierSet((torch and paired_release(name, torch.version)) or "")
+    recipe = recipe_for(name)
+    paired = SpecifierSet((torch and recipe and recipe.release_for(torch.version)) or "")
     for found in _offered(name, goal):
         if isinstance(found, Fails):
             yield found
@@ -82,7 +83,7 @@ def _offered(name: str, goal: Goal, *, pre: bool = False) -> Iterator[list[Relea
     """Yield the wheels of the user's index, then those that are published elsewhere."""
     yield [release for release in goal.resolver.releases(name, pre=pre) if release.is_wheel]
     torch, owner = goal.scene.runtime.torch, goal.scene.installed.distribution(name)
-    origin = torchs_index(goal) if name in ("torch", *PAIRED_WITH_TORCH) else None
+    origin = torchs_index(goal) if name in ("torch", *companions()) else None
     recipe, page = recipe_for(name), None
     if recipe and torch and owner and not torch_wheels.is_vendor_build(torch.version):
         page = recipe.wheel_page(torch.version, torch.cuda, owner.version)

@@ -9,7 +9,6 @@ from typing import Any
 
 from abicheck.knowledge.jit_compilers import VARIABLES_OF_COMPILERS
 from abicheck.knowledge.packages import VARIABLES_OF_PACKAGES
-from abicheck.knowledge.wrappers import WRAPPERS
 from abicheck.sources.live import project
 from abicheck.system import child, process
 from abicheck.system.errors import AbicheckError
@@ -21,7 +20,6 @@ _INSIDE_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "pytho
 VARIABLES = (
     *VARIABLES_OF_COMPILERS,
     *VARIABLES_OF_PACKAGES,
-    *(variable for wrapper in WRAPPERS.values() for variable in wrapper.variables),
     "CC",
     "CONDA_PREFIX",
     "CUDA_DEVICE_ORDER",

@@ -1,6 +1,6 @@
 import pytest
 
-from abicheck.knowledge.packages import system_package
+from abicheck.knowledge.system_libraries import system_package
 
 
 @pytest.mark.parametrize(
