@@ -103,6 +103,12 @@ class Binary:
     isa_level: int = 0  # 2 to 4 where a note asks for x86-64-v2 to v4
     delay_loaded: tuple[str, ...] = ()  # DLLs that it loads at the first call into them
     linker: tuple[int, int] | None = None  # of a PE file: (14, 40) for MSVC 14.40
+    copy: str | None = None  # where the host keeps it, if `path` is another machine's
+
+    @property
+    def file(self) -> str:
+        """The path by which the host opens it."""
+        return self.copy or self.path
 
     def mentions(self, part: bytes) -> bool:
         """Whether `part` occurs in `symbols.names()`, which can be too large to hold for this."""

@@ -14,9 +14,9 @@ from abicheck.system.folders import is_own
 from abicheck.system.paths import is_within
 
 _SUFFIXES = (".so", ".pyd", ".dll", ".dylib")
-_BUILD_FILE = "build.ninja"
-_MARKS = (*_SUFFIXES, _BUILD_FILE)  # Every name that matters here holds one of these.
-_SKIPPED_FOLDERS = ("__pycache__", ".git")
+BUILD_FILE = "build.ninja"
+_MARKS = (*_SUFFIXES, BUILD_FILE)  # Every name that matters here holds one of these.
+SKIPPED_FOLDERS = ("__pycache__", ".git")
 _TOPS_OF_A_SYSTEM = tuple(os.sep + name for name in TOP_FOLDERS)
 _COMMON = (".py", ".h", ".pyi", ".hpp", ".cuh", ".json")  # Nine files in ten end like this.
 
@@ -44,7 +44,7 @@ def is_binary_name(name: str) -> bool:
 
 def walk_ahead(root: str, inspector: Inspector) -> None:
     """Queue the listing of a folder that `walk` will be given."""
-    inspector.list_ahead(root, _MARKS, _SKIPPED_FOLDERS)
+    inspector.list_ahead(root, _MARKS, SKIPPED_FOLDERS)
 
 
 def walk(roots: Iterable[str], inspector: Inspector | None = None) -> Found:
@@ -108,7 +108,7 @@ class _Walker:
     def _listing(self, folder: str, real_path: Callable[[str], str]) -> Listing | None:
         if (real := real_path(folder)) in self._seen:
             return None
-        tree = self._inspector.listing(folder, _MARKS, _SKIPPED_FOLDERS)
+        tree = self._inspector.listing(folder, _MARKS, SKIPPED_FOLDERS)
         try:
             listing = tree or _one_folder(folder)
         except OSError as error:
@@ -127,7 +127,7 @@ class _Walker:
         if is_own(name, subfolder):
             self.found.with_own_folder.append(parent)
             return False
-        return name not in _SKIPPED_FOLDERS
+        return name not in SKIPPED_FOLDERS
 
     def _sort_out(self, listing: Listing, real_path: Callable[[str], str]) -> None:
         self.found.folders.extend(listing.entered)
@@ -139,7 +139,7 @@ class _Walker:
                 self.linked.append((link, target))
         for path in listing.others:
             name = path.rpartition(os.sep)[2]
-            if name == _BUILD_FILE:
+            if name == BUILD_FILE:
                 self.found.build_folders.append(os.path.dirname(path))
             elif is_binary_name(name):
                 self.found.binaries.append(path)

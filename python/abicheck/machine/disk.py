@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -15,7 +14,7 @@ from abicheck.binary.read import read_binary
 from abicheck.binary.sections import find_strings
 from abicheck.binary.walk import Found, walk, walk_ahead
 from abicheck.machine import Machine
-from abicheck.machine.files import LINK_LOOP, NO_SUCH_FILE, FileSystem, Status
+from abicheck.machine.files import FileSystem, Status, unreachable
 from abicheck.machine.runtime import Runtime
 from abicheck.system import process
 from abicheck.system.files import TEXT_LIMIT, has_waited_for_disk, read_text
@@ -24,7 +23,6 @@ from abicheck.system.resources import cores
 
 _MOST_THREADS = 4
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
-_ABSENT = {errno.ENOENT: NO_SUCH_FILE, errno.ENOTDIR: "does not exist", errno.ELOOP: LINK_LOOP}
 
 
 class Disk(FileSystem):
@@ -119,9 +117,7 @@ class Disk(FileSystem):
     def _read(self, path: str) -> Binary | BadBinary:
         status = self._first_stat(path)
         if isinstance(status, OSError):
-            if status.errno in _ABSENT:
-                return BadBinary("absent", _ABSENT[status.errno])
-            return BadBinary("unreadable", f"cannot be read ({status.strerror})")
+            return unreachable(status)
         identity = (status.st_dev, status.st_ino)
         if identity not in self._by_identity:
             try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from abicheck.system.files import TEXT_LIMIT, open_regular
 _HEADER_BYTES = 64
 LINK_LOOP = "is a loop of symbolic links"
 NO_SUCH_FILE = "does not exist, or is a link to nothing"
+_ABSENT = {errno.ENOENT: NO_SUCH_FILE, errno.ENOTDIR: "does not exist", errno.ELOOP: LINK_LOOP}
 
 
 class Status(NamedTuple):
@@ -21,6 +23,13 @@ class Status(NamedTuple):
     identity: object  # This is equal for all the paths that lead to one file.
     modified: float | None = None
     size: int | None = None
+
+
+def unreachable(error: OSError) -> BadBinary:
+    """Return what `read` gives for a path that cannot be followed to its end."""
+    if error.errno in _ABSENT:
+        return BadBinary("absent", _ABSENT[error.errno])
+    return BadBinary("unreadable", f"cannot be read ({error.strerror})")
 
 
 class FileSystem(ABC):
@@ -37,7 +46,10 @@ class FileSystem(ABC):
 
     @abstractmethod
     def on_host(self, path: str, *, follow: bool = True) -> str:
-        """Return the path by which the host opens this file, for a reader that needs its bytes."""
+        """Return the path by which the host opens this file, for a reader that needs its bytes.
+
+        It may raise `OSError` for a path that leads nowhere, as opening that would.
+        """
 
     @abstractmethod
     def gpu_code(self, path: str) -> GpuCode:

@@ -182,7 +182,7 @@ class Damage:
             return True
         largest = max(owner.recorded(path).size or 0 for owner in self._claims[path])
         # A file that was cut short has lost its table of sections, which comes last.
-        sections = section_ranges(path) if (status.size or 0) < largest else {}
+        sections = section_ranges(binary.file) if (status.size or 0) < largest else {}
         return bool(sections) and ".symtab" not in sections
 
     def _matters(self, path: str) -> bool:

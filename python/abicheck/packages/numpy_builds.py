@@ -65,11 +65,11 @@ def needs_numpy_1(binary: Binary, files: FileSystem) -> bool:
 
 def _expects_sizes_of_numpy_1(binary: Binary) -> bool:
     pattern = _SIZES_OF_NUMPY_1.get(binary.machine)
-    offset, size = section_ranges(binary.path).get(".text", (0, 0))
+    offset, size = section_ranges(binary.file).get(".text", (0, 0))
     if pattern is None or not size:
         return False
     try:
-        with open_regular(binary.path) as file:
+        with open_regular(binary.file) as file:
             file.seek(offset)
             return pattern.search(file.read(min(size, _MOST_CODE_BYTES))) is not None
     except OSError:

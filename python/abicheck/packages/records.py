@@ -6,10 +6,10 @@ import binascii
 import contextlib
 import csv
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from abicheck.system.files import open_regular
+from abicheck.system.memo import memo_on_first
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -69,24 +69,24 @@ def holders(path: str, claims: Mapping[_Owner, Recorded], files: FileSystem) -> 
     fitting = [owner for owner, claim in claims.items() if claim.size in (status.size, None)]
     if len({claims[owner].sha256 for owner in fitting} - {None}) < 2:
         return fitting
-    digest = _sha256(path, status)
+    digest = _sha256(files, path, status)
     return [owner for owner in fitting if digest and claims[owner].sha256 == digest]
 
 
 def has_other_bytes(path: str, recorded: Recorded, files: FileSystem) -> bool:
     """Return whether a file is there, and has another hash than the one recorded."""
     status = files.status(path) if recorded.sha256 else None
-    return status is not None and _sha256(path, status) not in (recorded.sha256, None)
+    return status is not None and _sha256(files, path, status) not in (recorded.sha256, None)
 
 
-@lru_cache(maxsize=256)
-def _sha256(path: str, _status: object) -> str | None:
+@memo_on_first
+def _sha256(files: FileSystem, path: str, _status: object) -> str | None:
     """Hash a file. Its status is part of the cache's key, so one that is replaced is read again."""
     import hashlib  # It loads OpenSSL, which a healthy scan has no use for.
 
     digest = hashlib.sha256()
     try:
-        with open_regular(path) as file:
+        with open_regular(files.on_host(path)) as file:
             while chunk := file.read(_CHUNK):
                 digest.update(chunk)
     except OSError:

@@ -107,11 +107,11 @@ def _without_torchs_own(binaries: list[str], root: str, scene: Scene) -> list[st
 def _on_this_system(path: str, scene: Scene) -> str:
     """Return the absolute form of a path that exists, and lies in no other system's root."""
     try:
-        os.lstat(path)
+        os.lstat(kept_at := scene.files.on_host(path, follow=False))
     except (OSError, ValueError) as error:
         raise AbicheckError(f"{path}: {getattr(error, 'strerror', error)}") from None
     whole, runtime = os.path.abspath(path), scene.runtime
-    root = other_system_around(whole)
+    root = other_system_around(whole) if kept_at == path else None  # It is that root's scan.
     if root is None or any(is_within(whole, cache) for cache in caches.roots(scene)):
         return whole
     # A Python may take its C library from such a tree, as in a cluster's software stack.

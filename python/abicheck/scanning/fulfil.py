@@ -24,7 +24,7 @@ def fulfil(request: Request, machine: Machine, kinds: Kinds, progress: Progress 
     """Return the report that a request asks for, fit to be shown."""
     report = _judged(request, machine, kinds, progress)
     if request.paths:
-        if not (request.python or request.snapshot or request.also):
+        if machine.runner and not (request.python or request.also):  # We chose the interpreter.
             owned = (b.path for b in report.binaries if b.owner and b.owner.kind == "distribution")
             other_environments.require_none([*request.paths, *owned], machine.runtime.python)
         report = idle_paths.reported(report, request, Scene(machine, kinds))

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from abicheck.diagnose import caches
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix, Report
-from abicheck.machine.runtime import Runtime
-from abicheck.system.paths import ancestors, is_wheel, is_within, names_in
+from abicheck.system.paths import ancestors, is_wheel, is_within
 
 if TYPE_CHECKING:
     from abicheck.sources.request import Request
@@ -43,16 +42,18 @@ def reported(report: Report, request: Request, scene: Scene) -> Report:
     named = dict.fromkeys(os.path.abspath(path) for path in request.paths if not is_wheel(path))
     idle = list(named)
     # Of two names for one folder, a scan reports only one.
-    for form in (os.path.abspath, os.path.realpath):
+    for form in (os.path.abspath, scene.files.real_path):
         folders = [form(folder) for folder in set(map(os.path.dirname, seen))] if idle else []
         judged = {*seen, *(above for folder in folders for above in (folder, *ancestors(folder)))}
         idle = [path for path in idle if form(path) not in judged]
     idle = [path for path in idle if not _is_cache(path, scene)]
     if request.confirm and any(check.result != "skipped" for check in report.checks):
         # A package needs no binary to be imported.
-        idle = [path for path in idle if not any(n.endswith(".py") for n in names_in(path))]
+        idle = [
+            path for path in idle if not any(n.endswith(".py") for n in scene.files.names_in(path))
+        ]
     findings = (
-        Finding(_CODE, _NOTHING, "warning", path=path, fix=Fix(_hint(path, request, scene.runtime)))
+        Finding(_CODE, _NOTHING, "warning", path=path, fix=Fix(_hint(path, request, scene)))
         for path in idle
     )
     return replace(report, findings=(*report.findings, *findings))
@@ -68,14 +69,15 @@ def complaint(report: Report) -> str | None:
 
 def _is_cache(path: str, scene: Scene) -> bool:
     """A cache that holds nothing yet is healthy."""
-    roots = map(os.path.realpath, caches.roots(scene))
-    is_ours = any(is_within(os.path.realpath(path), root) for root in roots)
+    roots = map(scene.files.real_path, caches.roots(scene))
+    is_ours = any(is_within(scene.files.real_path(path), root) for root in roots)
     return is_ours or bool(re.fullmatch(_CACHE, path.replace(os.sep, "/")))
 
 
-def _hint(path: str, request: Request, runtime: Runtime) -> str:
+def _hint(path: str, request: Request, scene: Scene) -> str:
+    runtime = scene.runtime
     if request.torch and runtime.torch and is_within(path, runtime.torch.root):
         return "--torch would replace it, so name the packages that are built on torch"
-    names = names_in(path)
+    names = scene.files.names_in(path)
     hints = (h for pattern, h in _HINTS.items() if any(re.fullmatch(pattern, n) for n in names))
     return next(hints, _USUAL_HINT)

@@ -127,7 +127,7 @@ def _of_caches(report: Report, scene: Scene) -> Iterator[Omission]:
     for cache in (cache for cache in report.caches if cache.entries):
         from abicheck.machine.cluster import network_file_system
 
-        if network_file_system(cache.path):
+        if scene.files.on_host(cache.path) == cache.path and network_file_system(cache.path):
             kinds = (kind for kind in caches.kinds(scene) if kind.title == cache.kind)
             inside = [
                 b for b in report.binaries if b.status == "ok" and is_within(b.path, cache.path)

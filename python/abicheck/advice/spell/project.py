@@ -91,5 +91,5 @@ def _candidates(scene: Scene) -> list[str]:
     """Return the folders that may own a distant environment: editable packages', and ours."""
     starts = [d.editable_project for d in scene.installed.distributions if d.editable_project]
     with contextlib.suppress(OSError):  # The current folder may have been deleted.
-        starts.append(os.getcwd())
+        starts.append(scene.files.real_path(os.curdir))
     return [folder for start in starts for folder in (start, *ancestors(start))]

@@ -28,7 +28,7 @@ def releases_of(binary: Binary) -> tuple[str, ...]:
     The result is empty if it names none, or if its headers were no release's, as a nightly's are.
     """
     index = assert_index()
-    places = {place for place in _places_in(binary.path) if header_key(place[0]) in index.headers}
+    places = {place for place in _places_in(binary.file) if header_key(place[0]) in index.headers}
     common = -1 if places else 0
     for header, line in places:
         # torch adds a line to each header as it installs it, so its source tree's lines differ.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import tempfile
 from collections import defaultdict
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 
 from abicheck.binary.fatbin import GpuCode
 from abicheck.binary.model import BadBinary, Binary
+from abicheck.machine import links
 from abicheck.machine.disk import Disk
 from abicheck.machine.files import LINK_LOOP, NO_SUCH_FILE, Layer, Status
 from abicheck.sources.snapshot.format import Entry
@@ -18,7 +20,6 @@ from abicheck.system.folders import TEMPORARY_PREFIX
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed
 
-_MOST_LINKS = 40  # as in Linux
 _ABSENT, _LOOP = Entry("absent"), Entry("absent", LINK_LOOP)
 
 
@@ -109,22 +110,18 @@ class SnapshotFiles(Layer):
         return self._found[path]
 
     def _follow(self, path: str) -> tuple[str, Entry | None]:
-        here, entry, links = "/", None, 0
-        pending = (path if os.path.isabs(path) else f"{os.getcwd()}/{path}").split("/")[::-1]
-        while pending:
-            parent, here = here, os.path.normpath(os.path.join(here, pending.pop()))
-            entry = self._step(parent, here)
-            if entry and entry.kind == "absent":
-                return os.path.normpath(os.path.join(here, *reversed(pending))), entry
-            if entry and entry.kind == "link":
-                if (links := links + 1) > _MOST_LINKS:
-                    return here, _LOOP
-                pending += entry.target.split("/")[::-1]
-                here = "/" if entry.target.startswith("/") else parent
-        return here, entry
+        whole = path if os.path.isabs(path) else f"{os.getcwd()}/{path}"
+        real, error = links.follow(whole, self._target_of)
+        return real, _LOOP if error == errno.ELOOP else _ABSENT if error else self._entry(real)
 
-    def _step(self, parent: str, path: str) -> Entry | None:
-        entry = self._entries.get(path)
+    def _target_of(self, path: str) -> str | None:
+        entry = self._entry(path)
+        if entry and entry.kind == "absent":
+            raise FileNotFoundError(path)
+        return entry.target if entry and entry.kind == "link" else None
+
+    def _entry(self, path: str) -> Entry | None:
+        entry, parent = self._entries.get(path), os.path.dirname(path)
         if entry is None and self._entries.get(parent, _ABSENT).kind in ("listed", "file"):
             entry = _ABSENT
         if entry and entry.kind == "absent":

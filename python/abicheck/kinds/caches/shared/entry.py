@@ -75,7 +75,7 @@ class OwnedEntry(CacheEntry):
 
     def rebuilding(self, scene: Scene, summary: str) -> Remedy:
         if scene.files.is_read_only(self.folder):
-            return private_cache(self.variable)
+            return private_cache(self.variable, scene)
         return Remedy(summary, (Rebuild(self.root),))
 
     def holds(self, name: str) -> bool:

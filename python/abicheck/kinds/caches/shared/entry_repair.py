@@ -104,7 +104,9 @@ class _OwnedFolder(FolderRepair):
         causes: Sequence[Finding],
         work: str | None,
     ) -> None:
-        obstacles.require_trust(self._folder, [entry.root], private_cache(entry.variable))
+        obstacles.require_trust(
+            self._folder, [entry.root], private_cache(entry.variable, self._scene)
+        )
         commands: tuple[str, ...] | None = ()
         if work:
             own = tempfile.mkdtemp(dir=work)

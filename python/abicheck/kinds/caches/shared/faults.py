@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 
 from abicheck.diagnose.scene import Scene
@@ -16,26 +15,20 @@ def unwritable(
 ) -> Iterator[Finding]:
     """Report the first of these folders that exists and cannot be written."""
     if folder := next(filter(scene.files.is_read_only, folders), None):
-        message = f"you cannot write to this cache, and {why}"
-        yield Finding(
-            "jit-cache/unwritable",
-            message,
-            severity,
-            advice=(private_cache(variable),),
-            path=folder,
+        message, advice = (
+            f"you cannot write to this cache, and {why}",
+            private_cache(variable, scene),
         )
+        yield Finding("jit-cache/unwritable", message, severity, advice=(advice,), path=folder)
 
 
-def private_cache(variable: str) -> Remedy:
+def private_cache(variable: str, scene: Scene) -> Remedy:
     """Return the way to move a cache to the home folder.
 
     If that is read-only, as in many containers, the temporary folder is used.
     """
-    home = os.path.expanduser("~")
-    is_usable = os.access(home, os.W_OK | os.X_OK)
-    user = f"-{os.getuid()}" if hasattr(os, "getuid") else ""
+    user, home, temporary = scene.runtime.account
     name = f"{variable.partition('_')[0].lower()}-cache"
-    folder = (
-        os.path.join(home, name) if is_usable else os.path.join(tempfile.gettempdir(), name + user)
-    )
+    is_usable = scene.files.is_folder(home) and not scene.files.is_read_only(home)
+    folder = os.path.join(home, name) if is_usable else os.path.join(temporary, f"{name}-{user}")
     return Remedy("use a cache of your own", (SetVariable(variable, folder),))

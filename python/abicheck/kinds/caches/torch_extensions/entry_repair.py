@@ -18,11 +18,11 @@ from abicheck.findings import Finding, Report
 from abicheck.findings.actions import Rebuild, Remedy, SetVariable, one_way
 from abicheck.kinds.caches.shared import relink
 from abicheck.kinds.caches.shared.build_file import BuildFile
+from abicheck.kinds.caches.shared.faults import private_cache
 from abicheck.kinds.caches.torch_extensions import recompile, torch_lock
 from abicheck.kinds.caches.torch_extensions.entries import Entry, read_entry
-from abicheck.kinds.caches.torch_extensions.faults import private_cache
 from abicheck.kinds.caches.torch_extensions.plan import Plan, plans_for
-from abicheck.kinds.caches.torch_extensions.state import holds_entries
+from abicheck.kinds.caches.torch_extensions.state import VARIABLE, holds_entries
 from abicheck.repair.caches import journal, obstacles, verify
 from abicheck.repair.caches.folder_repair import FolderRepair
 from abicheck.repair.caches.obstacles import Obstacle
@@ -81,7 +81,7 @@ class EntryRepair(FolderRepair):
 
     def _require_trust(self) -> None:
         above = takewhile(lambda path: holds_entries(path, self._scene), ancestors(self._folder))
-        obstacles.require_trust(self._folder, list(above), private_cache())
+        obstacles.require_trust(self._folder, list(above), private_cache(VARIABLE, self._scene))
 
     def _free_lock(self, entry: Entry) -> None:
         lock, options = entry.lock, self._options
@@ -232,6 +232,6 @@ class EntryRepair(FolderRepair):
             self._outcome.repairs += own.repairs
             self._outcome.findings += own.findings
         message = "it was repaired for a machine unlike this one, and stays so"
-        choose = SetVariable("TORCH_EXTENSIONS_DIR", root)
+        choose = SetVariable(VARIABLE, root)
         advice = one_way("on this machine, use a cache of its own", choose)
         raise Obstacle(Finding("jit-cache/other-runtime", message, "warning", advice=advice))

@@ -11,9 +11,10 @@ from abicheck.binary.model import BadBinary, Binary
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch.torch_release import by_contents, torch_imports
 from abicheck.findings import Evidence, Finding
-from abicheck.findings.actions import Remedy, Run, SetVariable, Unlock, Way, one_way
+from abicheck.findings.actions import Run, Unlock, Way, one_way
+from abicheck.kinds.caches.shared.faults import private_cache
 from abicheck.kinds.caches.torch_extensions import own_flags
-from abicheck.kinds.caches.torch_extensions.state import EntryState, Lock
+from abicheck.kinds.caches.torch_extensions.state import VARIABLE, EntryState, Lock
 from abicheck.system.text import duration, minor_release
 
 # Each is the message and the advice for a lock that only the user can know to be dead.
@@ -35,7 +36,7 @@ def diagnose_entry(entry: EntryState, scene: Scene) -> Iterator[Finding]:
             "jit-cache/unwritable",
             "you cannot write to this folder, and torch takes a lock in it even to load",
             path=entry.folder,
-            advice=(private_cache(),),
+            advice=(private_cache(VARIABLE, scene),),
         )
     building = entry.lock is not None and entry.lock.holder == "someone"
     if entry.half_built and entry.build and not building:
@@ -46,11 +47,6 @@ def diagnose_entry(entry: EntryState, scene: Scene) -> Iterator[Finding]:
             path=entry.folder,
             advice=(entry.rebuilding(scene, "finish the build, or see why it fails"),),
         )
-
-
-def private_cache() -> Remedy:
-    elsewhere = os.path.expanduser("~/torch_extensions")
-    return Remedy("use a cache of your own", (SetVariable("TORCH_EXTENSIONS_DIR", elsewhere),))
 
 
 def _locked(entry: EntryState, lock: Lock) -> Iterator[Finding]:

@@ -10,7 +10,12 @@ from abicheck.diagnose.caches import CacheEntry, CacheKind
 from abicheck.diagnose.scene import Scene
 from abicheck.kinds.caches.shared.build_file import read_build_file
 from abicheck.kinds.caches.torch_extensions.entries import read_entry
-from abicheck.kinds.caches.torch_extensions.state import CACHE_NAME, ON_WINDOWS, holds_entries
+from abicheck.kinds.caches.torch_extensions.state import (
+    CACHE_NAME,
+    ON_WINDOWS,
+    VARIABLE,
+    holds_entries,
+)
 from abicheck.knowledge.cpu import NATIVE
 from abicheck.machine.runtime import Runtime
 from abicheck.system.folders import is_own
@@ -29,7 +34,7 @@ class TorchExtensions(CacheKind):
         if runtime.is_windows:
             local = variables.get("LOCALAPPDATA") or runtime.at_home("~/AppData/Local")
             home = [local, CACHE_NAME, *ON_WINDOWS]
-        roots = (variables.get("TORCH_EXTENSIONS_DIR"), os.path.join(*home))
+        roots = (variables.get(VARIABLE), os.path.join(*home))
         return list(dict.fromkeys(os.path.abspath(root) for root in roots if root))
 
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:

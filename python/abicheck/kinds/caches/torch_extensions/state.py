@@ -17,6 +17,7 @@ from abicheck.machine.runtime import Runtime
 from abicheck.system.holders import Holder, holder_of
 from abicheck.system.text import minor_release, numbers
 
+VARIABLE = "TORCH_EXTENSIONS_DIR"
 CACHE_NAME = "torch_extensions"
 TAG = r"py(\d)(\d+)[a-z]*_(cpu|cu\d+|rocm[\w-]+)"
 ON_WINDOWS = (CACHE_NAME, "Cache")  # On Windows the cache is two folders deeper.
@@ -73,7 +74,7 @@ def holds_entries(folder: str, scene: Scene) -> bool:
 
 
 def is_chosen_root(folder: str, scene: Scene) -> bool:
-    chosen = scene.runtime.environment.get("TORCH_EXTENSIONS_DIR")
+    chosen = scene.runtime.environment.get(VARIABLE)
     return bool(chosen and scene.files.same_file(folder, chosen))
 
 

@@ -78,7 +78,7 @@ def _library_that_should_define(problem: MissingSymbol, case: Case) -> str | Non
 
 def _built_by(user: Loaded) -> Iterator[Evidence]:
     """Name the newest compiler in the file, since the start-up files leave their own name too."""
-    found = (re.match(r"GCC: \((.*)\) (\d[\d.]*)", entry) for entry in compilers(user.binary.path))
+    found = (re.match(r"GCC: \((.*)\) (\d[\d.]*)", entry) for entry in compilers(user.binary.file))
     newest = max(filter(None, found), key=lambda match: numbers(match[2]), default=None)
     if newest:
         yield Evidence("built by", f"GCC {newest[2]} ({newest[1]})")

@@ -49,7 +49,7 @@ def likely_folders(case: Case) -> Iterator[str]:
             for path in runtime.folders_in(name)
         ),
         *map(os.path.dirname, programs),
-        *_usual_prefixes(case.scene.files),
+        *_usual_prefixes(case.scene.files, runtime.account.home),
     ]
     yield from _library_folders(case.scene.files, tuple(prefixes))
 
@@ -61,12 +61,12 @@ def _library_folders(files: FileSystem, prefixes: tuple[str, ...]) -> list[str]:
 
 
 @memo_on_first  # Every missing library of a scan asks.
-def _usual_prefixes(files: FileSystem) -> list[str]:
-    return [path for pattern in _USUAL_PREFIXES for path in _matching(pattern, files)]
+def _usual_prefixes(files: FileSystem, home: str) -> list[str]:
+    patterns = (pattern.replace("~", home) for pattern in _USUAL_PREFIXES)
+    return [path for pattern in patterns for path in _matching(pattern, files)]
 
 
-def _matching(pattern: str, files: FileSystem) -> list[str]:
-    path = os.path.expanduser(pattern)
+def _matching(path: str, files: FileSystem) -> list[str]:
     if not path.endswith("*"):
         return [path]
     parent, start = os.path.split(path[:-1])

@@ -46,7 +46,12 @@ class SearchOrder:
     def candidates(self, name: str, user: Loaded) -> Iterator[tuple[str, str]]:
         """Yield each path that is tried for `user`'s need of `name`, with its rule."""
         if "/" in name:
-            yield os.path.join(os.getcwd(), self._search.expand(name, user.path)), "its path"
+            yield (
+                os.path.join(
+                    self._files.real_path(os.curdir), self._search.expand(name, user.path)
+                ),
+                "its path",
+            )
             return
         for owner, entries, route in self._search_paths(user):
             for prefix in self._prefixes(entries, owner):
@@ -86,7 +91,11 @@ class SearchOrder:
     def _with_subfolders(self, folder: str) -> list[str]:
         """Return the folder behind those of its subfolders that exist, each with a final slash."""
         if folder not in self._variants:
-            full = folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder)
+            full = (
+                folder
+                if os.path.isabs(folder)
+                else os.path.join(self._files.real_path(os.curdir), folder)
+            )
             prefix, is_folder = os.path.join(full, ""), self._files.is_folder
             # The twenty or so subfolders lie within four, which seldom exist.
             tops = (

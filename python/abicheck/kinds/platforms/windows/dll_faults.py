@@ -121,7 +121,7 @@ def _endangers_torch(case: Case) -> Iterator[Finding]:
     libraries = [loaded.binary for loaded in case.scene.process.libraries]
     if os.path.basename(path).lower() != windows.CXX_LIBRARY or case.binary in libraries:
         return
-    version = rules.version_without_new_mutexes(path)
+    version = case.binary and rules.version_without_new_mutexes(case.binary.file)
     if version and any(map(rules.needs_new_mutexes, libraries)):
         package = owner.name if owner else "its package"
         yield Finding(

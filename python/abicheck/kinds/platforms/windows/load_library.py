@@ -118,7 +118,7 @@ class WindowsProcess(Process):
     def _old_cxx_library(user: Loaded, library: Found) -> Iterator[Rejected]:
         if not isinstance(library, Loaded) or not rules.needs_new_mutexes(user.binary):
             return
-        if version := rules.version_without_new_mutexes(library.path):
+        if version := rules.version_without_new_mutexes(library.binary.file):
             linker = ".".join(map(str, user.binary.linker or ()))
             detail = f"was linked by MSVC {linker}, but gets {windows.CXX_LIBRARY} {version}"
             yield Rejected(user.parent, user.path, "old-vc-runtime", detail)
