@@ -50,6 +50,14 @@ def glibc_of(platform: str) -> Glibc | None:
     return (int(found[1]), int(found[2])) if found else _ALIASES.get(platform.partition("_")[0])
 
 
+def tags_for(minor: int, machine: str) -> list[str]:
+    """Return the manylinux tags that glibc 2.`minor` satisfies, newest first."""
+    tags = []
+    for each in range(minor, (5 if machine in ("x86_64", "i686") else 17) - 1, -1):
+        tags += [f"manylinux_2_{each}", *(n for n, glibc in _ALIASES.items() if glibc[1] == each)]
+    return tags
+
+
 def exceeds(version: str, glibc: Glibc, machine: str) -> bool:
     """Return whether a symbol version, such as GLIBCXX_3.4.21, is too new for that manylinux."""
     prefix, _, number = _SAME_AS.get(version, version).partition("_")

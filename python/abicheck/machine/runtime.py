@@ -6,11 +6,15 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from abicheck.findings import RuntimeSummary
+from abicheck.knowledge import manylinux
 from abicheck.knowledge.architectures import GpuArch, Sm
 from abicheck.system.text import minor_release, numbers
+
+if TYPE_CHECKING:
+    from packaging.tags import Tag
 
 # The programs that a fix may name, if they are on PATH.
 INSTALLERS = ("uv", "apt-get", "conda", "mamba", "micromamba")
@@ -51,6 +55,15 @@ class Host(NamedTuple):
     def key(self) -> tuple[str, str]:
         """The system and its C library, which together decide how libraries are loaded."""
         return self.system, "glibc" if self.glibc else ""
+
+    def tags(self) -> list[str]:
+        """Return its platform tags, the best fit first. Those of macOS and musl are not known."""
+        if self.system == "win32":
+            return [tag for tag, machine in WINDOWS_TAGS.items() if machine == self.machine]
+        if self.glibc is None:
+            return []
+        names = ["linux", *manylinux.tags_for(numbers(self.glibc)[1], self.machine)]
+        return [f"{name}_{self.machine}" for name in names]
 
     def markers(self, version: str, *, is_pypy: bool = False) -> dict[str, str]:
         """Return the values that a requirement's markers have here, with this Python."""
@@ -178,6 +191,18 @@ class Runtime:
         """Return the values that a requirement's markers have on this machine."""
         is_pypy = any("pypy" in suffix for suffix in self.python.extension_suffixes)
         return self.platform.markers(self.python.version, is_pypy=is_pypy)
+
+    def tags(self) -> list[Tag]:
+        """Return the tags of the wheels that its CPython installs, the best fit first."""
+        from packaging import tags  # This costs a tenth of a small scan, which has no use for it.
+
+        version, platforms = numbers(self.python.version)[:2], self.platform.tags()
+        found = re.search(r"(?:cpython-|\.cp)(\d+[a-z]*)", self.python.extension_suffixes[0])
+        name = "cp" + "".join(map(str, version))
+        own = tags.cpython_tags(version, [f"cp{found[1]}" if found else name], platforms)
+        # Given no platform, `packaging` would take the host's.
+        pure = tags.compatible_tags(version, name, platforms or ["any"])
+        return list(dict.fromkeys([*(own if platforms else ()), *pure]))
 
     def summary(self) -> RuntimeSummary:
         torch = self.torch.version if self.torch else None
