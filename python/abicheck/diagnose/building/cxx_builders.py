@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from abicheck.diagnose.building import toolchain as checks
 from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.tools import Nvcc
+from abicheck.diagnose.building.use import Use
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import (
@@ -27,9 +27,6 @@ from abicheck.machine.runtime import Runtime
 from abicheck.system import process
 from abicheck.system.paths import names_in
 from abicheck.system.text import listed, numbers
-
-if TYPE_CHECKING:
-    from abicheck.diagnose.building.jit_toolchain import Use
 
 
 def inductor(scene: Scene, use: Use) -> Iterator[Finding]:

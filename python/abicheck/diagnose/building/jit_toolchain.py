@@ -9,29 +9,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from abicheck.diagnose import caches
+from abicheck.diagnose.building.use import Use
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding
+from abicheck.findings import Finding
 from abicheck.knowledge.jit_compilers import PROVIDERS
 from abicheck.knowledge.packages import HABITS
-from abicheck.packages.distribution import Distribution
 from abicheck.system.paths import is_within, names_in
-
-
-class Use(NamedTuple):
-    """How we know that a compiler is used."""
-
-    provider: Distribution
-    packages: tuple[str, ...]  # those that are installed, and always compile with it
-    roots: tuple[str, ...]  # its caches that have entries
-
-    @property
-    def evidence(self) -> Evidence:
-        if self.packages:
-            return Evidence("used by", ", ".join(self.packages))
-        return Evidence("its cache", self.roots[0])
 
 
 def diagnose(scene: Scene, paths: Sequence[str] = ()) -> Iterator[Finding]:

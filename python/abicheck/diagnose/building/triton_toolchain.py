@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from abicheck.diagnose import caches, remedies
 from abicheck.diagnose.building import toolchain as checks
 from abicheck.diagnose.building import tools, triton_ptxas
 from abicheck.diagnose.building.cxx_builders import link_to_driver
 from abicheck.diagnose.building.triton import Triton
+from abicheck.diagnose.building.use import Use
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Install, SetVariable, Way, one_way
@@ -23,9 +23,6 @@ from abicheck.machine import cluster
 from abicheck.machine.runtime import Runtime
 from abicheck.system import process
 from abicheck.system.text import listed, minor_release
-
-if TYPE_CHECKING:
-    from abicheck.diagnose.building.jit_toolchain import Use
 
 _PIN = r"((?:pytorch-)?triton[\w-]*) ?\(?([=~]=)([^\s;)]+)"
 
