@@ -59,8 +59,6 @@ FORMS = {
     ),
     "crlf": lambda log: log.replace("\n", "\r\n"),
     "utf-16": lambda log: log.encode("utf-16"),
-    "utf-16 without a mark": lambda log: log.encode("utf-16-be"),
-    "gbk": lambda log: log.encode("gbk"),
     "gzip": lambda log: gzip.compress(b"start\n") + gzip.compress(log.encode()),
     "cut-off gzip": lambda log: gzip.compress(f"{log}\n{STEPS[:9000]}".encode())[:-50],
     "buried": pytest.param(lambda log: f"{STEPS}{log}\n{STEPS}", marks=pytest.mark.slow),

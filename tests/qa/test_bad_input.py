@@ -1,5 +1,4 @@
 import random
-import sys
 import zipfile
 
 import pytest
@@ -68,7 +67,7 @@ def test_files_that_are_not_wheels(tmp_path):
 @pytest.mark.parametrize("with_isal", [True, False])
 def test_a_large_member_is_unpacked_whole_and_its_damage_is_seen(tmp_path, monkeypatch, with_isal):
     if not with_isal:
-        monkeypatch.setitem(sys.modules, "isal", None)
+        monkeypatch.setattr("abicheck.system.archive._HAS_ISAL", False)
     data = random.Random(0).randbytes(1 << 20) + bytes(3 << 20)
     path = zipped(tmp_path / NAME, {"pkg/k.so": data, **SOUND})
     unpack(str(path), str(tmp_path / "out"))

@@ -34,8 +34,9 @@ _BITS = {1: 32, 2: 64}
 _HEADER_SIZES = {32: 52, 64: 64}
 
 
-def inspect(image: Image) -> tuple[Facts, ElfSymbols]:
-    """Read a file that starts with the ELF magic number."""
+def inspect(path: str, size: int) -> tuple[Facts, ElfSymbols]:
+    """Read a file of this size that starts with the ELF magic number."""
+    image = Image(path, size)
     ident = _leading(image, 0, 16)
     if ident[4] not in _BITS or ident[5] not in (1, 2) or ident[6] != 1 or any(ident[9:]):
         raise BadBinary("corrupt", "has an invalid ELF header")

@@ -5,11 +5,10 @@ NVIDIA does not document the format; the tests hold this reader to cuobjdump's a
 
 from __future__ import annotations
 
-import os
+import io
 import struct
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from abicheck.binary import limits
@@ -78,7 +77,7 @@ def read_ranges(path: str, ranges: Iterable[tuple[int, int]]) -> GpuCode:
     try:
         for offset, size in ranges:
             with open_regular(path) as file:
-                _HeaderReader(_reader(file.fileno()), found).section(offset, offset + size)
+                _HeaderReader(file, found).section(offset, offset + size)
     except _Damaged as damage:
         return GpuCode(found, str(damage))
     except (OSError, OverflowError) as error:
@@ -91,24 +90,9 @@ def _code(kind: int, minor: int, major: int, number: int, flags: int) -> Code:
     return Code(_KINDS[kind], number, suffix, (major, minor) if kind == 1 else (0, 0))
 
 
-def _reader(descriptor: int) -> Callable[[int, int], bytes]:
-    """Return a function that reads a range of the file.
-
-    It neither buffers nor maps, because the headers are a few bytes in each of thousands of pages.
-    """
-
-    def seek_and_read(size: int, offset: int) -> bytes:
-        os.lseek(descriptor, offset, os.SEEK_SET)
-        return os.read(descriptor, size)
-
-    if sys.platform == "win32":
-        return seek_and_read
-    return lambda size, offset: os.pread(descriptor, size, offset)
-
-
 class _HeaderReader:
-    def __init__(self, read: Callable[[int, int], bytes], found: Counter[frozenset[Code]]) -> None:
-        self._read = read
+    def __init__(self, file: io.BufferedReader, found: Counter[frozenset[Code]]) -> None:
+        self._file = file
         self._found = found
         self._reads_left = limits.FATBIN_HEADERS
         self._codes: dict[tuple[int, ...], Code] = {}
@@ -150,7 +134,8 @@ class _HeaderReader:
         self._reads_left -= 1
         if self._reads_left < 0:
             raise _Damaged(f"it has more than {limits.FATBIN_HEADERS:,} headers")
-        data = self._read(size, at)
+        self._file.seek(at)
+        data = self._file.read(size)
         if len(data) < size:
             raise _Damaged(f"the file ends inside it, at offset {at + len(data):#x}")
         return data

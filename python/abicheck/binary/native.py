@@ -84,9 +84,8 @@ class NativeSymbols:
 
     def _in_python(self) -> SymbolTable:
         from abicheck.binary.elf import inspect
-        from abicheck.binary.image import Image
 
-        return inspect(Image(self._path, self.library.size()))[1]
+        return inspect(self._path, self.library.size())[1]
 
 
 class Inspector:

@@ -7,6 +7,8 @@ import mmap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import pefile
+
 from abicheck.binary import limits
 from abicheck.binary.model import BadBinary, BadPe
 from abicheck.system.files import open_regular
@@ -83,8 +85,6 @@ def mapped(path: str) -> Iterator[mmap.mmap]:
 
 
 def _parse(data: mmap.mmap) -> Any:
-    import pefile  # imported here, because a scan that meets no PE file does not need it
-
     try:
         return pefile.PE(data=data, fast_load=True)
     except Exception as error:  # on damaged input pefile raises more than its own error

@@ -35,9 +35,8 @@ def read_binary(path: str, inspector: Inspector | None = None) -> Binary:
 
     # Imported late: pyelftools takes longer to import than `_core` takes for a whole scan.
     from abicheck.binary.elf import inspect
-    from abicheck.binary.image import Image
 
-    return describe(path, *inspect(Image(path, size)))
+    return describe(path, *inspect(path, size))
 
 
 def _defect_of(path: str, error: OSError) -> BadBinary:

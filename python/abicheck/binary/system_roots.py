@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 
 from abicheck.system.paths import ancestors
@@ -31,8 +32,6 @@ def is_other_system(folder: str) -> bool:
         return False
     if os.path.dirname(real := os.path.realpath(folder)) == real or real == "/usr":
         return False
-    import glob
-
     return any(glob.glob(mark, root_dir=folder) for mark in _MARKS)
 
 

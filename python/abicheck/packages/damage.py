@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
 from abicheck.knowledge.installers import PRUNED_FOLDERS, STORES
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Python
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.packages.inventory import Inventory
 from abicheck.packages.records import has_other_bytes, holders
 from abicheck.system.paths import ancestors, is_within
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Python
 
 _INIT = "__init__.py"
 

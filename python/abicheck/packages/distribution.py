@@ -7,22 +7,21 @@ than a whole scan.
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from collections.abc import Set as AbstractSet
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.findings.needs import Package
+from abicheck.machine.files import FileSystem
 from abicheck.packages.markers import Markers
 from abicheck.packages.records import Recorded, from_columns, holders, parse_rows
 from abicheck.packages.requirement import Requirement
 from abicheck.system.paths import is_within, path_in
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
 _INSIDE_AN_EGG = "EGG-INFO"
@@ -188,8 +187,6 @@ class Distribution:
         text = self._text("direct_url.json")
         if not text:
             return {}
-        import json
-
         try:
             return dict(json.loads(text))
         except (RecursionError, TypeError, ValueError):
@@ -200,8 +197,6 @@ class Distribution:
         info, url = self.direct_url.get("dir_info"), self.direct_url.get("url")
         if not (isinstance(info, dict) and info.get("editable") and isinstance(url, str)):
             return None
-        from urllib.parse import unquote
-
         return unquote(url.removeprefix("file://"))
 
     def editable_roots(self) -> list[str]:

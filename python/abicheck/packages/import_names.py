@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.knowledge.packages import habits_of
 from abicheck.knowledge.unsafe_imports import NOT_FOR_USERS, PROGRAMS, RUNS_A_PROGRAM
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Python
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.system.paths import is_within
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Python
 
 MOST_SUBMODULES = 200
 _MOST_IN_A_NAMESPACE = 20

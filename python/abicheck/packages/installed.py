@@ -6,18 +6,16 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.symbols import name_key
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Python
 from abicheck.packages.dependencies import Dependencies
 from abicheck.packages.distribution import Distribution, Site
 from abicheck.packages.markers import Markers
 from abicheck.system.paths import ancestors, is_within
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Python
 
 
 class Package:

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.installers import PATCHED_FOLDERS, PATCHING_INSTALLERS
 from abicheck.knowledge.packages import habits_of
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Python
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.installed import Installed
 from abicheck.packages.records import Recorded
 from abicheck.system.paths import folder_of, is_within, path_in
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Python
 
 _LARGEST_RECORD = 256 << 20
 # A record that cannot be read says nothing about the files.
@@ -119,8 +118,6 @@ class CondaPackage(NamedTuple):
     record: str
 
     def read(self, files: FileSystem) -> Any:
-        import json
-
         return json.loads(files.text(self.record, _LARGEST_RECORD))
 
     def is_replaced_by(self, found: Distribution, files: FileSystem) -> bool:

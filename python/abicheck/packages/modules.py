@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
 from abicheck.knowledge.symbols import is_torch_library
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Python
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Python
 
 _PYTHON_TAG = r"\.(?:cpython-|cp)(\d)(\d+)([a-z]*)(?:-[\w-]+)?\.(?:so|pyd)$"
 

@@ -7,15 +7,12 @@ the module do.
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
+from abicheck.machine.files import FileSystem
 from abicheck.system.files import open_regular
 from abicheck.system.text import numbers
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
 
 # NumPy's headers add an import check, and only NumPy 2's knows the new name of its core module.
 _IMPORT_CHECK = b"module compiled against ABI version"

@@ -6,13 +6,11 @@ import binascii
 import contextlib
 import csv
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
+from abicheck.machine.files import FileSystem
 from abicheck.system.files import open_regular
 from abicheck.system.memo import memo_on_first
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
 
 _Owner = TypeVar("_Owner")
 _CHUNK = 1 << 20

@@ -7,13 +7,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
+from abicheck.machine.runtime import Runtime
 from abicheck.packages.modules import dotted_variant
 from abicheck.system.text import numbers
-
-if TYPE_CHECKING:
-    from abicheck.machine.runtime import Runtime
 
 _TORCH_WORDS = ("libtorch", "pytorch", "torch", "pt")
 _MORE_NUMBERS = r"(?:[._]\d+(?![\da-z])){0,2}"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
+import shutil
 import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -15,6 +17,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding
 from abicheck.machine.runtime import Runtime, Torch
 from abicheck.probe import recipe
+from abicheck.probe.extension_findings import not_built, not_loadable, nvcc_mismatch
 from abicheck.system import folders, process
 from abicheck.system.files import read_text
 from abicheck.system.paths import names_in
@@ -143,8 +146,6 @@ def _choose_nvcc(runtime: Runtime, torch: Torch) -> tuple[Nvcc | None, _Record]:
 
 
 def _compile(folder: str, runtime: Runtime, torch: Torch) -> _Record:
-    import shutil
-
     nvcc, record = _choose_nvcc(runtime, torch)
     work = os.path.join(folder, "work")
     os.makedirs(work, exist_ok=True)
@@ -168,8 +169,6 @@ def _compile(folder: str, runtime: Runtime, torch: Torch) -> _Record:
 
 def _make(folder: str, runtime: Runtime, *, cuda: bool) -> str:
     """Run ninja. Return the first error, or "" if the build succeeded."""
-    from abicheck.probe.extension_findings import first_error
-
     ninja = next(iter(toolchain.ninjas(runtime)), "ninja")
     outcome = process.run(
         [ninja, "-j", "3", recipe.target(runtime, cuda=cuda)],
@@ -185,10 +184,16 @@ def _make(folder: str, runtime: Runtime, *, cuda: bool) -> str:
     return f"the build {outcome.ending}" if outcome.status is None else first_error(output)
 
 
+def first_error(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if not line.startswith("ninja: build")]
+    errors = (
+        line for line in lines if re.search(r"(?i)\b(error|fatal)\b[ \w]*:|cannot find", line)
+    )
+    return next(errors, lines[-1] if lines else "no output")[:500]
+
+
 def _trim(newest: str) -> None:
     """Keep the builds that were used last, and any that may still be in the making."""
-    import shutil
-
     root = os.path.dirname(newest)
     with contextlib.suppress(OSError):  # another process may be trimming too
         paths = [os.path.join(root, name) for name in names_in(root)]
@@ -200,8 +205,6 @@ def _trim(newest: str) -> None:
 def _findings(scene: Scene, folder: str, record: _Record) -> tuple[Finding, ...]:
     found: tuple[Finding, ...] = ()
     if record.error or record.mismatch:
-        from abicheck.probe.extension_findings import not_built, nvcc_mismatch
-
         torch, log = scene.runtime.torch, os.path.join(folder, "build.log")
         if record.error:
             found = not_built(scene, record.error, log, cuda=record.library is not None)
@@ -226,8 +229,6 @@ def _load_findings(scene: Scene, library: str) -> tuple[Finding, ...]:
         paths, seen = json.loads(read_text(stamp) or "")
         if seen == state(paths):
             return ()
-
-    from abicheck.probe.extension_findings import not_loadable
 
     findings = not_loadable(library, scene)
     if not findings:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,14 +11,6 @@ from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Rebuild, Remedy, Run, Way, does, one_way
 from abicheck.findings.needs import BuildAgain
 from abicheck.repair.caches.verify import errors_in
-
-
-def first_error(output: str) -> str:
-    lines = [line.strip() for line in output.splitlines() if not line.startswith("ninja: build")]
-    errors = (
-        line for line in lines if re.search(r"(?i)\b(error|fatal)\b[ \w]*:|cannot find", line)
-    )
-    return next(errors, lines[-1] if lines else "no output")[:500]
 
 
 def not_built(scene: Scene, error: str, log: str, *, cuda: bool) -> tuple[Finding, ...]:

@@ -14,6 +14,7 @@ from abicheck.diagnose.caches import CacheEntry, CacheKind
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.knowledge.symbols import is_torch_library
+from abicheck.packages.inventory import inventories
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import is_within
 
@@ -84,8 +85,6 @@ def _without_strays(binaries: list[str], in_entries: Container[str], scene: Scen
 
 def _without_torchs_own(binaries: list[str], root: str, scene: Scene) -> list[str]:
     """Leave out all that would go with the installed torch, in its folder or beside it."""
-    from abicheck.packages.inventory import inventories
-
     installed = scene.installed
     files = installed.files  # The scene's own show the other release.
     records = inventories(installed, scene.runtime.python)

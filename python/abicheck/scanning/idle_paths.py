@@ -5,15 +5,12 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from abicheck.diagnose import caches
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding, Fix, Report
+from abicheck.sources.request import Request
 from abicheck.system.paths import ancestors, is_wheel, is_within
-
-if TYPE_CHECKING:
-    from abicheck.sources.request import Request
 
 _CODE = "packaging/not-checked"
 _NOTHING = "there is nothing to judge in it"

@@ -10,6 +10,7 @@ from abicheck.binary.classify import HEAD_BYTES, classify, is_meant_as_binary
 from abicheck.binary.model import Binary
 from abicheck.diagnose.scene import Scene
 from abicheck.scanning import declarations
+from abicheck.sources.snapshot.read import opened
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import open_regular
@@ -113,8 +114,6 @@ def _kind_of(path: str, scene: Scene) -> Kind | None:
 
 
 def _is_snapshot(path: str) -> bool:
-    from abicheck.sources.snapshot.read import opened
-
     try:
         with opened(path):
             return True

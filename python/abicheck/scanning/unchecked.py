@@ -15,6 +15,7 @@ from abicheck.findings import BinaryReport, Finding, Fix, Report
 from abicheck.knowledge import gpus
 from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.cuda_libraries import cuda_library
+from abicheck.machine.cluster import network_file_system
 from abicheck.sources.live.gpus import GPU_ORDER
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed, numbers
@@ -125,8 +126,6 @@ def _names(binaries: list[BinaryReport]) -> str:
 def _of_caches(report: Report, scene: Scene) -> Iterator[Omission]:
     """Name the libraries that another machine may have tuned to its own CPU."""
     for cache in (cache for cache in report.caches if cache.entries):
-        from abicheck.machine.cluster import network_file_system
-
         if scene.files.on_host(cache.path) == cache.path and network_file_system(cache.path):
             kinds = (kind for kind in caches.kinds(scene) if kind.title == cache.kind)
             inside = [

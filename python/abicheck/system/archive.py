@@ -10,10 +10,15 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from typing import IO
 
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import open_regular
+
+if _HAS_ISAL := find_spec("isal") is not None:  # It has wheels for only some platforms.
+    from isal import igzip_lib, isal_zlib
 
 MOST_BYTES = 16 << 30  # the largest real wheels unpack to about 5 GB
 MOST_MEMBERS = 200_000
@@ -97,25 +102,18 @@ def _objection(members: list[zipfile.ZipInfo], size: int) -> str | None:
 
 
 def _blocks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    """Inflating is most of the time that a large wheel takes, and ISA-L is faster than zlib."""
-    if member.compress_type == zipfile.ZIP_DEFLATED and member.file_size > _BLOCK:
+    """Yield a member's bytes. Inflating is most of a large wheel's time, and ISA-L beats zlib."""
+    if _HAS_ISAL and member.compress_type == zipfile.ZIP_DEFLATED and member.file_size > _BLOCK:
         try:
-            from isal import igzip_lib
-        except ImportError:
-            pass
-        else:
-            try:
-                yield from _inflated(archive, member)
-            except igzip_lib.IsalError as error:
-                raise zipfile.BadZipFile(f"{member.filename}: {error}") from None
-            return
-    with archive.open(member) as packed:
-        yield from iter(lambda: packed.read(_BLOCK), b"")
+            yield from _inflated(archive, member)
+        except igzip_lib.IsalError as error:
+            raise zipfile.BadZipFile(f"{member.filename}: {error}") from None
+    else:
+        with archive.open(member) as packed:
+            yield from iter(lambda: packed.read(_BLOCK), b"")
 
 
 def _inflated(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    from isal import igzip_lib, isal_zlib
-
     raw = copy.copy(member)  # as if stored, so that zipfile hands over the deflated bytes
     raw.compress_type, raw.file_size = zipfile.ZIP_STORED, member.compress_size
     del raw.CRC
@@ -144,14 +142,6 @@ def extract(
 
     names = sorted(destinations, key=lambda name: -archive.getinfo(name).file_size)
     large = [name for name in names if archive.getinfo(name).file_size > _BLOCK]
-    if len(large) < 2:
-        for name in names:
-            write(name)
-            if name in large:
-                on_done(name)
-        return
-    from concurrent.futures import ThreadPoolExecutor  # 7 ms, as it imports logging
-
     # zlib lets other threads run, but for small members handing over costs more than it saves.
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
         pending = pool.map(write, large)

@@ -8,6 +8,9 @@ import os
 import stat
 import sys
 
+if sys.platform != "win32":
+    import resource
+
 TEXT_LIMIT = 4 << 20
 _FEW_BLOCKS = 2048  # of 512 bytes; even a warm page cache misses now and then
 _FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOCTTY", "O_BINARY"))
@@ -62,6 +65,4 @@ def has_waited_for_disk() -> bool:
     """Whether this process has had to fetch a fair amount that was not in the page cache."""
     if sys.platform == "win32":
         return False
-    import resource
-
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock > _FEW_BLOCKS

@@ -9,6 +9,8 @@ import stat
 import sys
 from collections.abc import Callable, Iterator
 
+from abicheck.system import process
+
 TEMPORARY_PREFIX = "abicheck-"
 _INSIDE = ".abicheck-"
 _QUIET_SECONDS = 10
@@ -89,8 +91,6 @@ def key(text: str) -> str:
 def locked(path: str, on_wait: Callable[[], None]) -> Iterator[None]:
     """An advisory lock. The kernel frees it when the process dies, however that happens."""
     import filelock
-
-    from abicheck.system import process
 
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     lock = filelock.FileLock(path)

@@ -10,6 +10,11 @@ from typing import Literal
 from abicheck.system.files import read_text
 from abicheck.system.paths import is_within
 
+if sys.platform == "win32":
+    from abicheck.system import win32
+else:
+    import fcntl
+
 Holder = Literal["someone", "nobody", "unknown"]
 
 # File systems that only this kernel can have mounted.
@@ -25,14 +30,10 @@ def holder_of(path: str) -> Holder:
     It says nothing of other machines, so a network file system gives "unknown".
     """
     if sys.platform == "win32":  # there, such a file is one that can be opened exclusively
-        from abicheck.system import win32
-
         is_open = win32.is_open(path) if win32.is_on_local_drive(path) else None
         return "unknown" if is_open is None else "someone" if is_open else "nobody"
     if sys.platform != "linux" or file_system_of(path) not in _LOCAL:
         return "unknown"
-    import fcntl
-
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except OSError:
@@ -55,8 +56,6 @@ def is_flocked(path: str, *, if_unknown: bool) -> bool:
     if sys.platform == "win32":
         holder = holder_of(path) if os.path.exists(path) else "nobody"
         return if_unknown if holder == "unknown" else holder == "someone"
-    import fcntl
-
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -12,6 +12,9 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Literal
 
+if sys.platform == "win32":
+    from abicheck.system import win32
+
 Dialect = Literal["posix", "cmd", "powershell"]
 
 _SHELLS: dict[str, Dialect] = {
@@ -46,8 +49,6 @@ def dialect() -> Dialect:
 def _of_the_user() -> Dialect:
     programs: list[str] = []
     if sys.platform == "win32":
-        from abicheck.system import win32
-
         programs = [*win32.ancestor_programs(), "cmd"]
     return next((_SHELLS[name] for name in programs if name in _SHELLS), "posix")
 

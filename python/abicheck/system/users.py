@@ -6,8 +6,11 @@ import os
 from collections.abc import Collection, Iterator
 
 from abicheck.system import process
+from abicheck.system.files import read_text
 from abicheck.system.paths import is_within, names_in
 from abicheck.system.text import printable
+
+_MOST_BYTES = 64 << 20
 
 
 def users_of(folders: Collection[str]) -> list[str]:
@@ -44,8 +47,4 @@ def _files_of(pid: int) -> Iterator[str]:
 
 
 def _read(pid: int, name: str) -> str:
-    try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
-            return os.fsdecode(file.read())
-    except OSError:
-        return ""
+    return read_text(f"/proc/{pid}/{name}", _MOST_BYTES) or ""

@@ -38,7 +38,7 @@ def main(device: int, kind: str = "cuda") -> None:
         import torch
 
         # Select the GPU first, because importing bitsandbytes looks at the current device.
-        where = select(torch, device, kind)
+        where = select(device, kind)
 
         import bitsandbytes
 

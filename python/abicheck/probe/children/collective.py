@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+import torch.distributed as dist
+
 from .protocol import Failed, Skipped, check
 
 _ELEMENTS = 1 << 20  # large enough for NCCL to choose NVLS where it can
 
 
 def _all_reduce(rank: int, size: int, device: int | None, meeting: dict[str, Any]) -> str:
-    import torch
-    import torch.distributed as dist
-
     backend = "gloo" if device is None else "nccl"
     if not dist.is_available() or not getattr(dist, f"is_{backend}_available")():
         raise Skipped(f"this torch has no {backend}")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 from .extension_host import load
 from .protocol import Failed, Skipped, check
 
@@ -29,8 +31,6 @@ def _run(extension: Any, device: int, name: str) -> str:
 
 def _launch(extension: Any, device: int, threads: int, shared: int) -> None:
     """torch only allocates and copies, so a fault in its own kernels is not blamed on this one."""
-    import torch
-
     values = torch.arange(_COUNT, dtype=torch.int32)
     wanted = 3 * values + 1
     data = values.to(f"cuda:{device}")

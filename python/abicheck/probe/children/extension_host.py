@@ -7,6 +7,8 @@ import os
 import re
 from typing import Any
 
+import torch
+
 from .protocol import Failed, Skipped, check, tell
 
 _OF_THE_CXX_RUNTIME = (
@@ -17,8 +19,6 @@ _OF_THE_CXX_RUNTIME = (
 
 def load(path: str) -> Any:
     """Import it as torch imports a JIT extension: after torch, with every symbol bound at once."""
-    import torch  # noqa: F401
-
     spec = importlib.util.spec_from_file_location("abicheck_probe", path)
     if spec is None or spec.loader is None:
         raise ImportError(f"{path} is not an extension module")
@@ -28,8 +28,6 @@ def load(path: str) -> Any:
 
 
 def main(path: str | None) -> None:
-    import torch  # noqa: F401
-
     library = _mapped_libstdcxx()
     glibcxx, cxxabi = _newest_versions(library)
     tell(libstdcxx=library, glibcxx=glibcxx, cxxabi=cxxabi)
@@ -84,8 +82,6 @@ def _expect(what: str, got: object, wanted: object) -> None:
 
 
 def _boundary(extension: Any) -> str:
-    import torch
-
     _expect("a string through libc10", extension.device_name("cuda:3"), "cuda:3")
     tensor = torch.arange(6, device="cpu").reshape(2, 3).t()
     _expect("doubling a tensor", extension.doubled(tensor).tolist(), [[0, 6], [2, 8], [4, 10]])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from . import extension_host
 from .protocol import check
 
 
@@ -14,4 +13,6 @@ def _import_torch() -> str:
 
 def main(path: str | None) -> None:
     if check("torch-import", _import_torch):
+        from . import extension_host  # It imports torch.
+
         extension_host.main(path)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 
+import torch
+
 from .protocol import check
 from .torch_device import require_close, select
 
 
 def _copy_from(source: int, peers: list[int]) -> str:
-    import torch
-
-    where = select(torch, source)
+    where = select(source)
     for other in peers:
         if other != source:
             values = torch.rand(1 << 18)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+import torch
+
 from .protocol import Failed, Skipped, check, require_room
 
 _HEAD_SIZES = (64, 128, 256)
@@ -20,7 +22,7 @@ def require_close(found: Any, expected: Any, what: str, tolerance: float = _TOLE
         raise Failed(f"{what} is wrong, by up to {error:.3g}")
 
 
-def select(torch: Any, device: int, kind: str = "cuda") -> Any:
+def select(device: int, kind: str = "cuda") -> Any:
     """Make the device the current one, before anything else starts CUDA.
 
     Attention and some packages choose kernels for the current device, not for their tensors'.
@@ -34,7 +36,7 @@ def select(torch: Any, device: int, kind: str = "cuda") -> Any:
     return torch.device(kind, device)
 
 
-def _kernel(torch: Any, where: Any) -> str:
+def _kernel(where: Any) -> str:
     values = torch.arange(4096.0).reshape(64, 64) % 7
     there = values.to(where)
     require_close(there + 1, values + 1, "an addition", tolerance=0)
@@ -42,7 +44,7 @@ def _kernel(torch: Any, where: Any) -> str:
     return "an addition and a matrix product gave the right output"
 
 
-def _only(torch: Any, backend: str) -> Any:
+def _only(backend: str) -> Any:
     """A context in which attention may use this back end alone."""
     try:
         from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -73,7 +75,7 @@ def _by_definition(query: Any, key: Any, value: Any) -> Any:
     return (query @ key.transpose(-1, -2) / query.shape[-1] ** 0.5).softmax(-1) @ value
 
 
-def _attention(torch: Any, where: Any, backend: str) -> str:
+def _attention(where: Any, backend: str) -> str:
     dtypes = [torch.float16, torch.bfloat16, torch.float32]
     if where.type == "cuda" and torch.cuda.get_device_capability(where)[0] < 8:
         dtypes.remove(torch.bfloat16)
@@ -82,7 +84,7 @@ def _attention(torch: Any, where: Any, backend: str) -> str:
         case = f"{backend} attention at head size {size} in {dtype}"
         *inputs, weights = (torch.randn(1, 2, _SEQUENCE, size).to(dtype).float() for _ in range(4))
         try:
-            with _only(torch, backend):
+            with _only(backend):
                 attend = torch.nn.functional.scaled_dot_product_attention
                 found = _forward_and_backward(attend, [t.to(where, dtype) for t in inputs], weights)
         except RuntimeError as error:
@@ -100,10 +102,8 @@ def _attention(torch: Any, where: Any, backend: str) -> str:
 
 def main(device: int, name: str, kind: str = "cuda", **options: str) -> None:
     def run() -> str:
-        import torch
-
         torch.manual_seed(0)
         action: Any = {"torch-kernel": _kernel, "attention": _attention}[name]
-        return str(action(torch, select(torch, device, kind), **options))
+        return str(action(select(device, kind), **options))
 
     check(name, run, device)

@@ -9,7 +9,6 @@ from functools import cached_property
 
 from abicheck.binary import elf
 from abicheck.binary.fatbin import read_gpu_code
-from abicheck.binary.image import Image
 from abicheck.binary.model import BadBinary, Binary, Import
 from abicheck.sources.snapshot import codec
 from abicheck.sources.snapshot.convert import to_internal, to_stored
@@ -48,7 +47,7 @@ def _exports(binary: Binary, strings: Sequence[str]) -> tuple[Exports, ...]:
     The answers come from the real symbol table, so glibc's rules for versions are not repeated.
     """
     versions_of: dict[str, list[str | None]] = defaultdict(list)
-    _, table = elf.inspect(Image(binary.path, os.path.getsize(binary.path)))
+    _, table = elf.inspect(binary.path, os.path.getsize(binary.path))
     for name, version in table.definitions():
         versions_of[name].append(version)
     defines, index = binary.symbols.defines, {name: at for at, name in enumerate(strings)}
