@@ -236,7 +236,7 @@ class _Head:
         raise _Doubt
 
     def _relocations(self, at: int) -> int:
-        """The relocations for data and those for calls adjoin, so they are taken as one table."""
+        """Recognise the relocations for data and for calls, which adjoin, as one table."""
         _require(spec.DT_STRTAB in self._tags)
         count, used, kinds = 0, set(), set()
         for place, kind, symbol in self._rows(_RELOCATION, at):
@@ -258,7 +258,7 @@ class _Head:
         return end
 
     def _string_tags(self, own_name: bytes) -> list[tuple[int, int]]:
-        """The strings that no symbol or version uses are what the dynamic section refers to."""
+        """Return the dynamic tags for the strings that no symbol or version uses."""
         table = self._bytes(self._tags[spec.DT_STRTAB], self._tags[spec.DT_STRSZ])
         taken = {symbol[0] for symbol in self._symbols} | self._version_names
         _require(max(taken | self._versioned_needs) < len(table))

@@ -58,7 +58,6 @@ class ElfSymbols:
         self._imports: list[Import] | None = None
 
     def imports(self) -> Sequence[Import]:
-        """The undefined symbols that a relocation refers to, in table order."""
         if self._imports is None:
             found = list(itertools.islice(self._read_imports(), limits.IMPORTS + 1))
             limits.check(len(found), limits.IMPORTS, "imports")
@@ -66,7 +65,7 @@ class ElfSymbols:
         return self._imports
 
     def defines(self, name: str, version: str | None = None) -> bool:
-        """Whether the loader would bind a reference to `name` here: glibc's `check_match`."""
+        """Return whether a reference to `name` would bind here, by glibc's `check_match`."""
         wanted = name.encode("utf-8", "surrogateescape")
         later_versions = []
         for index in self._candidates(wanted):
@@ -93,7 +92,6 @@ class ElfSymbols:
         return later_versions == [True]
 
     def names(self) -> bytes:
-        """The dynamic string table."""
         if spec.DT_STRTAB not in self._tags:
             return b""
         size = self._tags.get(spec.DT_STRSZ, 0)
@@ -101,7 +99,6 @@ class ElfSymbols:
         return self._image.read(self._tags[spec.DT_STRTAB], size)
 
     def exports(self) -> list[str]:
-        """Every exported name. This walks the table, so it is not for a scan."""
         return list(dict.fromkeys(name for name, _ in self.definitions()))
 
     def definitions(self) -> Iterator[tuple[str, str | None]]:
@@ -117,7 +114,7 @@ class ElfSymbols:
                 yield name, self._versions.get(self._versym(index) & spec.VERSYM_INDEX, (None,))[0]
 
     def _symbol_count(self) -> int:
-        """No header holds the count, so find where the hash table's last chain ends."""
+        """Count the symbols by where the hash table's last chain ends, since no header tells."""
         if spec.DT_GNU_HASH not in self._tags:
             return self._word_at(self._tags[spec.DT_HASH], 1) if spec.DT_HASH in self._tags else 0
         table = self._tags[spec.DT_GNU_HASH]
@@ -129,7 +126,6 @@ class ElfSymbols:
         return last + 1
 
     def uses_static_tls(self) -> bool:
-        """Whether it addresses its own thread-local data by a fixed offset (initial-exec)."""
         kinds = spec.STATIC_TLS_RELOCATIONS.get(self._facts.machine, ())
         return any(
             kind in kinds and (index == 0 or self._symbol(index)[3] != spec.SHN_UNDEF)

@@ -47,11 +47,11 @@ class Image:
         return self._block(offset // _BLOCK)[start : start + size]
 
     def unpack(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
-        """The fields of the record at `offset`."""
+        """Return the fields of the record at `offset`."""
         return layout.unpack(self.record(offset, layout.size))
 
     def string(self, offset: int) -> bytes:
-        """The NUL-terminated string at `offset`."""
+        """Return the NUL-terminated string at `offset`."""
         text = b""
         while True:
             self.require(offset, 1)
@@ -64,7 +64,7 @@ class Image:
             offset += len(block) - start
 
     def has_string(self, offset: int, text: bytes) -> bool:
-        """Whether the string at `offset` is `text`, reading no further than that takes."""
+        """Return whether the string at `offset` is `text`, reading no further than that takes."""
         self.require(offset, 1)
         return self.record(offset, min(len(text) + 1, self.size - offset)) == text + b"\0"
 
@@ -89,7 +89,7 @@ class Strings:
         self._total = 0
 
     def __getitem__(self, index: int) -> str:
-        """The string that starts `index` bytes into the table."""
+        """Return the string that starts `index` bytes into the table."""
         text = self._image.string(self._offset + index)
         self.charge(len(text))
         return text.decode("utf-8", "surrogateescape")

@@ -35,4 +35,4 @@ class ListedSymbols:
         return False
 
     def release(self) -> None:
-        """There is nothing mapped to give back."""
+        """Do nothing, because nothing is mapped."""

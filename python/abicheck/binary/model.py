@@ -62,19 +62,19 @@ class SymbolTable(Protocol):
     """A binary's dynamic symbols, read on demand. Damage found late raises `BadBinary`."""
 
     def imports(self) -> Sequence[Import]:
-        """The undefined symbols that a relocation refers to, in table order."""
+        """Return the undefined symbols that a relocation refers to, in table order."""
 
     def defines(self, name: str, version: str | None = None) -> bool:
-        """Whether the loader would bind a reference to `name` here."""
+        """Return whether the loader would bind a reference to `name` here."""
 
     def names(self) -> bytes:
-        """NUL-separated strings, among them the exported names."""
+        """Return NUL-separated strings, among them the exported names."""
 
     def exports(self) -> list[str]:
         """Return every exported name. This is slow, so a scan calls `defines` instead."""
 
     def uses_static_tls(self) -> bool:
-        """Whether it addresses its own thread-local data by a fixed offset (initial-exec)."""
+        """Return whether it finds its own thread-local data by a fixed offset (initial-exec)."""
 
     def release(self) -> None:
         """Give back memory. The table stays usable."""
@@ -111,12 +111,12 @@ class Binary:
         return self.copy or self.path
 
     def mentions(self, part: bytes) -> bool:
-        """Whether `part` occurs in `symbols.names()`, which can be too large to hold for this."""
+        """Return whether `part` occurs in `symbols.names()`, without holding all of those."""
         search = getattr(self.symbols, "mentions", None)
         return bool(search(part)) if search else part in self.symbols.names()
 
     def refers_to(self, name: str) -> bool:
-        """Whether it imports or defines this symbol. Damaged tables hold no symbol."""
+        """Return whether it imports or defines this symbol. Damaged tables hold no symbol."""
         ask = getattr(self.symbols, "refers_to", None)
         if ask and (answer := ask(name)) is not None:
             return bool(answer)
@@ -127,7 +127,7 @@ class Binary:
             return False
 
     def exports_containing(self, fragment: str) -> Iterator[str]:
-        """Exported names that hold `fragment`, found without walking the symbol table."""
+        """Yield the exported names that hold `fragment`, without walking the symbol table."""
         names, wanted = self.symbols.names(), fragment.encode("utf-8", "surrogateescape")
         at = names.find(wanted)
         while at >= 0:

@@ -47,40 +47,35 @@ class NativeSymbols:
         self._path = path
 
     def imports(self) -> Sequence[Import]:
-        """The undefined symbols that a relocation refers to, in table order."""
         found = self.library.imports()
         return self._in_python().imports() if found is None else list(as_records(Import, found))
 
     def defines(self, name: str, version: str | None = None) -> bool:
-        """Whether the loader would bind a reference to `name` here."""
         found = self.library.defines(_encode(name), None if version is None else _encode(version))
         return self._in_python().defines(name, version) if found is None else found
 
     def refers_to(self, name: str) -> bool | None:
-        """Whether it imports or defines this name, if `_core` can tell."""
+        """Return whether it imports or defines this name, if `_core` can tell."""
         return self.library.refers_to(_encode(name))
 
     def names(self) -> bytes:
-        """The dynamic string table."""
         found = self.library.names()
         return self._in_python().names() if found is None else found
 
     def mentions(self, part: bytes) -> bool:
-        """Whether `part` occurs in the dynamic string table, which is searched piece by piece."""
+        """Return whether `part` occurs in the dynamic string table, searching it piece by piece."""
         found = self.library.mentions(part)
         return part in self.names() if found is None else found
 
     def exports(self) -> list[str]:
-        """Every exported name."""
         return self._in_python().exports()
 
     def uses_static_tls(self) -> bool:
-        """Whether it addresses its own thread-local data by a fixed offset (initial-exec)."""
         found = self.library.uses_static_tls()
         return self._in_python().uses_static_tls() if found is None else found
 
     def release(self) -> None:
-        """There is nothing to give back, because `_core` reads through a cache of a fixed size."""
+        """Do nothing, because `_core` reads through a cache of a fixed size."""
 
     def _in_python(self) -> SymbolTable:
         from abicheck.binary.elf import inspect

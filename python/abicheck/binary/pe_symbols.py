@@ -73,7 +73,6 @@ class PeSymbols:
         return self._read_imports(self._delayed)
 
     def exports(self) -> list[str]:
-        """Every exported name, in the table's order."""
         return list(self._exports.indexes)
 
     def defines(self, name: str, version: str | None = None) -> bool:  # noqa: ARG002 - ELF only

@@ -27,7 +27,7 @@ _LAYOUTS = {b"\x01": ("32xI12xHH", "II8xIII12x"), b"\x02": ("40xQ12xHH", "II16xQ
 
 
 def section_ranges(path: str) -> dict[str, tuple[int, int]]:
-    """The offset and size of each section that has bytes in the file, by name."""
+    """Return the offset and size of each section that has bytes in the file, by name."""
     try:
         with open_regular(path) as file:
             return _ranges(file)
@@ -36,7 +36,7 @@ def section_ranges(path: str) -> dict[str, tuple[int, int]]:
 
 
 def compilers(path: str) -> tuple[str, ...]:
-    """The entries of `.comment`: one for each compiler or linker that signed the file."""
+    """Return the entries of `.comment`: one for each compiler or linker that signed the file."""
     try:
         with open_regular(path) as file:
             offset, size = _ranges(file).get(".comment", (0, 0))

@@ -48,7 +48,7 @@ def walk_ahead(root: str, inspector: Inspector) -> None:
 
 
 def walk(roots: Iterable[str], inspector: Inspector | None = None) -> Found:
-    """Each folder is entered once. Linked folders come last, so real names are preferred.
+    """Find what lies under these roots. Linked folders come last, so real names are preferred.
 
     abicheck's own backups and builds are left out, unless a root lies among them.
     """

@@ -84,7 +84,7 @@ class Damage:
                 self._claims.setdefault(path, []).append(inventory)
 
     def clashes(self) -> list[Clash]:
-        """Packages that clash with one another are one group, since one cure serves them all."""
+        """Return the groups of packages that clash with one another. One cure serves each group."""
         groups: list[Clash] = []
         for path, owners in self._claims.items():
             if len(owners) < 2 or not self._matters(path) or not self._files.is_file(path):
@@ -149,7 +149,7 @@ class Damage:
                 yield path
 
     def _is_namespace(self, path: str, owner: Inventory) -> bool:
-        """Whether it is the `__init__.py` of a folder in which its owner has only subfolders."""
+        """Return whether it is the `__init__.py` of a folder where its owner has only folders."""
         folder, name = os.path.split(path)
         own = (*self._sources[owner], *owner.binaries)
         return name == _INIT and not any(p != path and os.path.dirname(p) == folder for p in own)
@@ -169,7 +169,7 @@ class Damage:
         )
 
     def _is_tidied(self, path: str) -> bool:
-        """Whether it was stripped, patched for Nix, or replaced on purpose by a link."""
+        """Return whether it was stripped, patched for Nix, or replaced on purpose by a link."""
         files, (folder, name) = self._files, os.path.split(path)
         binary, status = files.read(path), files.status(path)
         if not isinstance(binary, Binary) or binary.format != "elf" or status is None:

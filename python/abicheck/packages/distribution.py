@@ -83,7 +83,7 @@ class Distribution:
         return re.findall(rf"(?i)\n{name}:[ \t]*(.*)", f"\n{head}")
 
     def requirements_on(self, name: str) -> list[Requirement]:
-        """Those that hold with no extra asked for. Any that cannot be parsed is passed over."""
+        """Return its requirements on a package that hold with no extra, if they can be parsed."""
         if name not in self._requirements:
             found = self._requirements[name] = []
             for line in self.declared.get(name, ()):
@@ -175,7 +175,7 @@ class Distribution:
         }
 
     def lists(self, path: str) -> bool:
-        """Whether RECORD names a file, of whatever kind."""
+        """Return whether RECORD names a file, of whatever kind."""
         return f"\n{os.path.relpath(path, self.site).replace(os.sep, '/')}," in self._record
 
     def top_level(self) -> list[str]:
@@ -200,7 +200,7 @@ class Distribution:
         return unquote(url.removeprefix("file://"))
 
     def editable_roots(self) -> list[str]:
-        """The folders and modules that its import hook names, read without running the hook."""
+        """Return the folders and modules that its import hook names, without running the hook."""
         hooks = (self._files.text(p) for p in self.sources() if os.path.dirname(p) == self.site)
         named = (path for text in hooks for path in re.findall(r"""["'](/[^"'\n]+)["']""", text))
         return [path for path in dict.fromkeys(named) if path != self.editable_project]
@@ -234,7 +234,7 @@ class Site:
         return {name: owner for owner in self.distributions for name in owner.top_level()}
 
     def owner_of(self, path: str) -> Distribution | None:
-        """Where several distributions list the file, return the one whose copy is on disk."""
+        """Return a file's distribution: of several that list it, the one whose copy is there."""
         claimants = self._by_binary.get(path)
         if claimants and len(claimants) == 1:
             return claimants[0]

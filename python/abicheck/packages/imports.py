@@ -76,7 +76,7 @@ class Imports:
         return module in self._possible
 
     def always_loads(self, path: str) -> bool:
-        """Following the imports proves a "no" only at their end, so a search may come first."""
+        """Return whether the import fails without this file. A search may spare following it."""
         if self._follow_to(path, most_files=len(self._sources) // _SEARCHES_PER_PARSE):
             return True
         is_open = bool(self._unread_certain) and self._is_demanded_anywhere(path)
@@ -92,7 +92,7 @@ class Imports:
         return True
 
     def _is_demanded_anywhere(self, path: str) -> bool:
-        """Whether any file is certain to load it, be that file imported or not."""
+        """Return whether any file is certain to load it, be that file imported or not."""
         module, names = _module_of(path), _names_for(path)
         files = source_hints.sources_with(self._package, *{os.path.basename(module), *names})
         return any(
@@ -239,7 +239,7 @@ def _module_of(path: str) -> str:
 
 
 def _names_for(path: str) -> set[str]:
-    """A name may be given whole, without "lib" or its suffix, or as the start of an f-string."""
+    """Return a file's names in a string: whole, without "lib", or as the start of an f-string."""
     stem = library_stem(os.path.basename(path))
     start = stem.rstrip("0123456789")
     return {stem, stem.removeprefix("lib"), start if len(start) >= _SHORTEST_PREFIX else stem}

@@ -103,7 +103,7 @@ class Installed:
         return [self.package_of(owner.binaries[0]) for owner in owners if owner.binaries]
 
     def named(self, name: str) -> list[str]:
-        """The recorded binaries of this file name, in any distribution."""
+        """Return the recorded binaries of this file name, in any distribution."""
         return self._by_name.get(name_key(name), [])
 
     @cached_property
@@ -111,7 +111,7 @@ class Installed:
         return _grouped_by_name(path for found in self.distributions for path in found.binaries)
 
     def roots(self) -> Iterator[str]:
-        """Every folder and module file that an import can reach, outside the standard library."""
+        """Yield each folder and module that an import can reach, outside the standard library."""
         for entry in self._python.path:
             if entry in (*self._python.site_folders, self._python.user_site):
                 yield entry
@@ -123,7 +123,7 @@ class Installed:
                 yield from (p for p in modules if self.files.is_folder(p) or self._is_binary(p))
 
     def _importable_in(self, entry: str) -> Iterator[str]:
-        """A project's folder also holds build trees and environments, which are not imported."""
+        """Yield what can be imported from a project's folder, but not builds or environments."""
         site = self.site(entry)
         recorded = (path for found in site.distributions for path in found.binaries)
         tops = {os.path.relpath(path, entry).partition(os.sep)[0] for path in recorded}
@@ -161,7 +161,7 @@ class Installed:
         return self._by_folder[folder]
 
     def shadowing(self, path: str) -> Copies | None:
-        """The copy that `import` finds first, if it is not the one that holds `path`."""
+        """Return the copy that `import` finds first, if it is not the one that holds `path`."""
         place = self._top_level_of(path)
         if place and place not in self._shadows:
             self._shadows[place] = self._copy_before(*place)
@@ -180,7 +180,7 @@ class Installed:
         return None
 
     def leftover(self, path: str) -> str | None:
-        """The folder above it that `import` cannot name: pip's `~orch`, or a user's `torch.bak`."""
+        """Return the folder above it that `import` cannot name, such as `~orch` or `torch.bak`."""
         place = self._top_level_of(path)
         if place is None or re.fullmatch(r"\w+", place[1]):
             return None
@@ -200,7 +200,7 @@ class Installed:
         return is_binary_name(path) and self.files.is_file(path)
 
     def _top_level_of(self, path: str) -> tuple[str, str] | None:
-        """The entry of sys.path that holds it, and the name in that folder."""
+        """Return the entry of sys.path that holds it, and the name in that folder."""
         entries = [entry for entry in self._python.path if is_within(path, entry)]
         if not entries:
             return None

@@ -67,7 +67,7 @@ def inventories(installed: Installed, python: Python) -> list[Inventory]:
 
 
 def _current(releases: list[Distribution], files: FileSystem) -> Distribution:
-    """An upgrade may leave the old release's metadata. The one that fits the disk is current."""
+    """Return the release that fits the disk, since an upgrade may leave the old one's metadata."""
 
     def misfits(release: Distribution) -> int:
         sizes = ((files.status(p), release.recorded(p).size) for p in release.binaries)
@@ -175,7 +175,7 @@ def _conda_package(
 
 
 def _is_condas(distribution: Distribution, rows: dict[str, Any], files: FileSystem) -> bool:
-    """Some conda packages name pip as their installer, but they still have conda's RECORD."""
+    """Return whether conda installed it. Some of its packages name pip, but keep conda's RECORD."""
     path = os.path.join(distribution.folder, "RECORD")
     status = files.status(path)
     if distribution.installer in ("conda", "") or status is None:

@@ -23,7 +23,7 @@ def module_name(path: str) -> str:
 
 
 def is_extension_module(path: str, binary: Binary | None) -> bool:
-    """By its entry point, or by its name where it cannot be read."""
+    """Tell an extension module by its entry point, or by its name where it cannot be read."""
     if binary is None:
         return bool(re.search(_PYTHON_TAG, path)) or path.endswith((".abi3.so", ".pyd"))
     entry_points = (f"{start}_{module_name(path)}" for start in ("PyInit", "PyModExport"))
@@ -31,7 +31,7 @@ def is_extension_module(path: str, binary: Binary | None) -> bool:
 
 
 def python_in_name(path: str) -> str | None:
-    """ "3.11", or "3.13t" for the free-threaded build."""
+    """Return the Python in a module's name: "3.11", or "3.13t" for the free-threaded build."""
     tag = re.search(_PYTHON_TAG, path)
     return f"{tag[1]}.{tag[2]}{'t' if 't' in tag[3] else ''}" if tag else None
 
@@ -52,7 +52,7 @@ def dotted_variant(path: str) -> str | None:
 
 
 def imported_instead(path: str, python: Python, files: FileSystem) -> str | None:
-    """Another build of this module that `import` tries first, as an upgrade may leave behind."""
+    """Return another build of this module that `import` tries first, as an upgrade may leave."""
     stem = os.path.join(os.path.dirname(path), stem_of(path))
     builds = [stem + suffix for suffix in python.extension_suffixes]
     earlier = builds[: builds.index(path)] if path in builds else []

@@ -22,7 +22,7 @@ class Recorded(NamedTuple):
     sha256: str | None = None  # in hexadecimal
 
     def differs_from(self, other: Recorded) -> bool:
-        """Whether they are known to differ. What a record leaves out proves nothing."""
+        """Return whether they are known to differ. What a record leaves out proves nothing."""
         pairs = zip(self, other, strict=True)
         return any(None not in pair and pair[0] != pair[1] for pair in pairs)
 

@@ -79,7 +79,7 @@ def adds_dll_folders(package: Package) -> bool:
 
 @memo_on_first
 def loads_globally(package: Package) -> bool:
-    """A package that is written in Cython shows it only in its binaries."""
+    """Return whether it asks for RTLD_GLOBAL. One written in Cython shows that only in binaries."""
     return mentions(package, "RTLD_GLOBAL") or any(
         package.files.strings_in(path, (b"RTLD_GLOBAL",)) for path in _modules_of(package)
     )
@@ -87,7 +87,7 @@ def loads_globally(package: Package) -> bool:
 
 @memo_on_first
 def is_opened_by_native_code(package: Package, path: str) -> bool:
-    """Whether one of the package's modules holds this library's name in its data, for dlopen."""
+    """Return whether one of the package's modules holds this library's name, for dlopen."""
     return is_named_by_native_code(package, path, os.path.basename(path))
 
 
@@ -102,7 +102,7 @@ def _modules_of(package: Package) -> list[str]:
 
 
 def names_library(package: Package, path: str) -> bool:
-    """Whether it loads libraries by path and mentions this one, perhaps without its version."""
+    """Return whether it loads libraries by path and names this one, perhaps without its version."""
     stem = library_stem(os.path.basename(path))
     stem = stem.rstrip("0123456789_-") or stem
     spellings = (stem, *(quote + stem.removeprefix("lib") for quote in "\"'"))
@@ -117,7 +117,7 @@ def as_strings(name: str) -> list[str]:
 
 
 def imports_unguarded(package: Package, module: str) -> bool:
-    """Whether a top-level statement imports it, outside any `try`, `if` or function."""
+    """Return whether a top-level statement imports it, outside any `try`, `if` or function."""
     word = rf"\b{re.escape(module)}\b"
     return any(
         re.search(word, statement)

@@ -29,7 +29,7 @@ def marks_in(relative_path: str) -> list[str]:
 
 
 def families(paths: Iterable[str], root: str, *, by_number: bool) -> dict[str, list[str]]:
-    """For each path, those whose names differ from it only in marks, or only in numbers."""
+    """Map each path to those whose names differ from it only in marks, or only in numbers."""
     groups = defaultdict(list)
     for path in paths:
         folder, name = os.path.split(path)
@@ -67,7 +67,7 @@ def release_in(mark: str) -> tuple[int, ...]:
 
 
 def suits(mark: str, runtime: Runtime, has_driver: bool) -> bool | None:
-    """Whether this runtime is the one that a mark stands for. None: it does not say."""
+    """Return whether a mark stands for this runtime, or None if it does not say."""
     torch = runtime.torch
     kind, digits = re.sub(r"[-_]?\d.*", "", mark), "".join(re.findall(r"\d+", mark)[:2])
     if torch is None:

@@ -35,7 +35,7 @@ def is_vital(path: str, package: Package, system_libraries: Iterable[str]) -> bo
 
 
 def _is_cimported(path: str, package: Package) -> bool:
-    """Whether a Cython module that the import needs takes C functions from this one."""
+    """Return whether a Cython module that the import needs takes C functions from this one."""
     site = package.distribution.site if package.distribution else os.path.dirname(package.folder)
     parts = os.path.relpath(os.path.join(os.path.dirname(path), modules.stem_of(path)), site)
     marks = {_CYTHON_IMPORT, os.fsencode(parts.replace(os.sep, ".")) + b"\0"}
@@ -55,7 +55,7 @@ def _sources_naming(word: str, package: Package) -> Iterator[tuple[str, str]]:
 
 
 def _is_imported_unguarded(path: str, package: Package) -> bool:
-    """An importer does not count if it is itself only ever tried, as PyYAML's `cyaml` is."""
+    """Return whether a source needs it, except one that is only tried, like PyYAML's `cyaml`."""
     importers = (source for source, is_certain in _imports_of(path, package) if is_certain)
     return any(not _is_only_tried(importer, package) for importer in importers)
 
@@ -93,7 +93,7 @@ def _imports(statement: ast.stmt, name: str) -> bool:
 
 
 def _depends_on_only_library(path: str, package: Package, system_libraries: Iterable[str]) -> bool:
-    """A wrapper of one library fails without it, unless it is written to carry on."""
+    """Return whether the wrapper of one library fails without it. Some are written to carry on."""
     # The source often adds the machine or the version to the name at run time.
     stem = library_stem(os.path.basename(path)).lstrip("_")
     name = re.sub(r"(?<!^lib)[-_\d].*", "", stem)
@@ -109,7 +109,7 @@ def _depends_on_only_library(path: str, package: Package, system_libraries: Iter
 
 
 def _is_demanded(name: str, package: Package) -> bool:
-    """Whether the import always calls a function that looks for this file, and may raise."""
+    """Return whether the import always calls a function that looks for this file, and may raise."""
     for function in imports_of(package).always_called():
         nodes = ast.walk(function)
         is_named = any(isinstance(node, ast.Constant) and node.value == name for node in nodes)
@@ -127,7 +127,7 @@ def _outside_try(body: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 def _loads_unguarded(node: ast.AST) -> bool:
-    """Whether it opens a library anywhere but in a `try` that swallows the failure."""
+    """Return whether it opens a library anywhere but in a `try` that swallows the failure."""
     if isinstance(node, ast.Try):
         handling = (inner for handler in node.handlers for inner in ast.walk(handler))
         is_passed_on = not node.handlers or any(isinstance(n, ast.Raise) for n in handling)

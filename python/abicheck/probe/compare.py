@@ -41,7 +41,7 @@ def traits_of(runtime: Runtime, facts: Mapping[str, Any]) -> dict[str, str]:
 
 
 def combine(ranks: Mapping[int, RankReport], silent: Mapping[int, str | None]) -> Report:
-    """`silent` has the host, where known, of each rank that gave no report."""
+    """Merge the ranks' reports. `silent` has the host, where known, of each rank that gave none."""
     findings = [
         replace(finding, ranks=(rank,), hosts=(own.host,))
         for rank, own in sorted(ranks.items())

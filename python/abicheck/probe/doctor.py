@@ -20,7 +20,7 @@ from abicheck.probe import command
 from abicheck.probe.session import Settings
 from abicheck.scanning import pipeline, secrets
 from abicheck.scanning.advised import advised
-from abicheck.scanning.confirm import confirmed
+from abicheck.scanning.confirm import Scope, confirm
 from abicheck.system import process
 from abicheck.system.progress import Progress
 from abicheck.version import __version__
@@ -32,7 +32,7 @@ def examine(scene: Scene, settings: Settings, progress: Progress) -> Report:
     scanned = pipeline.judge((), scene, progress)
     process.end_children_on_signals()
     try:
-        scanned = confirmed(scanned, scene, progress, only_broken=True, timeout=settings.timeout)
+        scanned = confirm(scanned, scene, Scope(only_broken=True), progress, settings.timeout)[0]
     except KeyboardInterrupt:
         process.stop_all()
         raise

@@ -19,7 +19,7 @@ def has_rank_variables() -> bool:
 
 
 def launched_as_ranks() -> bool:
-    """Whether the other ranks are running this command too.
+    """Return whether the other ranks are running this command too.
 
     RANK and WORLD_SIZE do not show that: Kubeflow sets them for everything in a pod. LOCAL_RANK is
     set for one process, by the launcher that starts it.

@@ -106,7 +106,7 @@ class LocalProbe(Session):
         return [device for device in devices if self.passed("driver-launch", device)]
 
     def _keep_reason_for_skipping(self, devices: list[int], *gates: str) -> None:
-        """If these checks were skipped and none failed, later checks give the same reason."""
+        """Give later checks the reason for which these were skipped, if none of them failed."""
         stopped = [
             result
             for result in self.results

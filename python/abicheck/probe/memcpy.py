@@ -25,7 +25,7 @@ class _Side(NamedTuple):
 
 
 def check_memcpy(dst: Any, src: Any, nbytes: int, kind: int | str) -> list[Finding]:
-    """What is wrong with `cudaMemcpy(dst, src, nbytes, kind)`, errors first.
+    """Return what is wrong with `cudaMemcpy(dst, src, nbytes, kind)`, errors first.
 
     `dst` and `src` are tensors, addresses or ctypes pointers. `kind` is a cudaMemcpyKind's number
     or name. Whatever could not be checked is named in a note, so an empty list means sound.

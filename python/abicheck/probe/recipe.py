@@ -127,7 +127,7 @@ def _libraries(runtime: Runtime, torch: Torch) -> list[str]:
 
 
 def _cudart(runtime: Runtime, nvcc: Nvcc) -> list[str]:
-    """The shared runtime: its soname resolves to the copy that torch has loaded."""
+    """Return the flags for the shared runtime, which resolves to the copy that torch loaded."""
     if runtime.uses_msvc:
         return [f"/LIBPATH:{os.path.join(nvcc.home, 'lib', 'x64')}", "cudart.lib"]
     folders = [os.path.join(nvcc.home, name) for name in ("lib64", "lib")]

@@ -90,7 +90,7 @@ class Ranks:
             return
 
     def _is_alive(self, rank: int) -> bool:
-        """Each step of a live rank has a time limit, so waiting for it always ends."""
+        """Return whether a rank sends heartbeats. Each step of a live one has a time limit."""
         beats, now = self._add(f"beat/{rank}"), time.monotonic()
         if beats != self._last_heartbeat[rank][0]:
             self._last_heartbeat[rank] = (beats, now)

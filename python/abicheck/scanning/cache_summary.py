@@ -12,7 +12,7 @@ from abicheck.system.paths import is_within
 
 
 def summary(found: Collection, findings: Sequence[Finding], scene: Scene) -> Iterator[Cache]:
-    """With no path that is every cache of the runtime, and else those that lay under the paths."""
+    """Yield the caches under the scan's paths; with no path, every cache of the runtime."""
     own = {root: kind.title for kind in found.by_kind for root in kind.roots(scene.runtime)}
     roots = sorted(own if found.is_everything else found.folders, key=len, reverse=True)
     counts = {(title, root): Counter[str]() for root, title in own.items() if found.is_everything}

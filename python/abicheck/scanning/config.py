@@ -32,7 +32,7 @@ class Config(NamedTuple):
 
 
 def load(path: str | None = None) -> Config:
-    """From that file, or else from the nearest pyproject.toml at or above the current folder."""
+    """Read that file, or else the nearest pyproject.toml at or above the current folder."""
     named = path is not None
     path = path if named else _nearest()
     if path is None:
@@ -61,7 +61,7 @@ def release(text: str) -> str:
 
 
 def applied(config: Config, report: Report) -> Report:
-    """Without the findings that are to be ignored. The report says that there were some."""
+    """Return the report without the findings to be ignored. It says that there were some."""
     ignored = [f.code for f in report.all_findings() if f.code in config.ignore]
     if not ignored:
         return report

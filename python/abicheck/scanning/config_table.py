@@ -64,7 +64,7 @@ def checked(table: dict[str, Any]) -> tuple[tuple[str, ...], tuple[Sm, ...], tup
 
 
 def _strings(table: dict[str, Any], key: str, example: str) -> tuple[str, ...]:
-    """Never numbers: TOML would read 2.10 as 2.1."""
+    """Return a key's strings. Numbers are refused, because TOML would read 2.10 as 2.1."""
     value = table.get(key, [])
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in items):

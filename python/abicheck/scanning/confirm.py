@@ -38,17 +38,6 @@ class Confirmation(NamedTuple):
     outcomes: dict[str, ImportOutcome]  # By the name of the distribution.
 
 
-def confirmed(
-    report: Report,
-    scene: Scene,
-    progress: Progress | None = None,
-    *,
-    only_broken: bool = False,
-    timeout: float = TIME_LIMIT,
-) -> Report:
-    return confirm(report, scene, Scope(only_broken=only_broken), progress, timeout).report
-
-
 def confirm(
     report: Report,
     scene: Scene,

@@ -65,7 +65,7 @@ def complaint(report: Report) -> str | None:
 
 
 def _is_cache(path: str, scene: Scene) -> bool:
-    """A cache that holds nothing yet is healthy."""
+    """Return whether a path is a cache, which is healthy even if it holds nothing yet."""
     roots = map(scene.files.real_path, caches.roots(scene))
     is_ours = any(is_within(scene.files.real_path(path), root) for root in roots)
     return is_ours or bool(re.fullmatch(_CACHE, path.replace(os.sep, "/")))

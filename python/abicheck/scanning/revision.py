@@ -223,7 +223,7 @@ def _is_about_loading(finding: Finding) -> bool:
 
 
 def _is_opened_on_import(finding: Finding) -> bool:
-    """The findings about libraries that only a GPU's use opens name the binary that does so."""
+    """Return whether the import itself opens the missing library. Otherwise a binary is named."""
     return finding.code == "missing-library/opened-by-name" and finding.path is None
 
 

@@ -56,6 +56,6 @@ def withheld(
 
 
 def _may_hold_one(finding: Finding) -> bool:
-    """A large environment has thousands of findings, and rewriting one is slow."""
+    """Return whether a finding may hold a URL. Rewriting thousands of them would be slow."""
     text = f"{finding.message} {finding.evidence} {finding.fix} {finding.path}"
     return "://" in text or "?" in text

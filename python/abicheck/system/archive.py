@@ -56,7 +56,7 @@ class _PositionPerThread(threading.local):
 
 @contextlib.contextmanager
 def open_zip(path: str) -> Iterator[zipfile.ZipFile]:
-    """Every member is checked before any is read. Damage met later is an AbicheckError too."""
+    """Open a zip file after checking every member. Damage met later is also an AbicheckError."""
     try:
         with open_regular(path) as file:
             is_zip = file.read(2) == b"PK"

@@ -36,7 +36,7 @@ def _descriptor(path: str | os.PathLike[str]) -> int:
 
 
 def _size_if_regular(path: str | os.PathLike[str]) -> int:
-    """This is asked before a file is opened, because merely opening a device can act on it."""
+    """Return a regular file's size. Ask first, since merely opening a device can act on it."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise NotRegularError(errno.EINVAL, "Not a regular file", os.fspath(path))
@@ -44,7 +44,7 @@ def _size_if_regular(path: str | os.PathLike[str]) -> int:
 
 
 def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | None:
-    """A file's text, or None if it is absent, unreadable, not regular or over `limit` bytes."""
+    """Return a file's text, or None if it is absent, unreadable, not regular or over the limit."""
     try:
         # Should it be swapped for a FIFO after this, the read still neither blocks nor runs on.
         size = _size_if_regular(path)
@@ -62,7 +62,7 @@ def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | No
 
 
 def has_waited_for_disk() -> bool:
-    """Whether this process has had to fetch a fair amount that was not in the page cache."""
+    """Return whether this process has had to fetch a fair amount that was not in the page cache."""
     if sys.platform == "win32":
         return False
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock > _FEW_BLOCKS

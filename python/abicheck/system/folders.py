@@ -32,7 +32,7 @@ def state(*parts: str) -> str:
 
 
 def inside(folder: str, *parts: str) -> str:
-    """Stands in for `cache` and `state` where the home folder cannot be written.
+    """Return a path that stands in for `cache` and `state` where the home folder cannot be written.
 
     It lies in the folder that is being repaired. Unlike a temporary folder, that outlives a job or
     a container, and is the same on every node that shares the cache.
@@ -42,7 +42,7 @@ def inside(folder: str, *parts: str) -> str:
 
 
 def has_inside(folder: str) -> bool:
-    """Whether `inside(folder)` exists, and no other user can have put anything in it."""
+    """Return whether `inside(folder)` exists, and no other user can have put anything in it."""
     try:
         status = os.lstat(inside(folder))
     except (OSError, ValueError):
@@ -67,7 +67,7 @@ def make(usual: str, folder: str, name: str) -> str:
 
 
 def is_own(name: str, path: str = "") -> bool:
-    """Whether a folder holds abicheck's backups or builds, for this user or any other."""
+    """Return whether a folder holds abicheck's backups or builds, for this user or any other."""
     if name.startswith(_INSIDE):
         return True
     return len(name.partition(".")[0]) == _KEY_LENGTH and re.search(_KEYED, path) is not None
@@ -81,7 +81,7 @@ def _base(variable: str, default: str, on_windows: str) -> str:
 
 
 def key(text: str) -> str:
-    """A short name that stands for `text` in a path."""
+    """Return a short name that stands for `text` in a path."""
     import hashlib  # It loads OpenSSL, which a scan has no other use for.
 
     return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:_KEY_LENGTH]
@@ -89,7 +89,7 @@ def key(text: str) -> str:
 
 @contextlib.contextmanager
 def locked(path: str, on_wait: Callable[[], None]) -> Iterator[None]:
-    """An advisory lock. The kernel frees it when the process dies, however that happens."""
+    """Hold an advisory lock. The kernel frees it when the process dies, however that happens."""
     import filelock
 
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)

@@ -24,8 +24,9 @@ _LOCAL = frozenset(
 
 
 def holder_of(path: str) -> Holder:
-    """The kernel grants a write lease only on a file that no other descriptor refers to.
+    """Return whether any process has a file open.
 
+    The kernel grants a write lease only on a file that no other descriptor refers to.
     That covers every container and user on this machine, which a search of /proc would not.
     It says nothing of other machines, so a network file system gives "unknown".
     """

@@ -14,7 +14,7 @@ def is_own_process() -> bool:
 
 
 def expect_short_life() -> None:
-    """Nearly all that a command allocates lives until it exits, so looking for cycles is waste."""
+    """Seldom look for cycles, since nearly all that a command allocates lives until it exits."""
     global _is_own  # noqa: PLW0603 - it is a fact about the process
     _is_own = True
     gc.set_threshold(_ALLOCATIONS_PER_PASS)

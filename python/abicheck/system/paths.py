@@ -12,7 +12,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def folder_of(path: str) -> str:
-    """`os.path.dirname` of a normalised path, at a fifth of the cost. The root's files have ""."""
+    """Return `dirname` of a normalised path, at a fifth of the cost. The root's files have ""."""
     return path.rpartition(os.sep)[0]
 
 
@@ -32,7 +32,7 @@ def names_in(folder: str) -> list[str]:
 
 
 def is_embedded_python(executable: str) -> bool:
-    """A ._pth file beside it fixes sys.path, and makes it ignore the environment."""
+    """Return whether a ._pth file beside it fixes sys.path, and makes it ignore the environment."""
     folder, name = os.path.split(os.path.abspath(executable))
     return name.lower().startswith("python") and any(n.endswith("._pth") for n in names_in(folder))
 
@@ -49,7 +49,7 @@ def modified(path: str) -> float | None:
 
 
 def ancestors(path: str) -> list[str]:
-    """The folders above `path`, nearest first."""
+    """Return the folders above `path`, nearest first."""
     found = []
     while (parent := os.path.dirname(path)) != path:
         found.append(path := parent)

@@ -113,12 +113,12 @@ def finish(child: Started, timeout: float) -> Outcome:
 
 
 def signed(status: int) -> int:
-    """Python reads Windows' 32-bit statuses unsigned, but can exit only with signed ones."""
+    """Return a status that Python can exit with. It reads Windows' 32-bit ones as unsigned."""
     return status - (1 << 32) if status >= 1 << 31 else status
 
 
 def stop_all() -> None:
-    """After Ctrl-C, which reaches neither other threads nor children in their own sessions."""
+    """Kill every child. Ctrl-C reaches neither other threads nor children in their own sessions."""
     _stopping.set()
     for child in list(_running):
         _kill(child)
@@ -163,7 +163,7 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
 
 
 def _kill_session(session: int) -> None:
-    """ninja gives each compiler a process group of its own, but leaves it in the session."""
+    """Kill a session's processes. ninja gives each compiler a process group of its own."""
     if sys.platform == "linux":
         killed: set[int] = set()
         count = -1

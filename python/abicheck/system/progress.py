@@ -20,7 +20,7 @@ class Progress:
         self._width = 0
 
     def update(self, text: str) -> None:
-        """A passing state, which the next one replaces."""
+        """Show a passing state, which the next one replaces."""
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _INTERVALS[self._on_terminal]
@@ -30,7 +30,7 @@ class Progress:
         _write(printable(text) + ("" if self._on_terminal else "\n"))
 
     def say(self, text: str) -> None:
-        """A step that is worth a line of its own."""
+        """Show a step on a line of its own."""
         self.clear()
         _write(printable(text) + "\n")
 
@@ -41,7 +41,7 @@ class Progress:
 
 
 def _write(text: str) -> None:
-    """Progress that cannot be shown is no reason to give up the work."""
+    """Write to stderr if that is possible. Its failure is no reason to give up the work."""
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
             print(text, end="", file=sys.stderr, flush=True)

@@ -54,7 +54,7 @@ def _of_the_user() -> Dialect:
 
 
 def quote(word: str) -> str:
-    """One argument. What is written for cmd suits PowerShell too, unless it has % $ ` or "."""
+    """Quote one argument. The form for cmd suits PowerShell too, unless it has % $ ` or "."""
     if dialect() == "posix":
         return _for_posix(word)
     if re.fullmatch(_BARE_ON_WINDOWS, word):
@@ -63,7 +63,7 @@ def quote(word: str) -> str:
 
 
 def _for_posix(word: str) -> str:
-    """Bytes that a terminal cannot show are spelt in octal."""
+    """Quote a word for sh. Bytes that a terminal cannot show are spelt in octal."""
     if word.isprintable():
         return shlex.quote(word)
     escaped = "".join(
@@ -74,7 +74,7 @@ def _for_posix(word: str) -> str:
 
 
 def _for_cmd(word: str) -> str:
-    """cmd expands %NAME% even in quotes, and a backslash before a quote would escape it."""
+    """Quote a word for cmd, where %NAME% expands even in quotes and a backslash escapes a quote."""
     pieces = word.split("%") if word.count("%") > 1 else [word]
     parts = (re.sub(r'(\\+)(?="|$)', r"\1\1", part).replace('"', '""') for part in pieces)
     return "^%".join(f'"{part}"' if part else "" for part in parts) or '""'

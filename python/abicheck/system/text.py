@@ -82,7 +82,7 @@ def duration(seconds: float) -> str:
 
 @lru_cache(maxsize=1024)
 def numbers(version: str) -> tuple[int, ...]:
-    """The leading numbers of a version, for ordering: "2.13.0a0+cpu" gives (2, 13, 0)."""
+    """Return a version's leading numbers, for ordering: "2.13.0a0+cpu" gives (2, 13, 0)."""
     found = []
     for part in version.split("."):
         rest = part.lstrip("0123456789")
@@ -100,7 +100,7 @@ def has_overlong_number(text: str) -> bool:
 
 
 def is_version(text: str) -> bool:
-    """Whether it can be ordered by its `numbers`, and used in the name of a file."""
+    """Return whether it can be ordered by its `numbers`, and used in the name of a file."""
     return bool(numbers(text)) and text.isprintable() and not has_overlong_number(text)
 
 

@@ -35,7 +35,7 @@ class _Process(ctypes.Structure):
 
 
 def ancestor_programs() -> list[str]:
-    """Our parent, its parent and so on, in lower case and without ".exe"."""
+    """Name our parent, its parent and so on, in lower case and without ".exe"."""
     snapshot = wintypes.HANDLE(_kernel.CreateToolhelp32Snapshot(_SNAPSHOT_OF_PROCESSES, 0))
     entry, processes = _Process(size=ctypes.sizeof(_Process)), {}
     more = _kernel.Process32FirstW(snapshot, ctypes.byref(entry))
@@ -56,7 +56,7 @@ def is_on_local_drive(path: str) -> bool:
 
 
 def is_open(path: str) -> bool | None:
-    """Whether any process has it open, or None. Its owner may still delete it while we look."""
+    """Return whether any process has it open, or None. Its owner may delete it while we look."""
     access = wintypes.DWORD(_GENERIC_READ)
     handle = _kernel.CreateFileW(path, access, _SHARE_DELETE, None, _OPEN_EXISTING, 0, None)
     if handle == wintypes.HANDLE(-1).value:

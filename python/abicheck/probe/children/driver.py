@@ -80,7 +80,7 @@ class Driver:
         return value.value
 
     def uuid(self, name: str, device: int) -> str | None:
-        """None where this driver is too old for the call, or does not support it."""
+        """Return a device's UUID, or None where this driver lacks the call or refuses it."""
         value = ctypes.create_string_buffer(16)
         try:
             self(name, value, device)

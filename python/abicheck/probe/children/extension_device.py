@@ -30,7 +30,7 @@ def _run(extension: Any, device: int, name: str) -> str:
 
 
 def _launch(extension: Any, device: int, threads: int, shared: int) -> None:
-    """torch only allocates and copies, so a fault in its own kernels is not blamed on this one."""
+    """Run a kernel and check its results. No kernel of torch's runs, so none can take the blame."""
     values = torch.arange(_COUNT, dtype=torch.int32)
     wanted = 3 * values + 1
     data = values.to(f"cuda:{device}")

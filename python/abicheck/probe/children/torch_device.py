@@ -45,7 +45,7 @@ def _kernel(where: Any) -> str:
 
 
 def _only(backend: str) -> Any:
-    """A context in which attention may use this back end alone."""
+    """Return a context in which attention may use this back end alone."""
     try:
         from torch.nn.attention import SDPBackend, sdpa_kernel
     except ImportError:  # before 2.3
