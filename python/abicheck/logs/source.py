@@ -46,14 +46,15 @@ def blocks(path: str, progress: Progress | None = None) -> Iterator[bytes]:
 
 
 def _read(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    block = bytearray()
-    with contextlib.suppress(EOFError):  # A gzip file that was cut off is still worth reading.
-        while piece := stream.read1(BLOCK_BYTES - len(block)):
-            block += piece
-            if len(block) == BLOCK_BYTES:
-                yield bytes(block)
-                block.clear()
-    yield bytes(block)
+    """Yield whole blocks. `read` would lose the last one of a gzip file that was cut off."""
+    pieces, room = [], BLOCK_BYTES
+    with contextlib.suppress(EOFError):
+        while piece := stream.read1(room):
+            pieces.append(piece)
+            if not (room := room - len(piece)):
+                yield b"".join(pieces)
+                pieces, room = [], BLOCK_BYTES
+    yield b"".join(pieces)
 
 
 def _as_text(raw: Iterator[bytes], name: str) -> Iterator[bytes]:
