@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 from importlib import metadata, util
@@ -42,9 +41,7 @@ def assert_compatible(
     if not report.binaries:
         raise AssertionError(f"{name} holds no binaries, so nothing was checked")
     if report.exit_status(strict):
-        text = io.StringIO()
-        as_text.write(report, text, colour=False)
-        raise AssertionError(f"{name} is not compatible:\n\n{text.getvalue()}")
+        raise AssertionError(f"{name} is not compatible:\n\n{as_text.render(report)}")
     return report
 
 

@@ -73,7 +73,7 @@ def test_it_can_be_turned_off(venv):
 def test_every_part_of_the_hook_imports_in_python_3_8():
     code = (
         "import sys, importlib; [importlib.import_module('.' + name, 'abicheck.hook') "
-        "for name in ('child', 'jit', 'deepspeed_ops', 'dead_lock', 'inductor', 'triton', "
+        "for name in ('child', 'jit', 'deepspeed', 'dead_lock', 'inductor', 'triton', "
         "'tvm_ffi')]; print(sys.version_info[1])"
     )
     assert abicheck("run", "--", python_of("3.8"), "-c", code).stdout == "8\n"

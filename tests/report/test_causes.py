@@ -32,7 +32,7 @@ def for_numpy_1(name):
 
 def text(report, verbose=False):
     out = io.StringIO()
-    as_text.write(report, out, verbose=verbose, colour=False)
+    as_text.write(report, out, verbose=verbose)
     return out.getvalue()
 
 

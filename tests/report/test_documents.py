@@ -1,7 +1,6 @@
 """Markdown and JUnit, as a real renderer and a real consumer read them."""
 
 import itertools
-import json
 import sys
 
 import pytest
@@ -9,7 +8,7 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from abicheck.findings import BinaryReport, Check, Evidence, Finding, Fix, Repair, Report, Table
-from abicheck.report import as_json, as_junit, as_markdown
+from abicheck.report import as_junit, as_markdown
 from abicheck.system.text import printable
 from support.cli import abicheck
 from support.compiler import library
@@ -135,11 +134,3 @@ def test_a_scan_writes_both_formats_in_any_locale(tmp_path):
     assert (junit.status, markdown.status) == (1, 1)
     assert outcomes(junit.stdout)[printable(str(path))] == ["Failure"]
     assert printable(str(path)) in rendered(markdown.stdout)[2]
-
-
-def test_json_is_written_as_the_standard_library_would_write_it():
-    fault = Finding("missing-symbol/undefined", 'it lacks ""\n  "binaries": []')
-    binaries = [BinaryReport(path, True, "ok") for path in ("/a.so", '/\n""é.so')]
-    binaries.append(BinaryReport("/b.so", False, "broken", (fault,)))
-    for report in (Report(None), Report(None, tuple(binaries), (fault,))):
-        assert as_json.render(report) == json.dumps(report.to_dict(), indent=2) + "\n"

@@ -24,7 +24,7 @@ _BUILT_FOR_ITS_CPU = (
 
 
 def installed(request: Message) -> Message:
-    """Judge the file as its package uses it, so that one which is merely tried is no news."""
+    """Answer with the diagnosis of a package's file, unless the package can do without it."""
     scene = scene_of(request)
     package = scene.installed.package_of(request["path"])
     if scene.obstacle or package.distribution is None:

@@ -10,13 +10,13 @@ import contextlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
 from abicheck.cli import streams
 from abicheck.system.errors import AbicheckError
 from abicheck.system.lifetime import expect_short_life
+from abicheck.system.progress import Progress
 from abicheck.system.text import printable, without_secrets
 from abicheck.version import __version__
 
@@ -60,11 +60,11 @@ class _StoreOnce(argparse.Action):
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
+        super().__init__(**settings, formatter_class=argparse.RawDescriptionHelpFormatter)
         self.register("action", None, _StoreOnce)
 
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
-        """Help that could not be written is no success."""
+        """Exit with this status, or raise an error if the help could not be written."""
         with streams.writing_output():
             if message:
                 streams.complain(without_secrets(message.rstrip("\n")))
@@ -72,7 +72,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def program() -> int:
-    """`main`, with a process to itself."""
+    """Run `main` in a process that does nothing else, and return the exit status."""
     expect_short_life()
     streams.stand_in_for_stderr()
     try:
@@ -81,40 +81,30 @@ def program() -> int:
         streams.drop_unwritten()
 
 
-def _parsers(
-    words: Sequence[str],
-) -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+def _parsers(words: Sequence[str]) -> tuple[_Parser, Mapping[str, _Parser]]:
     """Return the program's parser and each command's, or only that of the command that is meant."""
-    # argparse makes a formatter for each option, and one with no width imports shutil to find it.
-    unsized = partial(argparse.RawDescriptionHelpFormatter, width=80)
     parser = _Parser(
         prog="abicheck",
         description="Find which native binary under PyTorch fails, why, and what fixes it.",
         epilog=_EPILOG,
-        formatter_class=unsized,
     )
     parser.add_argument("--version", action="version", version=f"abicheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in [word for word in words[:1] if word in _COMMANDS] or _COMMANDS:
         command = import_module(f"{__name__}.{name}")
         subparser = commands.add_parser(
-            name,
-            help=command.__doc__,
-            description=command.__doc__,
-            epilog=command.EXAMPLES,
-            formatter_class=unsized,
+            name, help=command.__doc__, description=command.__doc__, epilog=command.EXAMPLES
         )
         command.configure(subparser)
-        subparser.set_defaults(execute=command.execute)
-    for each in (parser, *commands.choices.values()):
-        each.formatter_class = argparse.RawDescriptionHelpFormatter
+        subparser.set_defaults(execute=command.execute, progress=Progress())
     return parser, commands.choices
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     words = sys.argv[1:] if arguments is None else arguments
     try:
-        options = _parse(*_parsers(words), words)
+        options = _parse(words)
         # `run` writes nothing there, and its job gets the streams as they are.
         if sys.stdout is None and options.execute.__module__ != f"{__name__}.run":
             raise AbicheckError(f"standard output is closed; send it to {os.devnull} instead")
@@ -124,7 +114,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (AbicheckError, OSError) as error:
         streams.complain(f"abicheck: {printable(str(error))}")
         if environment := getattr(error, "environment", None):
-            streams.complain(f"  {without_secrets(_naming(environment, words))}")
+            streams.complain(f"  {without_secrets(_with_python(environment, words))}")
         return _COULD_NOT
     except MemoryError:
         streams.complain("abicheck: it ran out of memory")
@@ -141,7 +131,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _naming(environment: str, words: Sequence[str]) -> str:
+def _with_python(environment: str, words: Sequence[str]) -> str:
     """Return the command that the user gave, with this environment as its --python."""
     from abicheck.system import shell
 
@@ -151,18 +141,16 @@ def _naming(environment: str, words: Sequence[str]) -> str:
     return shell.command(*program, *words[:end], "--python", environment, *words[end:])
 
 
-def _parse(
-    parser: argparse.ArgumentParser,
-    commands: Mapping[str, argparse.ArgumentParser],
-    arguments: Sequence[str],
-) -> argparse.Namespace:
-    """Options may stand anywhere, and a mistake is answered with its own command's usage."""
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Parse options wherever they stand, and answer a mistake with its own command's usage."""
+    parser, commands = _parsers(arguments)
     if not arguments:
         parser.exit(_COULD_NOT, parser.format_help())
     words = [*arguments[1:2], "--help"] if arguments[0] == "help" else [*arguments]
     name = next((word for word in words if word in commands), None)
     if not words[0].startswith("-") and words[0] != name:
-        parser.error(f"{printable(words[0])} is not a command; {_advice(words[0], commands)}")
+        meant = _what_was_meant(words[0], commands)
+        parser.error(f"{printable(words[0])} is not a command; {meant}")
     if name is None or words[0] == "--version":
         return parser.parse_args(words)
     words.remove(name)
@@ -172,7 +160,7 @@ def _parse(
     return commands[name].parse_args(words) if left_over else options
 
 
-def _advice(word: str, commands: Mapping[str, object]) -> str:
+def _what_was_meant(word: str, commands: Mapping[str, object]) -> str:
     import difflib
 
     if close := difflib.get_close_matches(word, list(commands), 1):

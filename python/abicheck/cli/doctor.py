@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from abicheck.cli import probe
-from abicheck.cli.shared import emit
+from abicheck.cli import probe, shared
 from abicheck.system.errors import AbicheckError
 
 EXAMPLES = """\
@@ -21,24 +20,19 @@ configure = probe.add_checks
 
 
 def execute(options: argparse.Namespace) -> int:
-    from abicheck.diagnose.scene import Scene
-    from abicheck.kinds.table import KINDS
     from abicheck.probe.doctor import examine
     from abicheck.probe.session import Settings
     from abicheck.report.masking import Mask
-    from abicheck.sources.live.interpreter import UnnamedEnvironmentError, choose
-    from abicheck.sources.live.read import read_machine
-    from abicheck.system.progress import Progress
+    from abicheck.sources.live.interpreter import UnnamedEnvironmentError
 
-    mask, progress = Mask.of_this_machine(), Progress()
+    mask, progress = Mask.of_this_machine(), options.progress
     settings = Settings(
         options.timeout, options.require_gpu, lambda text: progress.say(mask.text(text))
     )
     try:
-        python = choose(options.python, as_a_whole=True)
-        report = examine(Scene(read_machine(python), KINDS), settings, progress)
+        report = examine(shared.scene_of(options, as_a_whole=True), settings, progress)
     except UnnamedEnvironmentError:
         raise  # Its command has to be pasted as it is.
     except (AbicheckError, OSError) as error:
         raise AbicheckError(mask.text(str(error))) from None
-    return emit(mask.report(report), options)
+    return shared.emit(shared.without_false_comfort(mask.report(report), may_refuse=False), options)

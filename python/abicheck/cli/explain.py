@@ -31,16 +31,14 @@ def execute(options: argparse.Namespace) -> int:
     from abicheck.kinds.table import KINDS
     from abicheck.logs import command, source
     from abicheck.scanning.of_log import explain_here
-    from abicheck.system.progress import Progress
 
-    if sys.stdin is None and options.file in (None, "-"):
+    file, progress = options.file or "-", options.progress
+    if file == "-" and sys.stdin is None:
         raise AbicheckError("explain needs a log file, or one on standard input")
-    progress = Progress()
-    if options.file in (None, "-") and sys.stdin.isatty():
+    if file == "-" and sys.stdin.isatty():
         progress.say("paste the log, then end the input (Ctrl-D; on Windows Ctrl-Z and Enter)")
-    blocks = source.blocks(options.file or "-", progress)
+    blocks = source.blocks(file, progress)
     report = (
         command.explain(blocks) if options.no_local else explain_here(blocks, options.python, KINDS)
     )
-    progress.clear()
     return shared.emit(report, options)

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
 from abicheck.cli import shared
-
-if TYPE_CHECKING:
-    from abicheck.probe.session import Settings
 
 EXAMPLES = """\
 examples:
@@ -51,25 +47,17 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-def settings_from(options: argparse.Namespace) -> Settings:
-    from abicheck.probe.session import Settings
-    from abicheck.system.progress import Progress
-
-    return Settings(options.timeout, options.require_gpu, Progress().say)
-
-
 def execute(options: argparse.Namespace) -> int:
     from abicheck.probe import launcher
 
     joins = launcher.launched_as_ranks() if options.join is None else options.join
     notice = launcher.Notice() if joins else None
 
-    from abicheck.diagnose.scene import Scene
-    from abicheck.kinds.table import KINDS
     from abicheck.probe import command
-    from abicheck.sources.live.read import read_machine
+    from abicheck.probe.session import Settings
 
-    scene, settings = Scene(read_machine(options.python), KINDS), settings_from(options)
+    scene = shared.scene_of(options)
+    settings = Settings(options.timeout, options.require_gpu, options.progress.say)
     report = (
         command.probe_as_rank(scene, settings, notice) if notice else command.probe(scene, settings)
     )

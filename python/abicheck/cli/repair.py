@@ -71,7 +71,6 @@ def execute(options: argparse.Namespace) -> int:
     from abicheck.repair.caches.options import Options
     from abicheck.scanning import other_environments
     from abicheck.system import process
-    from abicheck.system.progress import Progress
 
     process.end_children_on_signals()
     if options.packages:
@@ -81,35 +80,31 @@ def execute(options: argparse.Namespace) -> int:
     scene = shared.scene_of(options)
     if not options.python:
         other_environments.require_none(options.paths, scene.runtime.python)
-    how = Options(options.dry_run, options.break_locks, say=Progress().say)
+    how = Options(options.dry_run, options.break_locks, say=options.progress.say)
     if options.source is not None:
         from abicheck.kinds.bitsandbytes import rebuild
 
         if options.paths:
             raise AbicheckError("--source takes no PATH: it rebuilds the installed bitsandbytes")
-        if options.undo:
-            return shared.emit(rebuild.undo(scene, how), options)
-        return shared.emit(rebuild.repair(options.source, scene, how), options)
-    act = undo.undo if options.undo else command.repair
-    return shared.emit(act(options.paths, scene, how), options)
+        act = rebuild.undo if options.undo else partial(rebuild.repair, options.source)
+    else:
+        act = partial(undo.undo if options.undo else command.repair, options.paths)
+    return shared.emit(act(scene, how), options)
 
 
 def _cure_packages(options: argparse.Namespace) -> int:
     from abicheck.repair.packages import command
-    from abicheck.system.progress import Progress
 
     if options.paths or options.source or options.break_locks:
         raise AbicheckError(
             "--packages cures a whole environment, so it takes no PATH, --source or --break-locks; "
             "name the environment with --python"
         )
-    say, read = Progress().say, partial(shared.scene_of, options)
+    say, read = options.progress.say, partial(shared.scene_of, options, as_a_whole=True)
     ask = _ask if _has_a_terminal() and not options.yes else None
     if options.undo:
-        report = command.undo(read, options.dry_run, say, ask)
-    else:
-        report = command.repair(read, options.keep, options.dry_run, say, ask)
-    return shared.emit(report, options)
+        return shared.emit(command.undo(read, options.dry_run, say, ask), options)
+    return shared.emit(command.repair(read, options.keep, options.dry_run, say, ask), options)
 
 
 def _has_a_terminal() -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from abicheck.cli import shared
+from abicheck.system.errors import AbicheckError
 
 EXAMPLES = """\
 examples:
@@ -52,21 +53,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from abicheck.kinds.table import KINDS
-    from abicheck.scanning import config
+    from abicheck.scanning import config, idle_paths
     from abicheck.scanning.entry import scan
     from abicheck.sources.request import Request
     from abicheck.system import process
-    from abicheck.system.progress import Progress
 
-    wanted, progress = config.load(options.config), Progress()
+    wanted = config.load(options.config)
     what_ifs = (options.torch, options.gpu or (), options.driver)
     request = Request(options.paths, options.python, options.runtime, options.also, *what_ifs)
     if options.confirm:
         process.end_children_on_signals()
     try:
-        report = scan(request._replace(confirm=options.confirm), KINDS, progress)
+        report = scan(request._replace(confirm=options.confirm), KINDS, options.progress)
     except KeyboardInterrupt:
         process.stop_all()
         raise
-    progress.clear()
-    return shared.emit(config.applied(wanted, report), options)
+    report = config.applied(wanted, report)
+    if not options.paths:
+        was_named = options.python or options.runtime or options.also
+        report = shared.without_false_comfort(report, may_refuse=not was_named)
+    status = shared.emit(report, options, may_hold_secrets=False)
+    if options.paths and not report.exit_status() and (why := idle_paths.complaint(report)):
+        raise AbicheckError(why)
+    return status

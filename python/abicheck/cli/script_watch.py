@@ -18,7 +18,7 @@ _ADVICE = (
 
 
 class ScriptWatch:
-    """Is told what the watcher sees of a job, and warns at most once."""
+    """Warns, at most once, if what the watcher sees of a job shows that it lost the hook."""
 
     def __init__(self, name: str) -> None:
         self._name = printable(name)

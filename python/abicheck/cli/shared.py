@@ -39,8 +39,11 @@ def add_what_ifs(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def scene_of(options: argparse.Namespace) -> Scene:
-    """Return this machine as `add_python` and `add_what_ifs` let the user describe it."""
+def scene_of(options: argparse.Namespace, *, as_a_whole: bool = False) -> Scene:
+    """Return this machine with the Python, and any GPUs and driver, that the options name.
+
+    `as_a_whole` says that the environment itself is to be checked, and not just some files.
+    """
     from abicheck.diagnose.scene import Scene
     from abicheck.kinds.table import KINDS
     from abicheck.machine.disk import this_machine
@@ -48,8 +51,9 @@ def scene_of(options: argparse.Namespace) -> Scene:
     from abicheck.sources.live.interpreter import choose
     from abicheck.sources.live.read import read_runtime
 
-    python = choose(options.python, as_a_whole=getattr(options, "packages", False))
-    runtime = assuming(read_runtime(python), options.gpu or (), options.driver)
+    runtime = read_runtime(choose(options.python, as_a_whole=as_a_whole))
+    if "gpu" in options:
+        runtime = assuming(runtime, options.gpu or (), options.driver)
     return Scene(this_machine(runtime), KINDS)
 
 
@@ -74,28 +78,18 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def emit(report: Report, options: argparse.Namespace) -> int:
-    """Write the report in the chosen format, and give the exit status that goes with it."""
+def emit(report: Report, options: argparse.Namespace, *, may_hold_secrets: bool = True) -> int:
+    """Write the report in the chosen format, and return the exit status that goes with it."""
     from abicheck.scanning import secrets
 
-    command = options.execute.__module__.rpartition(".")[2]
-    if command == "doctor":
-        report = _without_false_comfort(report, may_refuse=False)
-    elif command == "scan" and not options.paths:
-        was_named = options.python or options.runtime or options.also
-        report = _without_false_comfort(report, may_refuse=not was_named)
+    options.progress.clear()
     with writing_output():
-        _write(report if command == "scan" else secrets.withheld(report), options)
-    if command == "scan" and options.paths and not report.exit_status():
-        from abicheck.scanning.idle_paths import complaint
-
-        if why := complaint(report):
-            raise AbicheckError(why)
+        _write(secrets.withheld(report) if may_hold_secrets else report, options)
     return report.exit_status(strict=options.strict)
 
 
-def _without_false_comfort(report: Report, *, may_refuse: bool) -> Report:
-    """Keep a report on an interpreter without torch from passing for the user's all-clear."""
+def without_false_comfort(report: Report, *, may_refuse: bool) -> Report:
+    """Return the report with a note if its Python has no torch, lest it pass for an all-clear."""
     from dataclasses import replace
 
     from abicheck.report.outline import NO_TORCH

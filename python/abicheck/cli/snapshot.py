@@ -20,16 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from abicheck.diagnose.scene import Scene
     from abicheck.findings import Report
-    from abicheck.kinds.table import KINDS
     from abicheck.report.outline import runtime_line
-    from abicheck.sources.live.read import read_machine
     from abicheck.sources.snapshot.write import save
-    from abicheck.system.progress import Progress
     from abicheck.system.text import count, printable
 
-    scene, progress = Scene(read_machine(options.python), KINDS), Progress()
+    scene, progress = shared.scene_of(options), options.progress
     runtime = scene.runtime
     libraries = count(save(scene, options.output, progress), "library", "libraries")
     progress.clear()

@@ -24,19 +24,19 @@ def writing_output() -> Iterator[None]:
 
 
 def complain(text: str) -> None:
-    """If standard error cannot be written either, the exit status is all that can be said."""
+    """Write a line to standard error. If that fails too, only the exit status is left."""
     with contextlib.suppress(OSError):
         print(text, file=sys.stderr, flush=True)
 
 
 def stand_in_for_stderr() -> None:
-    """Python has None for a closed stream, and `print` would then write into the report."""
+    """Send a closed standard error nowhere. `print` would write its text into the report."""
     if sys.stderr is None:
         sys.stderr = open(os.devnull, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
 
 
 def drop_unwritten() -> None:
-    """Otherwise Python tries again on its way out, complains, and changes the status to 120."""
+    """Discard output that cannot be written, or Python would fail on it and exit with 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

@@ -34,7 +34,6 @@ def execute(options: argparse.Namespace) -> int:
     from abicheck.qa.command import check_wheels
     from abicheck.scanning import config
     from abicheck.sources.live.gpus import architecture
-    from abicheck.system.progress import Progress
 
     wanted = config.load(options.config)
     torch = tuple(dict.fromkeys(map(config.release, options.torch)))
@@ -42,7 +41,4 @@ def execute(options: argparse.Namespace) -> int:
     wanted = wanted._replace(
         torch=torch or wanted.torch, gpus=gpus or wanted.gpus, asked=(*torch, *map(str, gpus))
     )
-    progress = Progress()
-    report = check_wheels(options.wheels, wanted, progress)
-    progress.clear()
-    return shared.emit(report, options)
+    return shared.emit(check_wheels(options.wheels, wanted, options.progress), options)

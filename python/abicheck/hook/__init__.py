@@ -25,7 +25,7 @@ __all__ = ["IncompatibleError", "install"]
 # Each module that the hook wraps, with the file here that does so and its function.
 _PATCHES = {
     "torch.utils.cpp_extension": ("jit", "patch"),
-    "deepspeed": ("deepspeed_ops", "patch"),
+    "deepspeed": ("deepspeed", "patch"),
     "torch._inductor.codecache": ("inductor", "patch_code_cache"),
     "torch._inductor.output_code": ("inductor", "patch_graphs"),
     "torch._inductor.compile_worker.subproc_pool": ("inductor", "patch_workers"),

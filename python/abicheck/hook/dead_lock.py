@@ -103,7 +103,7 @@ class _Wait:
             return 0.0
 
     def _take_over(self, dead_identity: str | None) -> int | None:
-        """Several ranks may have found it dead. The one that can lock the file wins."""
+        """Return the dead lock's descriptor, or None if another rank could lock the file first."""
         try:
             descriptor = os.open(self._lock, os.O_RDONLY)
         except OSError:

@@ -85,7 +85,7 @@ def _summary(report: Report) -> _Case:
 
 def _finding_lines(finding: Finding) -> Iterator[str]:
     yield f"{finding.severity}: {outline.sentence(finding.message)} [{finding.code}]"
-    yield from (f"    {line}" for line in outline.evidence_lines(finding))
+    yield from (f"    {label}{text}" for label, text in outline.evidence_of(finding))
     for word, fix in outline.ways_out(finding.fix):
         yield f"  {word}: {fix.summary}"
         yield from (f"    {line}" for line, _ in outline.steps_of(fix))

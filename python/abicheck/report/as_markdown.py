@@ -54,8 +54,8 @@ def _section(section: Section, verbose: bool) -> Iterator[str]:
     for finding in section.findings:
         message = outline.sentence(finding.message, section)
         yield f"{_code_span(outline.code_of(finding))}: {_escaped(message)}"
-        if evidence := outline.evidence_lines(finding):
-            yield _fenced(evidence, "text")
+        if evidence := outline.evidence_of(finding):
+            yield _fenced(map("".join, evidence), "text")
     for label, finding in section.also:
         said = _escaped(f"{label}: {finding.message}")
         yield f"{said} {_code_span(outline.code_of(finding))}"

@@ -27,15 +27,11 @@ _COMMAND = "cyan"
 
 
 def write(
-    report: Report,
-    out: TextIO,
-    *,
-    verbose: bool = False,
-    seconds: float | None = None,
-    colour: bool = True,
+    report: Report, out: TextIO, *, verbose: bool = False, seconds: float | None = None
 ) -> None:
+    """Write the report, in colour if `out` is a terminal."""
     lines, encoding = lines_of(report, verbose, seconds), out.encoding or "utf-8"
-    if not colour or not (out.isatty() or os.environ.get("FORCE_COLOR")):
+    if not (out.isatty() or os.environ.get("FORCE_COLOR")):
         out.write(_plain(lines, encoding) + "\n")
         return
     # Importing rich takes a third of a scan's time, so it is done only for coloured output.
@@ -149,9 +145,7 @@ def _section(section: Section, verbose: bool) -> Iterator[Line]:
         yield [start, (message, ""), (f"  [{outline.code_of(finding)}]", "dim")]
         yield from gap
         evidence = outline.evidence_of(finding)
-        width = max((len(label) for label, _ in evidence), default=0)
-        for label, text in evidence:
-            yield [(f"    {label:{width}}  ", "dim"), (_with_tilde(text), "")]
+        yield from ([(f"    {label}", "dim"), (_with_tilde(text), "")] for label, text in evidence)
         yield from gap if evidence else []
     for label, finding in section.also:
         code = outline.code_of(finding)

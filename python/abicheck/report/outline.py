@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
-from abicheck.findings import Evidence, Finding, Fix, Report, Table
+from abicheck.findings import Finding, Fix, Report, Table
 from abicheck.knowledge.packages import NEVER_CAPITALISED
 from abicheck.report.section import Section
 from abicheck.system import shell
@@ -48,14 +48,16 @@ def steps_of(fix: Fix) -> list[tuple[str, bool]]:
     return lines
 
 
-def evidence_of(finding: Finding) -> list[Evidence]:
-    """Return the finding's evidence, then the ranks, hosts and devices on which it was seen."""
+def evidence_of(finding: Finding) -> list[tuple[str, str]]:
+    """Return the evidence, then the ranks, hosts and devices, with labels padded to one width."""
     places = {
         "ranks": spans(finding.ranks),
         "hosts": listed(finding.hosts, 8),
         "devices": spans(finding.devices),
     }
-    return [*finding.evidence, *(Evidence(label, text) for label, text in places.items() if text)]
+    rows = [*finding.evidence, *((label, text) for label, text in places.items() if text)]
+    width = max((len(label) for label, _ in rows), default=0)
+    return [(label.ljust(width + 2), text) for label, text in rows]
 
 
 def folded(table: Table) -> Table:
@@ -73,12 +75,6 @@ def folded(table: Table) -> Table:
 
 def code_of(finding: Finding) -> str:
     return ", ".join(filter(None, (finding.code, finding.confidence)))
-
-
-def evidence_lines(finding: Finding) -> list[str]:
-    evidence = evidence_of(finding)
-    width = max((len(label) for label, _ in evidence), default=0)
-    return [f"{label:{width}}  {text}" for label, text in evidence]
 
 
 def runtime_line(report: Report) -> str | None:
