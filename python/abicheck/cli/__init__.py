@@ -11,9 +11,11 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from abicheck.cli import streams
+from abicheck.sources.live.project import is_tool_environment
 from abicheck.system.errors import AbicheckError
 from abicheck.system.lifetime import expect_short_life
 from abicheck.system.progress import Progress
@@ -75,10 +77,22 @@ def program() -> int:
     """Run `main` in a process that does nothing else, and return the exit status."""
     expect_short_life()
     streams.stand_in_for_stderr()
+    _take_uvx_off_the_path()
     try:
         return main()
     finally:
         streams.drop_unwritten()
+
+
+def _take_uvx_off_the_path() -> None:
+    """Remove the folder that uvx puts first on PATH, since the user's shell does not have it.
+
+    Its `python` would replace a job's, and a fix would name an `abicheck` that is gone by then.
+    """
+    first, _, rest = os.environ.get("PATH", "").partition(os.pathsep)
+    is_ours = first == os.path.dirname(sys.executable) and is_tool_environment(sys.prefix)
+    if is_ours and rest and find_spec("torch") is None:  # `uvx --with torch` is meant to run it.
+        os.environ["PATH"] = rest
 
 
 def _parsers(words: Sequence[str]) -> tuple[_Parser, Mapping[str, _Parser]]:

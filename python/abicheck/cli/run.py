@@ -6,10 +6,8 @@ import argparse
 import errno
 import os
 import sys
-from importlib.util import find_spec
 
 from abicheck.cli import streams
-from abicheck.sources.live.project import is_tool_environment
 from abicheck.system.errors import AbicheckError
 from abicheck.system.text import printable
 
@@ -34,7 +32,6 @@ def execute(options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise AbicheckError("run needs a command, as in: abicheck run -- python train.py")
-    _take_uvx_off_the_path()
     try:
         if not command[0]:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
@@ -48,11 +45,3 @@ def execute(options: argparse.Namespace) -> int:
     except OSError as error:
         streams.complain(f"abicheck: {printable(command[0])}: {error.strerror}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
-
-
-def _take_uvx_off_the_path() -> None:
-    """Remove the folder that uvx puts first on PATH, whose `python` would replace the job's."""
-    first, _, rest = os.environ.get("PATH", "").partition(os.pathsep)
-    is_ours = first == os.path.dirname(sys.executable) and is_tool_environment(sys.prefix)
-    if is_ours and rest and find_spec("torch") is None:  # `uvx --with torch` is meant to run it.
-        os.environ["PATH"] = rest
