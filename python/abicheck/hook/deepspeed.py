@@ -30,7 +30,8 @@ def patch(deepspeed: Any) -> None:
 def _initialize(original: Any, *args: Any, **kwargs: Any) -> Any:
     with contained():
         if os.environ.get("LOCAL_RANK", "0") in ("0", "-1"):
-            _check_prebuilt(os.path.join(sys.modules["deepspeed"].__path__[0], "ops"))
+            package = os.path.dirname(sys.modules["deepspeed"].__file__ or "")
+            _check_prebuilt(os.path.join(package, "ops"))
     with contained("the model"):
         _check_model(args, kwargs)
     return original(*args, **kwargs)
