@@ -163,7 +163,7 @@ def _say_what_was_done(repairs: Sequence[Repair], scene: Scene, started: float) 
     _say(f"repaired {names} in {seconds}" + ("" if was_built else "; the job builds what it needs"))
     if was_built and toolchain.matching_compiler(scene):
         faults = (f for f in toolchain.cxx_compiler(scene) if f.code == _COMPILER_TOO_NEW)
-        if advice := render_findings(Report(None, findings=tuple(faults))):
+        if advice := render_findings(advised(Report(None, findings=tuple(faults)), scene)):
             say_once(_COMPILER_TOO_NEW, f"to spare the next builds a repair\n{advice}")
 
 
