@@ -1,17 +1,21 @@
 import json
 import shlex
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
 
+import abicheck
 from abicheck.advice.adviser import commands
 from abicheck.advice.adviser import fix_for as fix_of
 from abicheck.advice.setup import MachineSetup
 from abicheck.findings.actions import Install
 from abicheck.findings.needs import Package, Reinstall
 from abicheck.sources.live.read import read_runtime
+from support import failure_logs as logs
 from support import library
+from support.index import build_wheel
 from support.scenes import scene_with
 from support.snippets import uses
 
@@ -131,3 +135,25 @@ def test_a_copy_in_the_user_site_is_replaced_there(tmp_path, venv, on_path, inst
     (command,) = commands(scene_with(replace(runtime, python=python)), Install(("flash",)))
     # uv refuses --user.
     assert {"pip": " --user ", "uv": f" --target {tmp_path} "}[installer] in command
+
+
+def test_a_fix_for_a_wheel_does_not_name_abichecks_own_python(tmp_path, for_another_torch):
+    files = {"torchvision/__init__.py": "", "torchvision/_C.so": for_another_torch}
+    wheel = build_wheel(tmp_path, "torchvision", "0.20.1", files)
+    report = abicheck.scan(wheel, python=sys.executable, torch="2.13")
+    (command,) = next(report.all_findings()).fix.commands
+    assert command.startswith("python -m pip install ")
+
+
+@pytest.mark.parametrize(
+    ("module", "wanted"),
+    [
+        ("flash_attn_2_cuda", "git+https://github.com/Dao-AILab/flash-attention"),
+        ("selective_scan_cuda", "compiles only up to torch 2.13"),
+    ],
+)
+def test_a_source_that_cannot_compile_against_this_torch_is_not_advised(module, wanted):
+    log = logs.undefined(f"{module}.so") + logs.torch("2.14.1+cu130")
+    fix = abicheck.explain(log).findings[0].fix
+    assert wanted in " ".join([fix.summary, *fix.commands])
+    assert "--no-binary" not in str(fix)

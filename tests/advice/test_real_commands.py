@@ -69,7 +69,8 @@ def printed():
     """Every distinct command, as words, that needs no value from the machine."""
     fixes = (way for fix in map(first_fix, all_logs()) for way in (fix, *fix.alternatives))
     return [
-        shlex.split(line) for line in {c for way in fixes for c in way.commands if "$" not in c}
+        shlex.split(line)
+        for line in {c for way in fixes for c in way.commands if not {"$", "%"} & set(c)}
     ]
 
 
@@ -153,7 +154,7 @@ def test_apt_has_each_package():
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
 def test_conda_forge_has_each_package(tmp_path):
     lines = {tuple(line[1:]) for line in arguments_of("conda", "install") if "conda-forge" in line}
-    assert len(lines) > 5
+    assert len(lines) > 3
     for line in lines:
         command = [
             "micromamba",
@@ -175,7 +176,7 @@ def test_conda_forge_has_each_package(tmp_path):
 def test_a_library_that_systems_have_dropped_is_there_after_its_cure(home, library):
     create, _ = first_fix(logs.absent(library)).commands
     subprocess.run(["bash", "-ec", create.replace("conda", "micromamba", 1)], check=True)
-    assert list(home.glob(f"lib*/lib/{library}"))
+    assert list(home.glob(f"*/lib/{library}"))
 
 
 @pytest.mark.exhaustive

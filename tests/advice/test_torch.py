@@ -116,3 +116,17 @@ def test_torchaudio_goes_no_further_than_a_pinned_torch(venv, setup, pin, wanted
     venv.install("torchaudio", "2.6.0")
     fix = fix_for([TorchForGpu()], setup("2.6.0", gpu="sm_120", driver="570.86"))
     assert wanted in shlex.split(fix.commands[-1])
+
+
+def test_of_a_torch_beyond_the_tables_nothing_is_guessed(setup):
+    fix = fix_for([TorchForGpu()], setup("2.99.0", gpu="sm_120"))
+    assert "cannot say which" in fix.summary
+    assert fix.commands == ()
+
+
+def test_one_build_is_chosen_for_all_the_gpus(setup):
+    both = setup("2.14.1")
+    both.gpus = [Sm(70), Sm(120)]
+    fix = fix_for([TorchForGpu()], both)
+    assert "torch==2.10.0" in fix.commands[-1]
+    assert fix.commands[-1].endswith("/cu128")

@@ -67,3 +67,13 @@ def test_driver(tmp_path, only):
     driver = library(tmp_path / "sdk/libcuda.so.1", defines("cuInit"))
     path = library(tmp_path / "op.so", uses("cuInit"), needs=[driver])
     assert only(path, "driver/not-installed")["library"] == "libcuda.so.1"
+
+
+def test_a_package_that_lacks_its_own_requirements_gets_those(venv, only):
+    require_absent("libcublas.so.11")
+    cublas = library(venv.root / "sdk/libcublas.so.11")
+    path = library(venv.site / "search/_gpu.so", needs=[cublas])
+    venv.install("search", requires=["nvidia-cublas-cu11>=11.10"])
+    fix = only(path, "cuda-libraries/missing")["fix"]
+    assert fix["commands"][-1].endswith(" 'nvidia-cublas-cu11>=11.10'")
+    assert "--target" not in str(fix)

@@ -83,3 +83,16 @@ def test_real_gcc_14(tmp_path, gcc14, only, cures, monkeypatch, linker, code):
     assert finding["evidence"]["would do"][0].startswith(str(gcc14.parents[1]))
     for fix in [finding["fix"], *finding["fix"].get("alternatives", [])]:
         assert cures(fix, path), fix
+
+
+def test_a_fault_that_depends_on_the_order_of_imports_says_so(torch_venv, only):
+    script = "GLIBCXX_3.4.99 { *; };"
+    new = library(torch_venv.root / "own/libstdc++.so.6", defines("future"), versions=script)
+    path = library(torch_venv.site / "fit/_op.so", uses("future"), needs=[new], rpath=new.parent)
+    torch_venv.install("fit")
+    load = f"import ctypes; ctypes.CDLL({str(path)!r})"
+    assert subprocess.run([torch_venv.python, "-c", load]).returncode == 0
+    assert subprocess.run([torch_venv.python, "-c", f"import torch; {load}"]).returncode == 1
+    finding = only(path, "cxx-runtime/version-too-old")
+    assert "only if torch is imported first" in finding["message"]
+    assert "before torch" in str(finding["fix"])

@@ -53,7 +53,7 @@ KINDS = {
     "ptxas": ("PTXASError: `ptxas` stderr:\nptxas fatal : Value 'sm_103a' is not defined for "
               "option 'gpu-name'", "TRITON_PTXAS_PATH"),
     "Triton too new": (WINDOWS + "ImportError: cannot import name 'AttrsDescriptor' from "
-                       "'triton.compiler.compiler'", "triton-windows%TRITON_PAIRED%"),
+                       "'triton.compiler.compiler'", "triton-windows%TRITON_WINDOWS_PAIRED%"),
     "no Triton": (WINDOWS + NO_TRITON, "triton-windows"),
     "no Triton, harmlessly": (WINDOWS + NO_TRITON + "RuntimeError: No CUDA GPUs are available",
                               "CUDA_VISIBLE_DEVICES"),

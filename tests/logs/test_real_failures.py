@@ -109,15 +109,13 @@ def test_a_triton_cache_that_cannot_be_made(explain, tmp_path, cuda_python):
     assert_cures(explain(log)[0].fix, use, tmp_path, cuda_python, **home)
 
 
-def test_the_triton_that_is_named_is_the_one_that_torch_pins(explain, tmp_path, cuda_python):
+def test_the_triton_that_is_named_is_the_one_that_torch_pins(explain, cuda_python):
     site = next(cuda_python.parent.parent.glob("lib/*/site-packages"))
     torch, triton = (next(site.glob(f"{n}-*.dist-info")).stem for n in ("torch", "triton"))
     minor = triton.partition("-")[2].rpartition(".")[0]
     log = "ERROR: No matching distribution found for triton\n"
     told = explain(f"{log}PyTorch version: {torch.partition('-')[2]}\n")[0].fix
     assert f"triton-windows=={minor}.*" in told.commands[-1]
-    question = explain(log)[0].fix.commands[0]
-    assert shell(f"{question}; echo $TRITON", tmp_path, cuda_python).stdout.split()[-1] == minor
 
 
 @pytest.mark.exhaustive

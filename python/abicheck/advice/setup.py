@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib.util
 import os
 import shutil
 import sys
@@ -15,6 +16,7 @@ from abicheck.findings.needs import Package
 from abicheck.knowledge.architectures import GpuArch, Sm
 from abicheck.knowledge.cuda_libraries import build_label
 from abicheck.knowledge.torch_wheels import index_for, is_vendor_build
+from abicheck.machine.overlay import Overlay
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.packages.requirement import Requirement
 from abicheck.system import shell
@@ -139,6 +141,15 @@ class MachineSetup(Setup):
         self.gpus = list(dict.fromkeys(gpu.architecture for gpu in runtime.gpus))
         self.named_gpus = sorted(gpu for gpu in self.gpus if isinstance(gpu, Sm))
         self.cuda_driver = runtime.cuda_driver
+        if self._is_a_stand_in:
+            self.prefix, self.site, self.is_conda = None, None, False
+
+    @property
+    def _is_a_stand_in(self) -> bool:
+        """Whether the Python is abicheck's own, which judges wheels in the place of the user's."""
+        is_supposing = self.is_supposed or isinstance(self.scene.machine.files, Overlay)
+        is_ours = self.scene.runtime.python.executable == sys.executable
+        return is_supposing and is_ours and importlib.util.find_spec("torch") is None
 
     def is_on(self, platform: str) -> bool:
         torch = self.scene.runtime.torch
@@ -146,7 +157,7 @@ class MachineSetup(Setup):
 
     def can_repair(self, package: Package | None) -> bool:
         python, owner = self.scene.runtime.python, package and self.distribution(package)
-        if self.is_supposed or python.externally_managed or not python.site_folders:
+        if self.is_supposed or python.externally_managed or not self.site:
             return False
         return package is None or bool(owner and owner.site in python.path)
 
@@ -163,6 +174,8 @@ class MachineSetup(Setup):
             programs=runtime.installers,
             what_ifs=tuple(what_ifs),
         )
+        if self._is_a_stand_in:
+            return Terminal(terminal.dialect, what_ifs=terminal.what_ifs, abichecks_python="python")
         if not is_here:
             return terminal._replace(abichecks_python="python")
         on_path = shutil.which("abicheck")

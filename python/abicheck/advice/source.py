@@ -12,7 +12,7 @@ from abicheck.advice.spell.installers import name_in
 from abicheck.advice.spell.values import release_of
 from abicheck.binary.model import Binary
 from abicheck.findings.actions import Action, Ask, Install, Remedy, SetAside, SetVariable, Word
-from abicheck.findings.needs import FromSource, Package
+from abicheck.findings.needs import FromSource, Package, TorchRelease
 from abicheck.knowledge.recipes import Recipe, recipe_for
 from abicheck.knowledge.symbols import accelerator_in
 from abicheck.packages.origin import SETUPTOOLS_OUTPUT, origin_of
@@ -40,11 +40,14 @@ def from_source(need: FromSource, setup: Setup) -> Iterator[Remedy]:
         if need.may_fetch:
             built = tuple(step for step in built if not isinstance(step, SetVariable))
         yield Remedy(summary, built)
-    elif recipe.has_sdist:
-        yield Remedy(f"no source of {name} is known that compiles against {setup.your_torch}")
-    if recipe.downloads and (not recipe.page or "github.com" in recipe.page):
-        wheel = "install the wheel whose name has your torch, CUDA and Python"
-        yield Remedy(f"{wheel} from {recipe.downloads}")
+    wheel = f"install the wheel whose name has your torch, CUDA and Python from {recipe.downloads}"
+    has_named_wheels = recipe.downloads and (not recipe.page or "github.com" in recipe.page)
+    if recipe.has_sdist and not source:
+        summary = f"{name}'s source compiles only up to torch {recipe.sdist_up_to}"
+        yield Remedy(f"{summary}, so {wheel}") if has_named_wheels else Remedy(summary)
+        yield Remedy(f"go back to torch {recipe.sdist_up_to}", (TorchRelease(recipe.sdist_up_to),))
+    elif has_named_wheels:
+        yield Remedy(wheel)
 
 
 def steps(

@@ -313,9 +313,12 @@ def for_jetson(setup: Setup) -> Remedy:
 
 
 def triton(need: TritonForTorch, setup: Setup) -> Iterator[Remedy]:
-    summary = f"install the {need.name} that goes with {setup.your_torch}"
-    specifier = paired("triton", setup.torch) if setup.torch else specifier_for_torch("triton")
-    if specifier is None:
-        yield Remedy(f"{summary}, which its metadata for Linux names. {BEYOND_WHAT_IS_KNOWN}")
+    """Offer the Triton, or the port of it, whose private functions this torch was written for."""
+    name, ours = need.name, setup.torch
+    if specifier := paired(name, ours) if ours else specifier_for_torch(name):
+        action = Install((word(name + specifier),), with_dependencies=True)
+        yield Remedy(f"install the {name} that goes with {setup.your_torch}", (action,))
     else:
-        yield Remedy(summary, (Install((word(need.name + specifier),), with_dependencies=True),))
+        wanted = torch_builds.triton_for(ours or "")
+        why = f"it needs {wanted}" if wanted else BEYOND_WHAT_IS_KNOWN
+        yield Remedy(f"no {name} is known for torch {ours} ({why})")

@@ -27,7 +27,6 @@ class Platform(ABC):
     torch_kernels = ""  # The library in torch/lib that holds torch's CUDA code.
     driver_advice = "install NVIDIA's driver"  # What to do about a missing NVIDIA driver.
     shell: Literal["posix", "cmd"] = "posix"
-    pypi_torch_has_cuda = True
     torch_bundles_cuda = False  # NVIDIA's libraries are inside torch's wheel.
     imports_name_their_library = False  # The loader looks for each symbol in one library only.
     blind_spots: tuple[str, ...] = ()  # What its model leaves out on every machine.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from abicheck.binary.fatbin import GpuCode
 from abicheck.diagnose.kinds import Kinds
@@ -13,7 +14,6 @@ from abicheck.loader.process import Process
 from abicheck.machine import Machine
 from abicheck.machine.assumed_driver import AssumedDriver
 from abicheck.machine.disk import this_machine
-from abicheck.machine.runtime import Runtime
 from abicheck.packages.installed import Installed
 
 
@@ -28,7 +28,7 @@ class Scene:
             self.files = AssumedDriver(self.files, runtime)
         self.installed = installed or Installed(runtime.python, self.files, runtime.markers())
         self.obstacle = self.platform.why_unsupported(runtime)  # why nothing can be judged
-        self._what_ifs: dict[tuple[str, str], Scene] = {}
+        self._what_ifs: dict[object, Scene] = {}
         self._gpu_code: dict[str, GpuCode] = {}
 
     @cached_property
@@ -56,24 +56,23 @@ class Scene:
         return Scene(this_machine(self.runtime), self.kinds, installed)
 
     def with_default_folders(self, folders: tuple[str, ...]) -> Scene:
-        """What if the loader searched these too, as after os.add_dll_directory on Windows?"""
-        key = ("", "\0".join(folders))
-        if key not in self._what_ifs:
-            search = self.runtime.search
-            search = search._replace(default_folders=(*search.default_folders, *folders))
-            runtime = replace(self.runtime, search=search)
-            self._what_ifs[key] = self._what_if(runtime)
-        return self._what_ifs[key]
+        """Return the scene in which these are searched too, as after os.add_dll_directory."""
+        search = self.runtime.search
+        search = search._replace(default_folders=(*search.default_folders, *folders))
+        return self._what_if(folders, search=search)
 
     def with_variable(self, name: str, value: str) -> Scene:
-        """What if this environment variable had that value? Fixes are tried here first."""
-        if (name, value) not in self._what_ifs:
-            environment = {**self.runtime.environment, name: value}
-            runtime = replace(self.runtime, environment=environment, loaded=())
-            self._what_ifs[name, value] = self._what_if(runtime)
-        return self._what_ifs[name, value]
+        """Return the scene in which a variable has that value. Fixes are tried there first."""
+        environment = {**self.runtime.environment, name: value}
+        return self._what_if(f"{name}={value}", environment=environment, loaded=())
 
-    def _what_if(self, runtime: Runtime) -> Scene:
-        other = Scene(self.machine._replace(runtime=runtime), self.kinds, self.installed)
-        other._is_what_if = True
-        return other
+    def before_torch(self) -> Scene:
+        """Return the scene of a process that has not imported torch."""
+        return self._what_if(None, torch=None, loaded=())
+
+    def _what_if(self, key: object, **changes: Any) -> Scene:
+        if key not in self._what_ifs:
+            machine = self.machine._replace(runtime=replace(self.runtime, **changes))
+            other = self._what_ifs[key] = Scene(machine, self.kinds, self.installed)
+            other._is_what_if = True
+        return self._what_ifs[key]

@@ -168,7 +168,7 @@ def test_a_release_without_dlls_on_windows(install, venv):
     runtime = replace(runtime, platform=runtime.platform._replace(system="win32"))
     (finding,) = chooser.Bitsandbytes().chooser(str(folder), scene_with(runtime)).findings()
     assert (finding.code, finding.severity) == ("bitsandbytes-setup/no-dll", "error")
-    assert finding.fix.summary.endswith("libbitsandbytes_cuda124.dll")
+    assert finding.advice[0].summary.endswith("libbitsandbytes_cuda124.dll")
 
 
 def test_the_probe_lists_it_only_where_it_is_installed(install, venv):

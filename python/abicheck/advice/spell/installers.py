@@ -90,7 +90,8 @@ def _from_an_index(action: Install, setup: Setup) -> list[Line]:
         words += each if tool == "uv" else ["--upgrade"]
     words += _build_options(action, names)
     words += action.requirements
-    words += ["--index-url", action.origin] if action.origin else []
+    # uv lets a default index in its settings overrule --index-url, but not --index.
+    words += ["--index" if tool == "uv" else "--index-url", action.origin] if action.origin else []
     if action.links:  # PyPI's source or dependencies are wanted only where the action says so.
         words += [] if action.build or action.with_dependencies else ["--no-index"]
         words += ["--find-links", action.links]

@@ -93,5 +93,5 @@ def paired(package: str, torch: str) -> str | None:
     """Return a specifier for the releases of a package that go with a torch, if that is known."""
     if recipe := recipe_for(package):
         return recipe.release_for(torch)
-    triton = torch_builds.triton_for(torch) if package == "triton" else None
+    triton = torch_builds.triton_for(torch, package) if package.startswith("triton") else None
     return triton and f"=={triton}.*"

@@ -51,7 +51,7 @@ def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
     name, operator, version = next((pin.groups() for pin in pins), ("", "", ""))
     wanted = minor_release(version)
     if ours.name == "triton-windows":
-        wanted = wanted or triton_for(torch.version) or ""
+        wanted = wanted or triton_for(torch.version, ours.name) or ""
         name, operator, version = ours.name, "==", f"{wanted}.*"
     if not wanted or wanted == minor_release(ours.version):
         return

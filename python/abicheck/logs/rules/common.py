@@ -31,7 +31,6 @@ ON_MACOS = """
     /Library/Developer
     /var/folders/
     """
-ON_JETSON = "jetson\n tegra'\n JetPack"
 IN_CONDA = "miniconda\n anaconda\n miniforge\n mambaforge\n conda/\n conda3/\n micromamba"
 IN_VLLM = "vllm/\n vllm.\n VllmWorker\n EngineCore"
 IN_SGLANG = "sglang/\n sglang.\n sgl_kernel"

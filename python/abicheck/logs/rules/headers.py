@@ -68,6 +68,7 @@ def _from_torchs_wheels(folder: str, header: str) -> Rule:
         "use the copy that pip installed with torch, and build again",
         prepend("CPATH", f"{home}/include"),
         otherwise=[fix("install it with conda", conda(folder))],
+        cases=[when(ON_WINDOWS, "add the folders of NVIDIA's archive to INCLUDE and LIB")],
     )
 
 

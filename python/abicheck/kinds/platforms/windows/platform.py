@@ -23,7 +23,6 @@ class Windows(Platform):
     blind_spots = ("what Windows' own DLLs export, and DLLs that a manifest redirects",)
     torch_kernels = "torch_cuda.dll"
     shell = "cmd"
-    pypi_torch_has_cuda = False
     torch_bundles_cuda = True
     imports_name_their_library = True
 
