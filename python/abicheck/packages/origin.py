@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from urllib.parse import quote, urlsplit
 
 from abicheck.packages.distribution import Distribution
+from abicheck.packages.installed import Installed
 from abicheck.system.text import LOGIN
 
 SETUPTOOLS_OUTPUT = r"(temp|lib|bdist)\..+"  # The folders that setuptools makes in build/.
@@ -38,11 +40,11 @@ def origin_of(owner: Distribution) -> str | None:
     return url + ("#" + "&".join(fragments) if fragments else "")
 
 
-def address_behind_login(owner: Distribution) -> str | None:
-    """Return the start of its origin, if that was fetched with a login which it now lacks."""
-    url = owner.direct_url.get("url")
-    has_login = isinstance(url, str) and re.search(_LOGIN, url)
-    return _address(str(url)).partition("?")[0] if has_login else None
+def addresses_behind_logins(installed: Installed) -> Iterator[str]:
+    """Yield the start of each origin that was fetched with a login which it now lacks."""
+    for owner in installed.distributions:
+        if isinstance(url := owner.direct_url.get("url"), str) and re.search(_LOGIN, url):
+            yield _address(url).partition("?")[0]
 
 
 def _address(url: str) -> str:

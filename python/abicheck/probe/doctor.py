@@ -16,6 +16,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report, Table, worst_first
 from abicheck.knowledge import gcc, packages
 from abicheck.machine.runtime import Runtime
+from abicheck.packages.origin import addresses_behind_logins
 from abicheck.probe import command
 from abicheck.probe.session import Settings
 from abicheck.scanning import pipeline, secrets
@@ -60,7 +61,7 @@ def examine(scene: Scene, settings: Settings, progress: Progress) -> Report:
         not_checked=tuple(not_checked),
         tables=(Table("Environment", ("item", "value"), tuple(_facts(scene))), *scanned.tables),
     )
-    return secrets.withheld(advised(report, scene), scene.runtime, scene.files)
+    return secrets.withheld(advised(report, scene), addresses_behind_logins(scene.installed))
 
 
 def _facts(scene: Scene) -> Iterator[tuple[str, str]]:

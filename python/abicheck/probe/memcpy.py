@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -84,15 +85,13 @@ def _side(name: str, value: Any, pointers: Pointers) -> _Side:
 
 
 def _tensor_side(name: str, tensor: Any, pointers: Pointers) -> _Side:
-    import torch
-
     try:
         address = 0 if tensor.is_meta else tensor.data_ptr()
     except RuntimeError:  # sparse, or a wrapper: it has no storage of its own
         address = 0
     memory: Memory = "device" if tensor.is_cuda else "pageable"
     # Asking would start CUDA, after which the job could not fork.
-    if address and torch.cuda.is_initialized():
+    if address and sys.modules["torch"].cuda.is_initialized():
         try:
             memory = pointers.memory_at(address)
         except Unknown:

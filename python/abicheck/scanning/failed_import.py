@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from abicheck.advice.setup import MachineSetup
 from abicheck.binary.walk import is_binary_name
@@ -16,13 +15,12 @@ from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix, Owner
 from abicheck.findings.actions import Run, one_way
 from abicheck.knowledge.import_errors import NATIVE_FAILURE
+from abicheck.logs.command import cause_of
 from abicheck.packages import modules
+from abicheck.packages.damage import Damage, Harm
 from abicheck.packages.distribution import Distribution
 from abicheck.scanning.real_import import ImportOutcome
 from abicheck.system.paths import is_within
-
-if TYPE_CHECKING:
-    from abicheck.packages.damage import Damage, Harm
 
 IMPORT_FAILS = "packaging/import-fails"
 _FILE_MISSING, OVERWRITTEN = "packaging/file-missing", "packaging/file-overwritten"
@@ -134,8 +132,6 @@ class FailedImport:
 
     def finding(self) -> Finding:
         """Report the failure itself, with what the log rules know of it."""
-        from abicheck.logs.command import cause_of
-
         other = None if self.culprit is self.package else self.culprit
         inside = f", inside {other.name} {other.version}" if other else ""
         evidence, cause = [*self._quoted()], cause_of(self.outcome.log, MachineSetup(self._scene))

@@ -9,6 +9,7 @@ from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
 from abicheck.machine import Machine
+from abicheck.packages.origin import addresses_behind_logins
 from abicheck.scanning import blind_spots, idle_paths, other_environments, pipeline, secrets
 from abicheck.scanning.unchecked import with_omissions
 from abicheck.sources import staging
@@ -22,13 +23,13 @@ from abicheck.system.progress import Progress
 
 def fulfil(request: Request, machine: Machine, kinds: Kinds, progress: Progress | None) -> Report:
     """Return the report that a request asks for, fit to be shown."""
-    report = _judged(request, machine, kinds, progress)
+    report, as_it_is = _judged(request, machine, kinds, progress), Scene(machine, kinds)
     if request.paths:
         if machine.runner and not (request.python or request.also):  # We chose the interpreter.
             owned = (b.path for b in report.binaries if b.owner and b.owner.kind == "distribution")
             other_environments.require_none([*request.paths, *owned], machine.runtime.python)
-        report = idle_paths.reported(report, request, Scene(machine, kinds))
-    return secrets.withheld(report, machine.runtime, machine.files)
+        report = idle_paths.reported(report, request, as_it_is)
+    return secrets.withheld(report, addresses_behind_logins(as_it_is.installed))
 
 
 def _judged(request: Request, machine: Machine, kinds: Kinds, progress: Progress | None) -> Report:

@@ -2,39 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
 
 from abicheck.findings import Finding, Fix, Report, rewritten
 from abicheck.system.text import HIDDEN, without_secrets
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Runtime
 
 _FILL_IN = f" (first put your credentials in place of {HIDDEN})"
 _LOG_IN = " (that address needs your login, which is not shown)"
 
 
-def withheld(
-    report: Report, runtime: Runtime | None = None, files: FileSystem | None = None
-) -> Report:
-    """Return the report without them. A runtime tells which packages came from behind a login."""
-
-    @cache
-    def behind_logins() -> list[str]:
-        from abicheck.packages.installed import Installed
-        from abicheck.packages.origin import address_behind_login
-
-        owners = Installed(runtime.python, files).distributions if runtime and files else ()
-        return list(filter(None, map(address_behind_login, owners)))
+def withheld(report: Report, behind_logins: Iterable[str] = ()) -> Report:
+    """Return the report without them. The addresses are read only if a command has a URL."""
+    addresses = cache(lambda: list(behind_logins))
 
     def fix_of(fix: Fix) -> Fix:
         commands, note = [c for c in fix.commands if "://" in c], ""
         if any(without_secrets(command) != command for command in commands):
             note = _FILL_IN
-        if commands and any(url in command for url in behind_logins() for command in commands):
+        if commands and any(url in command for url in addresses() for command in commands):
             note += _LOG_IN
         return Fix(fix.summary + note, fix.commands, tuple(map(fix_of, fix.alternatives)))
 

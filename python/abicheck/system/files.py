@@ -9,7 +9,7 @@ import stat
 import sys
 
 if sys.platform != "win32":
-    import resource
+    from resource import RUSAGE_SELF, getrusage
 
 TEXT_LIMIT = 4 << 20
 _FEW_BLOCKS = 2048  # of 512 bytes; even a warm page cache misses now and then
@@ -63,6 +63,4 @@ def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | No
 
 def has_waited_for_disk() -> bool:
     """Return whether this process has had to fetch a fair amount that was not in the page cache."""
-    if sys.platform == "win32":
-        return False
-    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock > _FEW_BLOCKS
+    return sys.platform != "win32" and getrusage(RUSAGE_SELF).ru_inblock > _FEW_BLOCKS

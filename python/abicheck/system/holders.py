@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from abicheck.system.files import read_text
 from abicheck.system.paths import is_within
 
 if sys.platform == "win32":
     from abicheck.system import win32
-else:
+if TYPE_CHECKING or sys.platform != "win32":
     import fcntl
 
 Holder = Literal["someone", "nobody", "unknown"]

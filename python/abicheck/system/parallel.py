@@ -11,13 +11,13 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from abicheck.system import lifetime
 from abicheck.system.paths import names_in
 from abicheck.system.resources import cores
 
-if sys.platform == "linux":
+if TYPE_CHECKING or sys.platform == "linux":
     import fcntl
 
 _Item = TypeVar("_Item")

@@ -10,7 +10,7 @@ from abicheck.knowledge import triton as known
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import Distribution
-from abicheck.system.files import open_regular, read_text
+from abicheck.system.files import open_regular
 from abicheck.system.text import numbers
 
 DRIVER_LINK = "libcuda.so"  # what `-lcuda` asks the linker for
@@ -53,9 +53,7 @@ class Triton(NamedTuple):
         paths = [self.file(*folder, name) for folder in _TOOL_FOLDERS]
         if present := next(filter(os.path.exists, paths), None):
             return present
-        record = read_text(os.path.join(self.distribution.folder, "RECORD")) or ""
-        listed = (f"triton/{'/'.join(folder)}/{name}," in record for folder in _TOOL_FOLDERS)
-        return next((path for path, was in zip(paths, listed, strict=True) if was), None)
+        return next(filter(self.distribution.lists, paths), None)
 
     @property
     def linked_driver(self) -> str:
