@@ -177,6 +177,14 @@ def test_what_a_package_lacks_waits_while_another_build_of_it_is_advised(render)
     assert "install x" in render(replace(report, binaries=(*binaries, *files("bb", MISSING))))
 
 
+def test_an_alternative_of_several_steps_is_spelt_out_once():
+    back = Fix("go back to torch 2.5", ("one", "two"))
+    faults = {n: replace(MISSING, fix=Fix(f"install {n}{n}", (n,), (back,))) for n in "ab"}
+    report = Report(None, tuple(b for name, fault in faults.items() for b in files(name, fault)))
+    assert (text(report).count("Fix:"), text(report).count(back.summary)) == (2, 1)
+    assert text(report, verbose=True).count(back.summary) == 2
+
+
 def test_a_long_search_is_cut_to_its_first_places():
     tried = tuple(Evidence("tried", f"/lib{number}/libx.so") for number in range(17))
     report = Report(None, tuple(files("aa", replace(MISSING, evidence=tried))))

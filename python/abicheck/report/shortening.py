@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from abicheck.findings import Evidence, Finding
+from abicheck.findings import Evidence, Finding, Fix
 from abicheck.report.section import LIKEWISE, Section
 
 _MOST_CAUSES_IN_FULL = 3
@@ -21,16 +21,17 @@ _MANGLED = r"\b(_Z\w{48})\w{8,}"
 def shortened(sections: Sequence[Section]) -> Iterator[Section]:
     """Yield each section cut down. Packages' warnings are brief, as are many errors together."""
     errors = sum(s.of_packages and s.severity == "error" for s in sections)
+    spelt_out: set[str] = set()
     for section in sections:
         is_brief = section.of_packages and (
             errors > _MOST_CAUSES_IN_FULL or section.severity == "warning"
         )
-        findings = tuple(_cut(finding, is_brief) for finding in section.findings)
+        findings = tuple(_cut(finding, is_brief, spelt_out) for finding in section.findings)
         is_cut = findings != section.findings or len(section.owners) > 1 or bool(section.also)
         yield section._replace(findings=findings, is_brief=is_brief, is_cut=is_cut)
 
 
-def _cut(finding: Finding, is_brief: bool) -> Finding:
+def _cut(finding: Finding, is_brief: bool, spelt_out: set[str]) -> Finding:
     evidence = _without_long_names(finding.evidence)
     tried = [index for index, item in enumerate(evidence) if item.label == "tried"]
     if len(tried) > _MOST_PLACES:
@@ -41,9 +42,16 @@ def _cut(finding: Finding, is_brief: bool) -> Finding:
         first = [e for e in evidence if e.label not in ("tried", LIKEWISE, "")]
         # Another wording may name another library, so it is not mere detail.
         evidence = [*first[:_MOST_BRIEF_EVIDENCE], *(e for e in evidence if e.label == LIKEWISE)]
-    fix = finding.fix
-    fix = fix and fix._replace(alternatives=fix.alternatives[:_MOST_ALTERNATIVES])
+    fix = finding.fix and _with_few_alternatives(finding.fix, spelt_out)
     return replace(finding, evidence=tuple(evidence), fix=fix)
+
+
+def _with_few_alternatives(fix: Fix, spelt_out: set[str]) -> Fix:
+    """Keep the first alternatives, but none of several steps that an earlier section has shown."""
+    kept = [other for other in fix.alternatives if other.summary not in spelt_out]
+    del kept[_MOST_ALTERNATIVES:]
+    spelt_out.update(other.summary for other in kept if len(other.commands) > 1)
+    return fix._replace(alternatives=tuple(kept))
 
 
 def _without_long_names(evidence: Sequence[Evidence]) -> list[Evidence]:
