@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 
-from abicheck.cli import post_mortem
+from abicheck.cli.run import post_mortem
 from abicheck.hook import variables
 from abicheck.hook.errors import say_once
 from abicheck.system.paths import is_embedded_python

@@ -12,7 +12,7 @@ import os
 import re
 from typing import NamedTuple
 
-from abicheck.cli.job_scripts import scripts_of, settings_of
+from abicheck.cli.run.job_scripts import scripts_of, settings_of
 from abicheck.hook import variables
 
 _ANY_USE = r"\$[{(]?[#!+?]?PYTHONPATH\b|(?:-v|printenv|ifn?def) +PYTHONPATH\b|PYTHONPATH *[+?]="

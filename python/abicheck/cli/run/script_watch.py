@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from abicheck.cli.process_tree import environment_of, program_of
+from abicheck.cli.run.process_tree import environment_of, program_of
 from abicheck.hook import variables
 from abicheck.hook.errors import say_once
 from abicheck.system.text import printable

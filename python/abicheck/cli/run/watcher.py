@@ -14,9 +14,15 @@ import sys
 import time
 from typing import NamedTuple
 
-from abicheck.cli import bystander, endings, post_mortem
-from abicheck.cli.process_tree import ProcessTree, environment_of, may_hold, parent_of, program_of
-from abicheck.cli.script_watch import ScriptWatch
+from abicheck.cli.run import bystander, endings, post_mortem
+from abicheck.cli.run.process_tree import (
+    ProcessTree,
+    environment_of,
+    may_hold,
+    parent_of,
+    program_of,
+)
+from abicheck.cli.run.script_watch import ScriptWatch
 from abicheck.hook import variables
 from abicheck.hook.errors import say_once
 from abicheck.hook.holding import deliver, has_a_launcher, mailbox_of

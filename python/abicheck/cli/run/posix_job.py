@@ -9,10 +9,10 @@ import sys
 from typing import NoReturn
 
 from abicheck.cli import streams
-from abicheck.cli.hook_entry import LeftAlone, pythonpath_for
-from abicheck.cli.job_scripts import first_line
-from abicheck.cli.process_tree import environment_of
-from abicheck.cli.script_watch import ScriptWatch
+from abicheck.cli.run.hook_entry import LeftAlone, pythonpath_for
+from abicheck.cli.run.job_scripts import first_line
+from abicheck.cli.run.process_tree import environment_of
+from abicheck.cli.run.script_watch import ScriptWatch
 from abicheck.hook import variables
 from abicheck.system.process import which
 from abicheck.system.text import printable
@@ -47,7 +47,7 @@ def _prepare(command: list[str], program: str) -> dict[str, str]:
         added["PYTHONPATH"] = path
         script = None if _is_python(program) else ScriptWatch(command[0])
     if sys.platform == "linux":
-        from abicheck.cli import watcher
+        from abicheck.cli.run import watcher
 
         added.update(watcher.start(program, script=script))
     return added

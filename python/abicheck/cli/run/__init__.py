@@ -36,10 +36,10 @@ def execute(options: argparse.Namespace) -> int:
         if not command[0]:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         if sys.platform == "win32":
-            from abicheck.cli import windows_job
+            from abicheck.cli.run import windows_job
 
             return windows_job.run(command)
-        from abicheck.cli import posix_job
+        from abicheck.cli.run import posix_job
 
         posix_job.become(command)
     except OSError as error:

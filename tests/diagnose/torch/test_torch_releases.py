@@ -163,7 +163,7 @@ def test_the_generator_adds_releases_from_a_package_index(tmp_path, monkeypatch)
             header.parent.mkdir(parents=True)
             header.write_text(HEADER.replace("@", "\n" * (name == "later")))
             pack(venv.site, "torch", version, "cp311-cp311-manylinux_2_28_x86_64", into=page)
-            tool = Path(__file__).parents[2] / "tools/torch_index"
+            tool = Path(__file__).parents[3] / "tools/torch_index"
             options = ["--platform", "linux-x86_64", "--folder", tmp_path]
             subprocess.run([sys.executable, tool, *options], check=True)
         server.shutdown()

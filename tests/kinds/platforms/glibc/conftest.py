@@ -1,0 +1,1 @@
+from support.diagnosing import *  # noqa: F403
