@@ -8,6 +8,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
+from abicheck import __version__
+
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 DOCS = sorted((ROOT / "docs").glob("*.md"))
@@ -53,6 +55,11 @@ def test_dead_links_are_noticed(tmp_path):
 
 def test_the_readme_leads_to_every_page():
     assert {page.resolve() for page in DOCS} <= {file for file, _ in links_in(README)}
+
+
+def test_the_changelog_starts_with_this_version():
+    text = (ROOT / "CHANGELOG.md").read_text("utf-8")
+    assert re.findall(r"(?m)^## (\S+)", text)[0] == __version__
 
 
 def test_the_source_names_only_pages_that_exist():

@@ -1,3 +1,3 @@
 """abicheck's version. The build reads it from here."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
