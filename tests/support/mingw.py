@@ -13,7 +13,7 @@ import pytest
 from abicheck.kinds.platforms.windows.platform import bare_windows
 from abicheck.kinds.table import KINDS
 from abicheck.machine.disk import Disk
-from abicheck.sources import additions
+from abicheck.sources import wheels
 
 _PREFIX = "x86_64-w64-mingw32-"
 _VERSION = """1 VERSIONINFO FILEVERSION %d,%d,0,0
@@ -120,7 +120,7 @@ def patch(path, *, machine=None, linker=None):
 def from_tags(*sites):
     """The Windows that win_amd64 wheels for Python 3.11 describe."""
     bare = bare_windows("win_amd64", "3.11")
-    return additions.with_packages(bare, list(map(str, sites)), [], Disk(), KINDS)
+    return wheels.with_packages(bare, list(map(str, sites)), [], Disk(), KINDS)
 
 
 def machine(python, system_root, *sites, added=(), path=(), **variables):

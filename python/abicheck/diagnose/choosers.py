@@ -11,22 +11,30 @@ from abicheck.diagnose.target import Target
 from abicheck.findings import BinaryReport, Finding
 
 
-class Chooser(Protocol):
-    """One installed copy of such a package, and what its rule makes of the scene."""
+class Chooser:
+    """One installed copy of such a package. This base leaves its files to the general rules."""
 
-    def governs(self, path: str) -> bool:
-        """Whether this is one of the files that the package chooses among."""
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
 
-    def why_unused(self, path: str) -> str | None:
-        """None for the file that it picks."""
+    def governs(self, path: str) -> bool:  # noqa: ARG002
+        """Tell whether this is one of the files that the package chooses among."""
+        return False
 
-    def revised(self, target: Target, report: BinaryReport) -> BinaryReport:
-        """The general verdict, with what only this package's rule can tell."""
+    def why_unused(self, path: str) -> str | None:  # noqa: ARG002
+        """Return why the package passes over a file, or None for the one that it picks."""
+        return None
+
+    def revised(self, target: Target, report: BinaryReport) -> BinaryReport:  # noqa: ARG002
+        """Return the general verdict, with what only this package's rule can tell."""
+        return report
 
     def findings(self) -> Iterable[Finding]:
-        """Those that concern no file, such as a pick that is absent."""
+        """Report what concerns no file, such as a pick that is absent."""
+        return ()
 
-    def not_checked(self) -> Iterable[str]: ...
+    def not_checked(self) -> Iterable[str]:
+        return [f"which library {self.subject} picks here"]
 
 
 class PackageKind(Protocol):

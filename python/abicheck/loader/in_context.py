@@ -9,19 +9,18 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck.binary.model import Binary
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.packages import SUPPLIED_GLOBALLY
 from abicheck.knowledge.symbols import is_dll, is_torch_library, name_key
 from abicheck.loader.process import MissingLibrary, MissingSymbol, Problem, Process, Resolution
+from abicheck.machine.files import FileSystem
 from abicheck.packages import source_hints, variants
 from abicheck.packages.installed import Installed, Package
 from abicheck.packages.modules import is_extension_module
-
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
+from abicheck.system.memo import memo_on_first
 
 
 class LoadResult(NamedTuple):
@@ -39,26 +38,18 @@ class PackageLoader:
         self._process = process
         self._files = files
         self._installed = installed
-        self._alone: dict[str, Resolution] = {}
         self._direct: dict[str, LoadResult] = {}
-        self._best: dict[tuple[str, Package], LoadResult] = {}
-        self._users: dict[Package, dict[Binary, list[str]]] = {}
-        self._is_shared: dict[tuple[Package, str, str | None], bool] = {}
-        self._read: dict[Package, dict[str, Binary]] = {}
-        self._sonames: dict[Package, dict[str, list[str]]] = {}
 
+    @memo_on_first
     def alone(self, path: str) -> Resolution:
-        if path not in self._alone:
-            self._alone[path] = self._process.resolve(path)
-        return self._alone[path]
+        return self._process.resolve(path)
 
     def best(self, path: str, package: Package | None) -> LoadResult:
         if package is None or self.alone(path).loads:
             return LoadResult(self.alone(path))
-        if (path, package) not in self._best:
-            self._best[path, package] = self._best_of_all_ways(path, package)
-        return self._best[path, package]
+        return self._best_of_all_ways(path, package)
 
+    @memo_on_first
     def _best_of_all_ways(self, path: str, package: Package) -> LoadResult:
         results = [self._directly(path, package)]
         for user in () if results[0].resolution.loads else self.users_of(path, package):
@@ -84,19 +75,22 @@ class PackageLoader:
         return LoadResult(replace(resolution, problems=kept), how)
 
     def users_of(self, path: str, package: Package) -> list[str]:
-        """The package's other binaries that bring this one in."""
+        """Return the package's other binaries that bring this one in."""
         if self._is_what_if:
             return self._users_by_name(path, package)
-        if package not in self._users:
-            users = self._users[package] = defaultdict(list)
-            for sibling in package.binaries:
-                for loaded in self._directly(sibling, package).resolution.closure[1:]:
-                    users[loaded.binary].append(sibling)
         binary = self.alone(path).binary
-        return self._users[package].get(binary, []) if binary else []
+        return self._users_in(package).get(binary, []) if binary else []
+
+    @memo_on_first
+    def _users_in(self, package: Package) -> dict[Binary, list[str]]:
+        users = defaultdict(list)
+        for sibling in package.binaries:
+            for loaded in self._directly(sibling, package).resolution.closure[1:]:
+                users[loaded.binary].append(sibling)
+        return users
 
     def _users_by_name(self, path: str, package: Package) -> list[str]:
-        """A fix is tried on one file, so only the binaries whose names lead to it are opened."""
+        """Find the users by opening only the binaries whose names lead to it, to try a fix fast."""
         binary, own = self.alone(path).binary, self._readable(package)
         reached: set[Binary | None] = {binary}
         names: set[str] = set()
@@ -134,7 +128,7 @@ class PackageLoader:
         return LoadResult(replace(alone, problems=tuple(problems)), how)
 
     def _directly(self, path: str, package: Package) -> LoadResult:
-        """Opened by its own path, after whatever the package's Python code loads first."""
+        """Open it by its own path, after whatever the package's Python code loads first."""
         if path not in self._direct:
             resolution, first = self.alone(path), list[str]()
             tried = [first]
@@ -157,13 +151,13 @@ class PackageLoader:
         return self._direct[path]
 
     def _providers(self, resolution: Resolution, package: Package) -> list[str]:
-        """The files that would answer to a missing name, where the source shows them loaded."""
+        """Return the files that answer to a missing name, where the source shows them loaded."""
         names = (p.name for p in resolution.problems if isinstance(p, MissingLibrary))
         found = []
         for name in dict.fromkeys(names) if package.is_python else ():
             if is_torch_library(name):
                 continue
-            siblings = self._answering_to(name, package)
+            siblings = self._by_soname(package).get(name_key(name))
             if siblings and is_dll(name) and source_hints.adds_dll_folders(package):
                 found.append(siblings[0])  # as delvewheel's package.libs
                 continue
@@ -177,7 +171,7 @@ class PackageLoader:
         return found
 
     def _loads_first(self, package: Package, library: str) -> bool:
-        """A copy that some unrelated package happens to ship is loaded by nobody."""
+        """Tell whether the package has this library loaded, as an unrelated one's never is."""
         owner = self._installed.package_of(library)
         is_related = owner is not package and (
             owner in self._installed.dependencies_of(package)
@@ -191,23 +185,20 @@ class PackageLoader:
         users = self.users_of(library, owner) if is_related else ()
         return any(is_extension_module(user, self.alone(user).binary) for user in users)
 
-    def _answering_to(self, name: str, package: Package) -> list[str]:
-        if package not in self._sonames:
-            found = defaultdict(list)
-            for path, binary in self._readable(package).items():
-                if binary.soname:
-                    found[name_key(binary.soname)].append(path)
-            self._sonames[package] = found
-        return self._sonames[package].get(name_key(name), [])
+    @memo_on_first
+    def _by_soname(self, package: Package) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path, binary in self._readable(package).items():
+            if binary.soname:
+                found[name_key(binary.soname)].append(path)
+        return found
 
     def _shared_globally(self, problem: Problem, package: Package) -> bool:
         if not isinstance(problem, MissingSymbol) or problem.user.binary.format == "pe":
             return False
-        key = (package, problem.symbol.name, problem.symbol.version)
-        if key not in self._is_shared:  # Every binary above a library has its problems too.
-            self._is_shared[key] = self._is_supplied_globally(*key)
-        return self._is_shared[key]
+        return self._is_supplied_globally(package, problem.symbol.name, problem.symbol.version)
 
+    @memo_on_first  # Every binary above a library has its problems too.
     def _is_supplied_globally(self, package: Package, name: str, version: str | None) -> bool:
         own = self._readable(package).items()
         definers = [path for path, binary in own if binary.symbols.defines(name, version)]
@@ -235,11 +226,10 @@ class PackageLoader:
             if not other.named("libc10.so"):  # What torch makes global is in the model already.
                 yield self._readable(other).values(), [package, other]
 
+    @memo_on_first
     def _readable(self, package: Package) -> dict[str, Binary]:
-        if package not in self._read:
-            read = ((path, self._files.read(path)) for path in package.binaries)
-            self._read[package] = {path: b for path, b in read if isinstance(b, Binary)}
-        return self._read[package]
+        read = ((path, self._files.read(path)) for path in package.binaries)
+        return {path: binary for path, binary in read if isinstance(binary, Binary)}
 
 
 @lru_cache(maxsize=1024)

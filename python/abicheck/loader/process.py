@@ -6,12 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from abicheck.binary.model import Binary, Defect, Import
-
-if TYPE_CHECKING:
-    from abicheck.machine.runtime import Runtime
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Runtime
 
 _Process = TypeVar("_Process", bound="Process")
 Refusal = Literal[
@@ -110,8 +109,8 @@ class Resolution:
 class Process(ABC):
     """The libraries that an interpreter holds. `open` changes it, and `resolve` only asks."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime, files: FileSystem) -> None:
+        self.runtime, self._files = runtime, files
         # This is what stops `import torch`. The model goes on as if it had loaded.
         self.failure: Resolution | None = None
         self._loaded: dict[Binary, Loaded] = {}

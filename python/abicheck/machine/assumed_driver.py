@@ -18,7 +18,7 @@ class _DriverSymbols(ListedSymbols):
 
 
 class AssumedDriver(Layer):
-    """They lie in the last folder that the loader searches, so a real copy wins."""
+    """Puts the driver's libraries in the last folder that is searched, so a real copy wins."""
 
     def __init__(self, below: FileSystem, runtime: Runtime) -> None:
         super().__init__(below)

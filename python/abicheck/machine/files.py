@@ -59,9 +59,9 @@ class FileSystem(ABC):
     def strings_in(self, path: str, needles: Sequence[bytes]) -> set[bytes]:
         """Return the needles that occur in a binary's read-only data."""
 
-    @abstractmethod
     def size_of(self, binary: str) -> int | None:
         """Return a binary's size as `read` sees it, or None if it is no regular file."""
+        return found.size if (found := self.status(binary)) and found.kind == "file" else None
 
     @abstractmethod
     def text(self, path: str, limit: int = TEXT_LIMIT) -> str:

@@ -63,7 +63,7 @@ def _metadata_folders(root: str, files: FileSystem) -> list[str]:
 
 
 def _installed_at(root: str, files: FileSystem) -> float | None:
-    """Installers may keep the dates of a wheel's files, but each writes RECORD itself."""
+    """Return when it was installed, which RECORD shows even if the other files keep old dates."""
     site = os.path.dirname(root)
     records = [os.path.join(site, folder, "RECORD") for folder in _metadata_folders(root, files)]
     dates = filter(None, map(files.modified, [*records, f"{root}/version.py"]))

@@ -12,7 +12,7 @@ from abicheck.system.paths import is_within
 
 class Overlay(Layer):
     def __init__(self, layers: Sequence[str], scanned: Sequence[str], files: FileSystem) -> None:
-        """Of `layers`, the first that has a package wins, but `scanned` ones keep their own."""
+        """Take each package from the first of `layers` that has it. `scanned` ones keep theirs."""
         super().__init__(files)
         self._layers = layers
         self._scanned = scanned

@@ -56,9 +56,6 @@ class RootFiles(FileSystem):
     def strings_in(self, path: str, needles: Sequence[bytes]) -> set[bytes]:
         return self._disk.strings_in(self.on_host(path), needles) if self.is_file(path) else set()
 
-    def size_of(self, binary: str) -> int | None:
-        return self._disk.size_of(self.on_host(binary)) if self.is_file(binary) else None
-
     def text(self, path: str, limit: int = TEXT_LIMIT) -> str:
         return self._disk.text(self.on_host(path), limit) if self.is_file(path) else ""
 

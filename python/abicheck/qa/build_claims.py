@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from abicheck.findings import BuiltFor, Finding, Fix
+from abicheck.findings import BuiltFor
 from abicheck.knowledge.cuda_libraries import cuda_major_of
 from abicheck.qa.contents import Contents, Member
 from abicheck.qa.suppliers import is_declared
 from abicheck.qa.torch_fit import TorchFit
 from abicheck.system.text import listed, numbers
 
-_RENAME = Fix("correct the name, or the build")
+_RENAME = "correct the name, or the build"
 
 
 def check(wheel: Contents, built: Mapping[Member, BuiltFor], fit: TorchFit) -> None:
@@ -21,22 +21,20 @@ def check(wheel: Contents, built: Mapping[Member, BuiltFor], fit: TorchFit) -> N
         cuda, abi = built[member].cuda, built[member].cxx11abi
         if cuda and promises.cuda and all(other.cuda != str(promises.cuda) for other in variants):
             message = f"needs CUDA {cuda}, but the wheel's name says CUDA {promises.cuda}"
-            member.findings.append(Finding("packaging/cuda-in-name", message, fix=_RENAME))
+            member.report("packaging/cuda-in-name", message, _RENAME)
         elif "cpu" in promises.label and all(other.cuda for other in variants):
             message = f"needs CUDA {cuda}, but the wheel's name says cpu"
-            member.findings.append(Finding("packaging/cuda-in-name", message, fix=_RENAME))
+            member.report("packaging/cuda-in-name", message, _RENAME)
         elif cuda and not promises.cuda and len(variants) == 1:
-            member.findings += _cuda_not_from_torch(wheel, member, cuda, fit)
+            _check_torchs_cuda(wheel, member, cuda, fit)
         if None not in (abi, promises.cxx11abi) and all(
             other.cxx11abi != promises.cxx11abi for other in variants
         ):
             message = f"has _GLIBCXX_USE_CXX11_ABI={abi:d}, but the wheel's name says otherwise"
-            member.findings.append(Finding("packaging/cxx11abi-in-name", message, fix=_RENAME))
+            member.report("packaging/cxx11abi-in-name", message, _RENAME)
 
 
-def _cuda_not_from_torch(
-    wheel: Contents, member: Member, cuda: str, fit: TorchFit
-) -> list[Finding]:
+def _check_torchs_cuda(wheel: Contents, member: Member, cuda: str, fit: TorchFit) -> None:
     """Warn if a binary relies on torch's CUDA libraries, but PyPI's torch has another major."""
     borrowed = [
         name
@@ -51,15 +49,8 @@ def _cuda_not_from_torch(
         and numbers(release.cuda)[0] != int(cuda)
         and fit.supports(release)
     ]
-    if not others:
-        return []
-    return [
-        Finding(
-            "packaging/torch-other-cuda",
-            f"needs CUDA {cuda}'s {listed(borrowed)}, which PyPI's torch {listed(others)} "
-            "does not bring",
-            "warning",
-            library=borrowed[0],
-            fix=Fix("depend on NVIDIA's wheel for it, or state the CUDA release in the name"),
-        )
-    ]
+    if others:
+        libraries = f"CUDA {cuda}'s {listed(borrowed)}"
+        message = f"needs {libraries}, which PyPI's torch {listed(others)} does not bring"
+        fix = "depend on NVIDIA's wheel for it, or state the CUDA release in the name"
+        member.report("packaging/torch-other-cuda", message, fix, "warning", library=borrowed[0])

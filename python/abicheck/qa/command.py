@@ -61,10 +61,8 @@ def _check(path: str, config: Config, progress: Progress | None) -> tuple[Report
 
 def _judge(wheel: Contents, config: Config) -> Report:
     promises = wheel.promises
-    title, owner = (
-        os.path.basename(promises.path),
-        Owner("distribution", promises.name, promises.version),
-    )
+    title = os.path.basename(promises.path)
+    owner = Owner("distribution", promises.name, promises.version)
     if promises.machine is None and promises.platforms != ["any"]:
         wheel.passed_over.update(config.torch, map(str, config.gpus))
         return _other_system(wheel, title, owner)

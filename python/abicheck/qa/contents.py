@@ -7,12 +7,13 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from abicheck.binary.fatbin import GpuCode, read_gpu_code
 from abicheck.binary.model import BadBinary, Binary, Import
 from abicheck.binary.read import read_binary
 from abicheck.binary.walk import walk
-from abicheck.findings import Finding, Fix, Status
+from abicheck.findings import Finding, Fix, Severity, Status
 from abicheck.knowledge.symbols import is_torch_library, name_key
 from abicheck.machine.disk import Disk
 from abicheck.packages import modules, variants
@@ -23,8 +24,21 @@ from abicheck.qa.promises import Promises
 ORIGIN = r"\$(?:ORIGIN|\{ORIGIN\})"
 
 
+class Subject:
+    """What a check can find fault with: a wheel, or one of its binaries."""
+
+    findings: list[Finding]
+    path: str | None = None  # A binary needs none, since its findings are listed under it.
+
+    def report(
+        self, code: str, message: str, fix: str, severity: Severity = "error", **more: Any
+    ) -> None:
+        """Add a finding. `more` are its other fields."""
+        self.findings.append(Finding(code, message, severity, fix=Fix(fix), path=self.path, **more))
+
+
 @dataclass(eq=False)
-class Member:
+class Member(Subject):
     """One binary in the wheel."""
 
     name: str  # the path relative to site-packages
@@ -62,15 +76,16 @@ def not_checked_warning(what: str, path: str | None = None) -> Finding:
 
 class _WheelPackage(Package):
     def sources(self) -> list[str]:
-        """RECORD is not asked, because files of the .data folder are not where it lists them."""
+        """List them from the disk, since the .data folder's are not where RECORD says."""
         return self.files.sources_under(self.folder)
 
 
-class Contents:
+class Contents(Subject):
     """The wheel under check. Checks add to `not_checked`, `findings` and each member's findings."""
 
     def __init__(self, unpacked: Unpacked) -> None:
         self.promises = Promises(unpacked.origin, unpacked.folder)
+        self.path = unpacked.origin
         self.members: list[Member] = []
         self.unreadable: dict[str, BadBinary] = {}
         self.findings: list[Finding] = []

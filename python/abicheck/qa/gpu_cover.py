@@ -21,24 +21,16 @@ def check(wheel: Contents, required: Sequence[Sm]) -> None:
     for member in wheel.members:
         if member.gpu.damage:
             message = f"has damaged GPU code: {member.gpu.damage}"
-            member.findings.append(
-                Finding("packaging/damaged-binary", message, fix=Fix("rebuild it"))
-            )
+            member.report("packaging/damaged-binary", message, "rebuild it")
     if required and not own:
         if not wheel.members or any(map(wheel.promises.mentions, _NOT_FOR_NVIDIA)):
             wheel.not_checked.append("the required GPUs: it is not a wheel for NVIDIA's")
             wheel.passed_over.update(map(str, required))
             return
-        wheel.findings.append(
-            Finding(
-                "packaging/gpu-unsupported",
-                f"{', '.join(map(str, required))} must be supported, but the wheel has no GPU code",
-                path=wheel.promises.path,
-                fix=Fix(
-                    "build it with CUDA; many projects need FORCE_CUDA=1 where there is no GPU"
-                ),
-            )
-        )
+        named = ", ".join(map(str, required))
+        message = f"{named} must be supported, but the wheel has no GPU code"
+        fix = "build it with CUDA; many projects need FORCE_CUDA=1 where there is no GPU"
+        wheel.report("packaging/gpu-unsupported", message, fix)
     for member in own:
         variants = [other for other in wheel.variants(member) if other in own]
         lacking = [

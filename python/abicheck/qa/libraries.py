@@ -32,13 +32,15 @@ def check(wheel: Contents, fit: TorchFit) -> None:
     torch = expected_torch(fit)
     users = _users_of_undeclared(wheel, torch)
     for name in sorted(manylinux.ON_NEARLY_EVERY_SYSTEM.intersection(users)):
-        users.pop(name)[0].findings.append(_outside_the_policy(name))
+        message = f"needs {name}, which nearly every Linux has, but which no platform tag promises"
+        user, fix = users.pop(name)[0], "bundle it with auditwheel repair"
+        user.report("packaging/undeclared-library", message, fix, "warning", library=name)
     _report_undeclared(wheel, users, torch if "torch" in wheel.promises.dependencies else None)
     reached = {folder for member in wheel.members for folder in member.relative_folders}
     for member in wheel.members:
         if member.binary.format == "elf":
-            member.findings += _build_paths(member)
-            member.findings += _out_of_reach(wheel, member, reached)
+            _check_build_paths(member)
+            _check_reach(wheel, member, reached)
 
 
 def _users_of_undeclared(wheel: Contents, torch: str | None) -> dict[str, list[Member]]:
@@ -98,36 +100,20 @@ def _undeclared(names: list[str], role: Role, other_users: list[str], torch: str
     )
 
 
-def _outside_the_policy(name: str) -> Finding:
-    return Finding(
-        "packaging/undeclared-library",
-        f"needs {name}, which nearly every Linux has, but which no platform tag promises",
-        "warning",
-        library=name,
-        fix=Fix("bundle it with auditwheel repair"),
-    )
-
-
-def _build_paths(member: Member) -> list[Finding]:
+def _check_build_paths(member: Member) -> None:
     entries = [
         entry or "the current folder"
         for entry in member.search_path
         if not re.match(ORIGIN, entry) and not re.fullmatch(_STANDARD_FOLDERS, entry)
     ]
-    if not entries or not any(member.search_path):
-        return []
-    return [
-        Finding(
-            "packaging/build-rpath",
-            "looks for libraries in a folder of the machine that built it",
-            "warning",
-            evidence=(Evidence("RUNPATH" if member.binary.runpath else "RPATH", listed(entries)),),
-            fix=Fix("link with $ORIGIN-relative paths only, or set them with patchelf --set-rpath"),
-        )
-    ]
+    if entries and any(member.search_path):
+        message = "looks for libraries in a folder of the machine that built it"
+        fix = "link with $ORIGIN-relative paths only, or set them with patchelf --set-rpath"
+        shown = Evidence("RUNPATH" if member.binary.runpath else "RPATH", listed(entries))
+        member.report("packaging/build-rpath", message, fix, "warning", evidence=(shown,))
 
 
-def _out_of_reach(wheel: Contents, member: Member, reached: set[str]) -> list[Finding]:
+def _check_reach(wheel: Contents, member: Member, reached: set[str]) -> None:
     """Warn of a bundled library that no RPATH leads to and that no Python file names.
 
     A library that Python code names may be loaded by that code before it is needed.
@@ -142,17 +128,10 @@ def _out_of_reach(wheel: Contents, member: Member, reached: set[str]) -> list[Fi
         and not comes_with_torch(name)
         and not _is_mentioned(wheel, name)
     ]
-    if not lost:
-        return []
-    return [
-        Finding(
-            "packaging/library-out-of-reach",
-            f"needs {listed(lost)}, which is bundled, but in a folder that no RPATH leads to",
-            "warning",
-            library=lost[0],
-            fix=Fix("add that folder to its RPATH, relative to $ORIGIN"),
-        )
-    ]
+    if lost:
+        message = f"needs {listed(lost)}, which is bundled, but in a folder that no RPATH leads to"
+        fix = "add that folder to its RPATH, relative to $ORIGIN"
+        member.report("packaging/library-out-of-reach", message, fix, "warning", library=lost[0])
 
 
 def _is_mentioned(wheel: Contents, library: str) -> bool:

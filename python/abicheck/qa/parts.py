@@ -26,14 +26,14 @@ class Role(IntEnum):
 
 
 def _has_a_main_name(member: Member) -> bool:
-    """A package often loads its main binary late, or hides the error, so its name has to tell."""
+    """Tell a main binary by its name, since a package may load it late or hide the error."""
     top, _, rest = member.name.partition("/")
     plain = re.sub(r"^(?:lib)?_*", "", library_stem(member.name)).lower()
     return plain == top.lower() or (plain in _MAIN_NAMES and "/" not in rest)
 
 
 class Parts:
-    """`failing` are the binaries that lack something themselves."""
+    """The role of each binary that fails. `failing` are those that lack something themselves."""
 
     def __init__(self, wheel: Contents, failing: Collection[Member]) -> None:
         self._wheel = wheel

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from abicheck.findings import Evidence, Finding, Fix
+from abicheck.findings import Evidence
 from abicheck.knowledge import gcc, manylinux
 from abicheck.qa.contents import Contents, Member
 from abicheck.qa.promises import machine_of
 from abicheck.system.text import listed
 
 _SYSTEMS = {"elf": "Linux", "pe": "Windows"}
-_RETAG = Fix("tag the wheel for the platform that it was built for")
+_RETAG = "tag the wheel for the platform that it was built for"
 
 
 def set_aside_foreign(wheel: Contents) -> list[Member]:
@@ -24,16 +24,9 @@ def set_aside_foreign(wheel: Contents) -> list[Member]:
             _platform(other) != _platform(member) if "any" in platforms else other not in foreign
             for other in variants
         )
-        binary = member.binary
-        member.findings.append(
-            Finding(
-                "packaging/platform-tag",
-                f"is for {_SYSTEMS[binary.format]} on {binary.machine}, "
-                f"but the wheel's tag is {listed(platforms)}",
-                "note" if picked else "error",
-                fix=_RETAG,
-            )
-        )
+        built = f"{_SYSTEMS[member.binary.format]} on {member.binary.machine}"
+        message = f"is for {built}, but the wheel's tag is {listed(platforms)}"
+        member.report("packaging/platform-tag", message, _RETAG, "note" if picked else "error")
     wheel.keep([member for member in wheel.members if member not in foreign])
     return foreign
 
@@ -51,20 +44,14 @@ def check(wheel: Contents) -> None:
         is_glibc = "libc.so.6" in member.binary.needed
         if (musl and is_glibc) or (claims and is_musl):
             if all(other.binary.needed == member.binary.needed for other in wheel.variants(member)):
-                member.findings.append(_other_libc(is_musl, musl or claims[0][1]))
+                libc, tag = "musl" if is_musl else "glibc", musl or claims[0][1]
+                message = f"it is linked to {libc}, but the wheel's tag is {tag}"
+                member.report("packaging/platform-tag", message, _RETAG)
         elif claims:
-            member.findings += _too_new(wheel, member, *claims[0])
+            _check_versions(wheel, member, *claims[0])
 
 
-def _other_libc(is_musl: bool, tag: str) -> Finding:
-    return Finding(
-        "packaging/platform-tag",
-        f"it is linked to {'musl' if is_musl else 'glibc'}, but the wheel's tag is {tag}",
-        fix=_RETAG,
-    )
-
-
-def _too_new(wheel: Contents, member: Member, glibc: manylinux.Glibc, tag: str) -> list[Finding]:
+def _check_versions(wheel: Contents, member: Member, glibc: manylinux.Glibc, tag: str) -> None:
     machine = member.binary.machine
     versions = [
         version
@@ -74,18 +61,14 @@ def _too_new(wheel: Contents, member: Member, glibc: manylinux.Glibc, tag: str) 
         and manylinux.exceeds(version, glibc, machine)
     ]
     if not versions:
-        return []
+        return
     prefixes = dict.fromkeys(version.partition("_")[0] for version in versions)
     newest = [gcc.newest(versions, f"{prefix}_") or versions[0] for prefix in prefixes]
     truth = manylinux.oldest_for(versions, machine) or "linux"
-    return [
-        Finding(
-            "packaging/manylinux-tag",
-            f"needs a newer system than the tag {tag} promises",
-            evidence=(Evidence("needs", listed(newest)), Evidence("fits", f"{truth}_{machine}")),
-            symbols=tuple(name for name, version, _ in member.imports if version in versions),
-            fix=Fix(
-                "build in an older manylinux image, or use the tag that `auditwheel show` gives"
-            ),
-        )
-    ]
+    member.report(
+        "packaging/manylinux-tag",
+        f"needs a newer system than the tag {tag} promises",
+        "build in an older manylinux image, or use the tag that `auditwheel show` gives",
+        evidence=(Evidence("needs", listed(newest)), Evidence("fits", f"{truth}_{machine}")),
+        symbols=tuple(name for name, version, _ in member.imports if version in versions),
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from abicheck.findings import Evidence, Finding, Fix, Severity
+from abicheck.findings import Evidence
 from abicheck.knowledge.symbols import origin_of
 from abicheck.packages import modules
 from abicheck.qa.contents import Contents, Member
@@ -32,15 +32,11 @@ def check(wheel: Contents) -> None:
         offered = {_python_of(other, None in exact) for other in wheel.variants(member)}
         # A package that ships one file for each of several Pythons has chosen which to support.
         if built and not (wanted <= offered or (None in exact and len(offered) > 1)):
-            member.findings.append(
-                Finding(
-                    "packaging/python-tag",
-                    f"works on Python {built} alone, but the wheel's tag is {shown}",
-                    fix=Fix("build it for the tag's Python (for abi3, with py_limited_api=True)"),
-                )
-            )
+            message = f"works on Python {built} alone, but the wheel's tag is {shown}"
+            fix = "build it for the tag's Python (for abi3, with py_limited_api=True)"
+            member.report("packaging/python-tag", message, fix)
         elif not built and None in exact:
-            member.findings += _outside_stable_abi(wheel, member, shown)
+            _check_stable_abi(wheel, member, shown)
 
 
 def _exact_python(python: str, abi: str) -> str | None:
@@ -69,7 +65,7 @@ def _unseen_libraries(wheel: Contents, member: Member) -> list[str]:
     return list(dict.fromkeys([*supplied, *unread]))
 
 
-def _outside_stable_abi(wheel: Contents, member: Member, tag: str) -> list[Finding]:
+def _check_stable_abi(wheel: Contents, member: Member, tag: str) -> None:
     used = [
         name
         for name, _, library in member.imports
@@ -78,7 +74,7 @@ def _outside_stable_abi(wheel: Contents, member: Member, tag: str) -> list[Findi
         and (member.binary.format == "elf" or (library or "").lower().startswith("python"))
     ]
     if not used:
-        return []
+        return
     import abi3info  # 30 ms, so only for a binary that calls Python
 
     added = {symbol.name: item.added.minor for symbol, item in abi3info.FUNCTIONS.items()}
@@ -90,25 +86,20 @@ def _outside_stable_abi(wheel: Contents, member: Member, tag: str) -> list[Findi
         if added.get(name, least + 1) > least and not any(b.symbols.defines(name) for b in beside)
     ]
     if not beyond:
-        return []
+        return
     unseen = _unseen_libraries(wheel, member)
     if shims := [name for name in unseen if ".abi3." in name]:
         # A library that is itself built for the stable ABI is where a project fills its gaps.
         wheel.not_checked.append(f"that {listed(shims)} defines {listed(beyond)}")
-        return []
-    severity: Severity = "warning" if unseen else "error"
+        return
     unless = (Evidence("unless defined by", listed(unseen)),) if unseen else ()
     shown = (f"{name} (from 3.{added[name]})" if name in added else name for name in beyond)
-    return [
-        Finding(
-            "packaging/abi3",
-            f"uses {count(len(beyond), 'symbol')} outside Python 3.{least}'s stable ABI, "
-            f"but the wheel's tag is {tag}",
-            severity,
-            evidence=(Evidence("uses", listed(shown)), *unless),
-            symbols=tuple(beyond),
-            fix=Fix(
-                f"compile with Py_LIMITED_API=0x03{least:02X}0000, or build a wheel per Python"
-            ),
-        )
-    ]
+    member.report(
+        "packaging/abi3",
+        f"uses {count(len(beyond), 'symbol')} outside Python 3.{least}'s stable ABI, "
+        f"but the wheel's tag is {tag}",
+        f"compile with Py_LIMITED_API=0x03{least:02X}0000, or build a wheel per Python",
+        "warning" if unseen else "error",
+        evidence=(Evidence("uses", listed(shown)), *unless),
+        symbols=tuple(beyond),
+    )

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any
 
 from abicheck.binary.demangle import demangle
 from abicheck.diagnose.torch.torch_release import minors, named, with_other_strings
-from abicheck.findings import Evidence, Finding, Fix, Severity
+from abicheck.findings import Evidence, Severity
 from abicheck.knowledge.symbols import is_torch_library
 from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index
 from abicheck.knowledge.torch_wheels import patches_of
@@ -45,7 +45,7 @@ def check(fit: TorchFit, required: Sequence[str]) -> None:
             _check_required(fit, version)
 
 
-def _requirement_to_use(fit: TorchFit) -> Fix:
+def _requirement_to_use(fit: TorchFit) -> str:
     """Suggest the one release that built the wheel, or a range if no binary is tied to one."""
     if tied := list(filter(fit.is_tied, fit.fits)):
         each = list(filter(None, map(fit.built_for, tied)))
@@ -53,23 +53,23 @@ def _requirement_to_use(fit: TorchFit) -> Fix:
         built = [m for m in assert_index().minors if m not in failing and all(m in x for x in each)]
         built = [minor for minor in built if minor in fit.wheel.promises.torch] or built
         if len(built) == 1:
-            return Fix(f"require torch=={built[0]}.*")
+            return f"require torch=={built[0]}.*"
         if built:
             which = f" ({named(built)})" if each else ""
-            return Fix(f"require only the minor release that built it{which}, as torch==X.Y.*")
+            return f"require only the minor release that built it{which}, as torch==X.Y.*"
     known = minors(fit.releases)
     good = minors(release for release in fit.releases if fit.supports(release))
     if tied or not good or any(found.releases is None for found in fit.fits.values()):
-        return Fix("build every binary against one torch release, and require that one")
+        return "build every binary against one torch release, and require that one"
     first = last = known.index(good[-1])
     while first and known[first - 1] in good:
         first -= 1
     major, minor = numbers(known[last])
     if last == len(known) - 1 and all(found.is_stable for found in fit.fits.values()):
-        return Fix(f"require torch>={known[first]}")
+        return f"require torch>={known[first]}"
     if first == last:
-        return Fix(f"require torch=={known[last]}.*")
-    return Fix(f"require torch>={known[first]},<{major}.{minor + 1}")
+        return f"require torch=={known[last]}.*"
+    return f"require torch>={known[first]},<{major}.{minor + 1}"
 
 
 def _undeclared(fit: TorchFit, severity: Severity) -> None:
@@ -83,15 +83,13 @@ def _undeclared(fit: TorchFit, severity: Severity) -> None:
     # Projects that import torch often leave it out, so that pip keeps the build the user chose.
     is_deliberate = any(re.search(_IMPORTS_TORCH, source) for source in fit.wheel.sources)
     others = [member.name for member in users if member is not first]
-    first.findings.append(
-        Finding(
-            "packaging/torch-undeclared",
-            f"it {'is linked to' if first.links_torch else 'calls'} torch, "
-            "but the wheel does not require torch",
-            "warning" if is_deliberate or parts.role(first) is not Role.MAIN else severity,
-            evidence=(Evidence("also needed by", listed(others, 2)),) if others else (),
-            fix=_requirement_to_use(fit),
-        )
+    first.report(
+        "packaging/torch-undeclared",
+        f"it {'is linked to' if first.links_torch else 'calls'} torch, "
+        "but the wheel does not require torch",
+        _requirement_to_use(fit),
+        "warning" if is_deliberate or parts.role(first) is not Role.MAIN else severity,
+        evidence=(Evidence("also needed by", listed(others, 2)),) if others else (),
     )
 
 
@@ -118,27 +116,22 @@ def _check_range(fit: TorchFit, index: TorchIndex, severity: Severity) -> None:
                 f"is for torch {fit.picked_for(member)}, but fits only its builds "
                 "with the other C++ string ABI than PyPI's"
             )
-            cure = Fix("build it against PyPI's torch")
-            member.findings.append(
-                Finding("packaging/torch-other-build", message, "warning", fix=cure)
-            )
+            cure = "build it against PyPI's torch"
+            member.report("packaging/torch-other-build", message, cure, "warning")
         elif member in failures:
             message = (
                 f"does not fit torch {_as_ranges(failures[member], index)}, "
                 f"which the wheel's requirement {_declared(fit)} admits"
             )
-            finding = Finding("packaging/torch-range", message, severity, fix=fix)
-            _report_missing(finding, fit, index, member, failures[member][-1])
+            missing = _missing(fit, index, member, failures[member][-1])
+            member.report("packaging/torch-range", message, fix, severity, **missing)
     if fileless := list(filter(fit.lacks_a_file_for, admitted)):
         # The package may do without a file there, or fall back on the nearest one.
         message = (
             f"it has a file for each torch release, but none for {_as_ranges(fileless, index)}, "
             f"which its requirement {_declared(fit)} admits"
         )
-        path = fit.wheel.promises.path
-        fit.wheel.findings.append(
-            Finding("packaging/torch-range", message, "warning", fix=fix, path=path)
-        )
+        fit.wheel.report("packaging/torch-range", message, fix, "warning")
     if is_open:
         fit.wheel.not_checked.append(f"torch after {index.releases[-1].version}: not indexed")
 
@@ -155,7 +148,7 @@ def _check_width(fit: TorchFit) -> None:
     )
     fix = _requirement_to_use(fit)
     for member in filter(fit.is_tied, fit.fits):
-        member.findings.append(Finding("packaging/torch-range-open", message, "warning", fix=fix))
+        member.report("packaging/torch-range-open", message, fix, "warning")
 
 
 def _fits_another_build(fit: TorchFit, index: TorchIndex, member: Member) -> bool:
@@ -174,10 +167,8 @@ def _as_ranges(releases: Sequence[Release], index: TorchIndex) -> str:
     return listed(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
 
 
-def _report_missing(
-    finding: Finding, fit: TorchFit, index: TorchIndex, member: Member, release: Release
-) -> None:
-    """Add a finding to a binary, with the symbols that it needs and that the release lacks."""
+def _missing(fit: TorchFit, index: TorchIndex, member: Member, release: Release) -> dict[str, Any]:
+    """Return a finding's symbols and evidence: what a binary needs and the release lacks."""
     found, bit = fit.fits[member], index.releases.index(release)
     symbols = tuple(name for name in found.symbols if not index.set_of(name) >> bit & 1)
     built = fit.built_for(member)
@@ -185,7 +176,7 @@ def _report_missing(
     more = f" and {len(symbols) - 1} more" if len(symbols) > 1 else ""
     lacks = [Evidence(f"{release.version} lacks", demangle(name) + more) for name in symbols[:1]]
     evidence = (Evidence("fits" if found.is_stable else "built for", fits), *lacks)
-    member.findings.append(replace(finding, evidence=evidence, symbols=symbols))
+    return {"evidence": evidence, "symbols": symbols}
 
 
 def _check_name(fit: TorchFit, index: TorchIndex) -> None:
@@ -196,9 +187,10 @@ def _check_name(fit: TorchFit, index: TorchIndex) -> None:
     failing = [fit.failing(release) for release in stated]
     for member in failing[-1] if stated and all(failing) else ():
         message = f"does not fit torch {stated[-1].minor}, which the wheel's name states"
-        fix = Fix("build it against that torch, or correct the name")
-        finding = Finding("packaging/torch-in-name", message, fix=fix)
-        _report_missing(finding, fit, index, member, stated[-1])
+        fix = "build it against that torch, or correct the name"
+        member.report(
+            "packaging/torch-in-name", message, fix, **_missing(fit, index, member, stated[-1])
+        )
 
 
 def _check_string_abi(fit: TorchFit, index: TorchIndex) -> None:
@@ -211,34 +203,26 @@ def _check_string_abi(fit: TorchFit, index: TorchIndex) -> None:
     for member, found in fit.fits.items():
         built = fit.built_for(member)
         if (
-            found.releases
-            and built
-            and not any(r.minor in built for r in index.exporting(found.symbols))
+            built
+            and found.releases
+            and set(built).isdisjoint(minors(index.exporting(found.symbols)))
         ):
-            member.findings.append(
-                Finding(
-                    "packaging/torch-other-build",
-                    "fits no torch from PyPI; at best, one built with the other C++ string ABI",
-                    "warning" if fit.wheel.promises.label.strip() else "error",
-                    fix=Fix("build against PyPI's torch, or put cxx11abiTRUE or FALSE in the name"),
-                )
+            member.report(
+                "packaging/torch-other-build",
+                "fits no torch from PyPI; at best, one built with the other C++ string ABI",
+                "build against PyPI's torch, or put cxx11abiTRUE or FALSE in the name",
+                "warning" if fit.wheel.promises.label.strip() else "error",
             )
 
 
 def _check_required(fit: TorchFit, version: str) -> None:
-    wheel, index = fit.wheel, fit.index
+    wheel, index, code = fit.wheel, fit.index, "packaging/torch-unsupported"
     release = index and (index.release(version) or index.release(minor_release(version)))
     patches = [version] if version.count(".") == 2 else patches_of(version)
     lines = [wheel.promises.torch_requirements(python) for python in wheel.promises.pythons]
     if not any(all(line.admits(patch) for line in both) for both in lines for patch in patches):
-        wheel.findings.append(
-            Finding(
-                "packaging/torch-unsupported",
-                f"torch {version} must be supported, but the wheel requires {_declared(fit)}",
-                path=wheel.promises.path,
-                fix=Fix("build a wheel for that release, or take it off the list"),
-            )
-        )
+        message = f"torch {version} must be supported, but the wheel requires {_declared(fit)}"
+        wheel.report(code, message, "build a wheel for that release, or take it off the list")
     elif not fit.fits:
         if any(is_torch_library(member.name) for member in wheel.members):
             wheel.could_not_check(
@@ -249,17 +233,13 @@ def _check_required(fit: TorchFit, version: str) -> None:
         wheel.could_not_check(f"torch {version}, which must be supported: not indexed{where}")
     elif fit.lacks_a_file_for(release):
         message = f"torch {version} must be supported, but the wheel has files for others only"
-        fix = Fix("add a file for that release, or take it off the list")
-        wheel.findings.append(
-            Finding("packaging/torch-unsupported", message, fix=fix, path=wheel.promises.path)
-        )
+        wheel.report(code, message, "add a file for that release, or take it off the list")
     else:
         message = f"does not fit torch {version}, which must be supported"
-        fix = Fix("keep to torch's stable ABI, or build a wheel for each release")
-        finding = Finding("packaging/torch-unsupported", message, fix=fix)
+        fix = "keep to torch's stable ABI, or build a wheel for each release"
         # If its name states the release, `_check_name` has reported these.
         for member in () if wheel.promises.torch else fit.failing(release):
-            _report_missing(finding, fit, index, member, release)
+            member.report(code, message, fix, **_missing(fit, index, member, release))
         if version not in (release.version, release.minor):
             wheel.not_checked.append(f"torch {version} itself: {release.version} stands in for it")
         if fit.unindexed:

@@ -34,9 +34,7 @@ class TorchFit:
         self.wheel = wheel
         self.fits: dict[Member, Fit] = {}
         self.index: TorchIndex | None = None
-        self.unindexed: list[
-            str
-        ] = []  # libraries of torch that are needed, and in no indexed build
+        self.unindexed: list[str] = []  # torch's libraries that are needed, and in no index
         users = [
             (member, symbols)
             for member in wheel.members

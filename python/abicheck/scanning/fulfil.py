@@ -12,7 +12,7 @@ from abicheck.machine import Machine
 from abicheck.packages.origin import addresses_behind_logins
 from abicheck.scanning import blind_spots, idle_paths, other_environments, pipeline, secrets
 from abicheck.scanning.unchecked import with_omissions
-from abicheck.sources import staging
+from abicheck.sources import wheels
 from abicheck.sources.live.gpus import assuming
 from abicheck.sources.other_release import with_torch
 from abicheck.sources.request import Request
@@ -34,7 +34,7 @@ def fulfil(request: Request, machine: Machine, kinds: Kinds, progress: Progress 
 
 def _judged(request: Request, machine: Machine, kinds: Kinds, progress: Progress | None) -> Report:
     with contextlib.ExitStack() as cleanup:
-        stage = staging.set_up(request.paths, machine, kinds, request.also, progress, cleanup)
+        stage = wheels.set_up(request.paths, machine, kinds, request.also, progress, cleanup)
         runtime = assuming(stage.machine.runtime, request.gpus, request.driver)
         scene = Scene(stage.machine._replace(runtime=runtime), kinds)
         if request.torch is not None:
@@ -48,7 +48,7 @@ def _judged(request: Request, machine: Machine, kinds: Kinds, progress: Progress
             from abicheck.scanning.confirm import Scope, confirm
 
             report = confirm(report, scene, Scope(stage.paths), progress).report
-        report = staging.named_as_members(with_omissions(report, scene), stage.layers)
+        report = wheels.named_as_members(with_omissions(report, scene), stage.layers)
         unseen = (*blind_spots.not_checked(scene, report), *scene.files.not_checked())
         return replace(report, not_checked=(*report.not_checked, *unseen))
 

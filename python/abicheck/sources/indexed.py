@@ -62,26 +62,25 @@ class IndexedTorch(Layer):
         bindings = [name for name in release.needs if "torch_python" in name]
         add(root, "_C" + runtime.python.extension_suffixes[0], ListedSymbols(list), bindings)
 
+    def _is_torchs(self, path: str) -> bool:
+        return is_within(os.path.normpath(path), self._root)
+
     def read(self, path: str) -> Binary | BadBinary:
-        plain = os.path.normpath(path)
-        if not is_within(plain, self._root):
+        if not self._is_torchs(path):
             return self._below.read(path)
-        return self._binaries.get(plain) or BadBinary("absent", "does not exist")
+        return self._binaries.get(os.path.normpath(path)) or BadBinary("absent", "does not exist")
 
     def header(self, path: str) -> bytes:
-        return b"" if is_within(os.path.normpath(path), self._root) else self._below.header(path)
+        return b"" if self._is_torchs(path) else self._below.header(path)
 
     def is_folder(self, path: str) -> bool:
-        plain = os.path.normpath(path)
-        if not is_within(plain, self._root):
-            return self._below.is_folder(path)
-        return plain in (self._root, self._lib)
+        is_made_up = os.path.normpath(path) in (self._root, self._lib)
+        return is_made_up if self._is_torchs(path) else self._below.is_folder(path)
 
     def gpu_code(self, path: str) -> GpuCode:
-        plain = os.path.normpath(path)
-        if plain == self._kernels and self._code:
+        if os.path.normpath(path) == self._kernels and self._code:
             return GpuCode({self._code: 1})
-        return GpuCode() if is_within(plain, self._root) else self._below.gpu_code(path)
+        return GpuCode() if self._is_torchs(path) else self._below.gpu_code(path)
 
     def names_in(self, folder: str) -> list[str]:
         if not is_within(folder, self._root):

@@ -15,7 +15,7 @@ from abicheck.system.errors import AbicheckError
 
 
 def with_torch(scene: Scene, version: str) -> Scene:
-    """PyPI's build of that release. For one that is not indexed, the scene judges nothing."""
+    """Return the scene with PyPI's build of that release. If it is not indexed, none is judged."""
     if not re.fullmatch(r"[0-9]{1,4}\.[0-9]{1,4}(?!\d)[\w.]{0,60}(\+[\w.]{1,60})?", version):
         raise AbicheckError(f"{version!r:.60} is not a torch version; give it like 2.9 or 2.9.1")
     runtime = scene.runtime

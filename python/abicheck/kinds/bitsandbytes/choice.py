@@ -90,7 +90,7 @@ def pick(
 
 
 def _why_no_gpu(torch: Torch, runtime: Runtime) -> str | None:
-    """Why torch.cuda.is_available() is false. AMD's GPUs are not seen, so one is assumed."""
+    """Return why torch would find no GPU. AMD's cannot be seen, so one is assumed."""
     if torch.hip:
         return None
     if not numbers(torch.cuda or ""):
@@ -166,7 +166,7 @@ def _file_opened(choice: Pick, rule: Rule, names: Collection[str], cpu: str) -> 
 
 
 def nearest_first(wanted: str, names: Collection[str]) -> list[str]:
-    """The builds for that backend: lower ones of its major, then higher ones, then the rest."""
+    """Sort that backend's builds: lower ones of its major, then higher ones, then the rest."""
     goal = variant_of(wanted)
     if goal is None:
         return []
@@ -180,7 +180,7 @@ def nearest_first(wanted: str, names: Collection[str]) -> list[str]:
 
 
 def _cudarts(runtime: Runtime, files: FileSystem) -> list[str]:
-    """It also tries every other variable that holds a path, and those are not read."""
+    """Return the libcudarts that it finds first, leaving out variables that we do not read."""
     places = (
         [os.path.join(prefix, "lib") for prefix in runtime.folders_in("CONDA_PREFIX")],
         runtime.folders_in("LD_LIBRARY_PATH"),
@@ -195,7 +195,7 @@ def _cudarts(runtime: Runtime, files: FileSystem) -> list[str]:
 
 
 def _cuda_of(cudart: str, installed: Installed) -> str:
-    """A toolkit's file has the whole version in its name; a wheel's, in its metadata."""
+    """Return a libcudart's CUDA release, from a toolkit's file name or a wheel's metadata."""
     path = installed.files.real_path(cudart)
     version = path.rpartition(".so.")[2]
     if len(numbers(version)) > 2:

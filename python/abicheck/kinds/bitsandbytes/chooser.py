@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.diagnose import catalogue, gpu_arch
 from abicheck.diagnose.case import Case
+from abicheck.diagnose.choosers import Chooser
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import BinaryReport, Evidence, Finding
@@ -29,10 +29,10 @@ _CONSEQUENCES = {
 
 
 class Bitsandbytes:
-    def chooser(self, folder: str, scene: Scene) -> Setup | Unknown | None:
+    def chooser(self, folder: str, scene: Scene) -> Chooser | None:
         owner = scene.installed.package_of(os.path.join(folder, "__init__.py")).distribution
         if owner and owner.name != "bitsandbytes":  # a fork has rules of its own
-            return Unknown(f"{owner.name} {owner.version}")
+            return Chooser(f"{owner.name} {owner.version}")
         version = owner.version if owner else selection.version_in(folder, scene.files)
         names = selection.libraries_in(folder, scene.files)
         if version is None:
@@ -41,28 +41,7 @@ class Bitsandbytes:
             name.endswith(".dll") for name in names
         )
         pick = None if is_port else selection.pick(version, names, scene.runtime, scene.installed)
-        return Setup(folder, version, pick, scene) if pick else Unknown(f"bitsandbytes {version}")
-
-
-class Unknown(NamedTuple):
-    """A copy whose pick cannot be told from here, so the general rules judge its libraries."""
-
-    subject: str
-
-    def governs(self, path: str) -> bool:  # noqa: ARG002
-        return False
-
-    def why_unused(self, path: str) -> str | None:  # noqa: ARG002
-        return None
-
-    def revised(self, target: Target, report: BinaryReport) -> BinaryReport:  # noqa: ARG002
-        return report
-
-    def findings(self) -> Iterator[Finding]:
-        return iter(())
-
-    def not_checked(self) -> Iterator[str]:
-        yield f"which library {self.subject} picks here"
+        return Setup(folder, version, pick, scene) if pick else Chooser(f"bitsandbytes {version}")
 
 
 def export_findings(binary: Binary, calls: Calls) -> Iterator[Finding]:
@@ -87,7 +66,7 @@ def export_findings(binary: Binary, calls: Calls) -> Iterator[Finding]:
         )
 
 
-class Setup:
+class Setup(Chooser):
     """One copy of bitsandbytes, and its pick in one runtime."""
 
     def __init__(self, folder: str, version: str, pick: Pick, scene: Scene) -> None:
@@ -99,7 +78,7 @@ class Setup:
         self._names = selection.libraries_in(folder, scene.files)
         self._package = scene.installed.package_of(os.path.join(folder, "__init__.py"))
         self._owner = self._package.distribution
-        self._subject = f"bitsandbytes {version}"
+        super().__init__(f"bitsandbytes {version}")
         self._has_no_dll = (
             scene.platform.binary_format == "pe"
             and selection.suffix_for(version, self._runtime) != ".dll"
@@ -118,7 +97,7 @@ class Setup:
             return "it is for Linux"
         if os.path.basename(path) == loaded:
             return None
-        return f"{self._subject} loads {loaded or 'none of its libraries'}, because {because}"
+        return f"{self.subject} loads {loaded or 'none of its libraries'}, because {because}"
 
     def revised(self, target: Target, report: BinaryReport) -> BinaryReport:
         if reason := self.why_unused(target.path):
@@ -129,7 +108,7 @@ class Setup:
         found = [*map(self._advised, report.findings), *self._faults_of_the_loaded(target.path)]
         if any(finding.severity == "error" for finding in found):
             report = report._replace(status="broken")
-        reason = f"{self._subject} loads this one, because {self.pick.because}"
+        reason = f"{self.subject} loads this one, because {self.pick.because}"
         return report._replace(findings=tuple(found), reason=reason)
 
     def findings(self) -> Iterator[Finding]:
@@ -137,7 +116,7 @@ class Setup:
         if self._has_no_dll:
             yield Finding(
                 "bitsandbytes-setup/no-dll",
-                f"{self._subject} installs on Windows, but holds only Linux libraries",
+                f"{self.subject} installs on Windows, but holds only Linux libraries",
                 "warning" if backend == "cpu" else "error",
                 advice=(self._release() or Remedy("install bitsandbytes 0.43 or newer"),),
                 path=self.folder,
@@ -145,16 +124,16 @@ class Setup:
         elif backend == "cpu" and known.release_of(self.version) in known.NEED_A_GPU_TO_IMPORT:
             yield Finding(
                 "bitsandbytes-setup/no-library",
-                f"{self._subject} fails to import, through a bug of its own, because {because}",
+                f"{self.subject} fails to import, through a bug of its own, because {because}",
                 advice=(self._release() or Remedy("install another release of bitsandbytes"),),
                 path=self.folder,
             )
         elif loaded is None:
             rule = known.rule_for(self.version)
             result = _CONSEQUENCES.get(rule.if_absent if rule else "", "every call would fail")
-            message = f"{self._subject} loads no library, because {because}"
+            message = f"{self.subject} loads no library, because {because}"
             if wanted:
-                message = f"{self._subject} looks for {wanted}, because {because}, and lacks it"
+                message = f"{self.subject} looks for {wanted}, because {because}, and lacks it"
             yield Finding(
                 "bitsandbytes-setup/no-library",
                 message if backend == "cpu" else f"{message}: {result}",
@@ -170,23 +149,23 @@ class Setup:
             yield "bitsandbytes' code for AMD GPUs (one is taken to be present)"
         rule = known.rule_for(self.version)
         if rule and not rule.asks_torch and self.pick.backend == "cuda":
-            yield f"whether {self._subject} finds a libcudart through some other variable"
+            yield f"whether {self.subject} finds a libcudart through some other variable"
         if known.release_of(self.version)[:2] > known.NEWEST_READ:
             newest = ".".join(map(str, known.NEWEST_READ))
-            yield f"whether {self._subject} still picks its library as {newest} does"
+            yield f"whether {self.subject} still picks its library as {newest} does"
 
     def _faults_of_the_loaded(self, path: str) -> Iterator[Finding]:
         wanted, loaded, because, backend, _ = self.pick
         if backend == "cpu":
             if self._runtime.gpus:
-                message = f"{self._subject} would not use the GPU, because {because}"
+                message = f"{self.subject} would not use the GPU, because {because}"
                 advice = (TorchForGpu(),)
                 yield Finding("bitsandbytes-setup/cpu-library", message, "warning", advice=advice)
         elif loaded != wanted and not selection.variant_of(loaded or ""):
             absent = f" and it has no {wanted}" if wanted else ""
             yield Finding(
                 "bitsandbytes-setup/cpu-library",
-                f"{self._subject} would end up on its CPU library, because {because}{absent}; "
+                f"{self.subject} would end up on its CPU library, because {because}{absent}; "
                 "GPU functions then fail with “undefined symbol”",
                 evidence=self._shipped_builds(),
                 advice=self._best_ways(),

@@ -33,7 +33,7 @@ class Build(NamedTuple):
 
 
 def prepare(name: str, runtime: Runtime) -> Build:
-    """The build of the library that bitsandbytes knows by this name."""
+    """Plan the build of the library that bitsandbytes knows by this name."""
     path = tools.build_path(runtime)
     cmake = process.which("cmake", path)
     if cmake is None:
@@ -69,7 +69,7 @@ def _nvcc_for(cuda: tuple[int, int], runtime: Runtime) -> Nvcc:
 
 
 def _chips(nvcc: Nvcc, runtime: Runtime) -> list[int]:
-    """A GPU newer than nvcc gets the newest that nvcc knows, for which the build adds PTX."""
+    """Return the architectures to build for. A GPU newer than nvcc gets PTX for its newest."""
     offered, chips = set(map(int, nvcc.architectures())), set()
     if not runtime.gpus:
         raise obstacles.failed("it needs machine code; say for which GPU, with --gpu")
@@ -84,7 +84,7 @@ def _chips(nvcc: Nvcc, runtime: Runtime) -> list[int]:
 
 
 def _host_compiler(nvcc: Nvcc, runtime: Runtime) -> list[str]:
-    """nvcc refuses a GCC that is newer than it knows."""
+    """Return the options that choose a GCC old enough for this nvcc."""
     if nvcc.newest_gcc is None or runtime.uses_msvc:
         return []
     for compiler in tools.compilers(runtime):
@@ -108,8 +108,7 @@ def run(build: Build, checkout: str, work: str) -> str:
     for step in build.steps:
         variables = {**os.environ, "PATH": build.path, "ABICHECK": "off"}
         outcome = process.run(step, timeout=_TIME_LIMIT, env=variables, cwd=work)
-        if not outcome.ok:
-            raise obstacles.failed(f"CMake {outcome.ending}", outcome.stdout + outcome.stderr)
+        obstacles.require_success("CMake", outcome)
     package = os.path.join(source, "bitsandbytes")
     made = [name for name in names_in(package) if _is_library(name)]
     wants_cuda = "-DCOMPUTE_BACKEND=cuda" in build.steps[0]

@@ -96,7 +96,7 @@ def _rebuild(checkout: str, setup: Setup, scene: Scene, options: Options) -> Rep
 
 
 def _require_same_release(checkout: str, installed: str) -> None:
-    """ctypes checks no signature, so another release's library may load and then misbehave."""
+    """Refuse another release's checkout, whose library ctypes would load and call wrongly."""
     theirs = selection.version_in(os.path.join(checkout, "bitsandbytes"), Disk())
     if theirs and minor_release(theirs) != minor_release(installed):
         switch = Run(("git", "-C", checkout, "checkout", installed.partition("+")[0]))

@@ -37,7 +37,9 @@ class FlashInfer(CacheKind):
     def entries(self, roots: Iterable[str], found: Found, scene: Scene) -> Iterator[CacheEntry]:
         for folder in dict.fromkeys([*found.build_folders, *found.binary_folders]):
             if os.path.dirname(folder).endswith(os.sep + _MODULES):
-                yield from _entry_in(folder, scene)
+                build = read_build_file(folder, scene.files)
+                if not (build and build.is_torchs):  # Up to 0.3 a module was torch's extension.
+                    yield Entry(folder, build, scene)
 
     def findings(self, entries: Sequence[CacheEntry], scene: Scene) -> Iterator[Finding]:
         why = "FlashInfer writes its log and takes a lock in it even to load a module"
@@ -58,15 +60,6 @@ class Entry(NinjaEntry):
         self.variable = _variable_of(scene.runtime)
         self.lock = os.path.join(self.root, "tmp", f"{self.name}.lock")
         self.foreign = _other_owner(self.root, build, scene)
-
-    def read_folder(self, scene: Scene) -> list[Entry]:
-        return _entry_in(self.folder, scene)
-
-
-def _entry_in(folder: str, scene: Scene) -> list[Entry]:
-    """Return the folder's entry, or none for an extension of torch's, as modules were up to 0.3."""
-    build = read_build_file(folder, scene.files)
-    return [] if build and build.is_torchs else [Entry(folder, build, scene)]
 
 
 def _other_owner(modules: str, build: BuildFile | None, scene: Scene) -> str | None:

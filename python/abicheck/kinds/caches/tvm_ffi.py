@@ -81,9 +81,6 @@ class Entry(NinjaEntry):
         """The cache, or the entry itself if the user chose its folder, which then has no hash."""
         return super().root if _is_named_like_an_entry(self.folder) else self.folder
 
-    def read_folder(self, scene: Scene) -> list[Entry]:
-        return _entry_in(self.folder, scene)
-
 
 class Bridge(OwnedEntry):
     kind, owner, variable = "tvm_ffi", "tvm-ffi", VARIABLE
@@ -102,9 +99,6 @@ class Bridge(OwnedEntry):
 
     def holds(self, name: str) -> bool:
         return name == self.name
-
-    def read_folder(self, scene: Scene) -> list[Bridge]:
-        return [Bridge(path, scene) for path in self.binaries if scene.files.exists(path)]
 
     def excuse(self, binary: str, errors: Sequence[Finding], scene: Scene) -> Excuse | None:
         return None if is_damaged(errors) else Excuse("unused", "tvm-ffi goes on without it")

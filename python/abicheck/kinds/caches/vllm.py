@@ -49,6 +49,3 @@ class Index(OwnedEntry):
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             if text or scene.files.is_empty(path):
                 self.damage = [Damage(path, damage.CUT_SHORT if text else damage.EMPTY)]
-
-    def read_folder(self, scene: Scene) -> list[Index]:
-        return [Index(self.folder, scene)]

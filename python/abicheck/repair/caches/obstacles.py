@@ -12,6 +12,7 @@ from abicheck.findings.actions import Remedy, Run, Way, one_way, ways
 from abicheck.machine.runtime import Runtime
 from abicheck.system import folders, process
 from abicheck.system.paths import names_in
+from abicheck.system.process import Outcome
 
 # The variable that a scheduler sets inside a job, and how to run a command in one.
 _SCHEDULERS = {
@@ -38,6 +39,11 @@ def failed(message: str, output: str = "", way: Way | None = None) -> Obstacle:
     return Obstacle(
         Finding("jit-cache/repair-failed", message, "warning", evidence, advice=ways(way))
     )
+
+
+def require_success(program: str, outcome: Outcome) -> None:
+    if not outcome.ok:
+        raise failed(f"{program} {outcome.ending}", outcome.stdout + outcome.stderr) from None
 
 
 def finding_of(error: Exception, folder: str) -> Finding:

@@ -11,7 +11,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Finding
-from abicheck.sources import staging
+from abicheck.sources import wheels
 
 # A preview has a wheel's symbol tables, but not its Python source, its data or its GPU code.
 _SHOWN_BY_A_PREVIEW = frozenset(
@@ -33,7 +33,7 @@ def is_shown_by_a_preview(finding: Finding) -> bool:
 class Trial:
     def __init__(self, scene: Scene, folders: Iterable[str]) -> None:
         """`folders` are unpacked wheels, which take the place of the installed packages."""
-        stage = staging.set_up(
+        stage = wheels.set_up(
             (), scene.machine, scene.kinds, list(folders), None, contextlib.ExitStack()
         )
         self.scene = Scene(stage.machine, scene.kinds)

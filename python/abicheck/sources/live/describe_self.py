@@ -15,7 +15,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 
 
 def location(name: str) -> "str | None":
-    """The folder of a top-level package, asking import hooks too, as editable installs need."""
+    """Return a top-level package's folder. Import hooks are asked too, for editable installs."""
     for finder in sys.meta_path:
         # meson-python's finder rebuilds its project when asked, and setuptools' imports pip.
         if type(finder).__name__ in ("MesonpyMetaFinder", "DistutilsMetaFinder"):
@@ -58,7 +58,7 @@ def machine() -> str:
 
 
 def image() -> str:
-    """On Windows, a virtual environment's python.exe only starts the real one."""
+    """Return the program that runs. On Windows, an environment's python.exe only starts that."""
     if os.path.exists("/proc/self/exe") and sys.platform != "win32":
         return "/proc/self/exe"
     return getattr(sys, "_base_executable", sys.executable)

@@ -27,7 +27,7 @@ _FAULTS = {4: "this user may not use it", 15: "a GPU has fallen off the bus", 18
 
 
 def with_this_machines(runtime: Runtime) -> Runtime:
-    """Where there is no NVML library, this starts no child and imports nothing."""
+    """Return the runtime with this machine's GPUs and driver. Without NVML, no child is started."""
     cuda, nvml = ("nvcuda.dll", "nvml.dll") if sys.platform == "win32" else (DRIVER_SONAME, _NVML)
     runtime = replace(runtime, libcuda=_find(cuda, runtime))
     if not _find(nvml, runtime):
@@ -42,7 +42,7 @@ def with_this_machines(runtime: Runtime) -> Runtime:
 
 
 def assuming(runtime: Runtime, gpus: Sequence[str] = (), driver: str | None = None) -> Runtime:
-    """What if it had these GPUs, or that driver? Raises AbicheckError for a bad value."""
+    """Return the runtime as if it had these GPUs or that driver. A bad value raises an error."""
     if gpus:
         asked = tuple(Gpu(name, "") for name in dict.fromkeys(map(architecture, gpus)))
         runtime = replace(runtime, gpus=asked, assumed=(*runtime.assumed, "gpu"))
@@ -126,7 +126,7 @@ def _is_a_guess(devices: list[tuple[str, str, str]], environment: Mapping[str, s
 def _visible(
     devices: list[tuple[str, str, str]], environment: Mapping[str, str]
 ) -> tuple[Gpu, ...]:
-    """NVML ignores CUDA_VISIBLE_DEVICES. CUDA reads it up to the first entry that names nothing."""
+    """Apply CUDA_VISIBLE_DEVICES, which NVML ignores, up to its first entry that names nothing."""
     if environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
         # CUDA puts the fastest first, by a rule that it does not publish.
         devices = sorted(devices, key=lambda device: numbers(device[0][3:]), reverse=True)

@@ -25,7 +25,7 @@ _ABSENT, _LOOP = Entry("absent"), Entry("absent", LINK_LOOP)
 
 class SnapshotFiles(Layer):
     def __init__(self, snapshot: Snapshot, own: Sequence[str]) -> None:
-        """`own` are the paths under test, which are this machine's whatever was recorded."""
+        """Take the paths under test, `own`, from this machine whatever was recorded."""
         super().__init__(Disk())
         self.is_complete = False
         self.borrowed: dict[Binary, str] = {}  # other libraries that were read here

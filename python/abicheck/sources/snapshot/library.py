@@ -9,6 +9,7 @@ from functools import cached_property
 
 from abicheck.binary import elf
 from abicheck.binary.fatbin import read_gpu_code
+from abicheck.binary.listed import ListedSymbols
 from abicheck.binary.model import BadBinary, Binary, Import
 from abicheck.sources.snapshot import codec
 from abicheck.sources.snapshot.convert import to_internal, to_stored
@@ -70,15 +71,15 @@ def restore(path: str, library: Library) -> Binary | BadBinary:
     return binary
 
 
-class _RecordedSymbols:
+class _RecordedSymbols(ListedSymbols):
     """A `SymbolTable` that answers from a snapshot's record of a library."""
 
     def __init__(self, library: Library) -> None:
+        super().__init__(lambda: list(self._exports))
         self._library = library
         self._imports: Sequence[Import] = to_internal(library.imports)
-        strings = library.strings
         self._exports = {
-            strings[name] if isinstance(name, int) else name: group
+            library.strings[name] if isinstance(name, int) else name: group
             for group in library.exports
             for name in group.names
         }
@@ -94,22 +95,13 @@ class _RecordedSymbols:
             return group.unversioned
         return group.versions.get(version, group.other_versions)
 
-    def names(self) -> bytes:
-        return self._string_table
-
     @cached_property
-    def _string_table(self) -> bytes:
+    def _joined(self) -> bytes:
         text = "\0".join(self._library.strings or self._exports)
         try:
             return text.encode("utf-8", "surrogateescape")
         except UnicodeEncodeError:  # only a damaged snapshot holds such text
             return text.encode("utf-8", "replace")
 
-    def exports(self) -> list[str]:
-        return list(self._exports)
-
     def uses_static_tls(self) -> bool:
         return self._library.static_tls
-
-    def release(self) -> None:
-        """There is nothing mapped to give back."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose.scene import Scene
+from abicheck.machine import links
 from abicheck.packages.distribution import Distribution, Site
 from abicheck.sources.snapshot.format import Entry
 from abicheck.system.files import read_text
@@ -44,19 +45,15 @@ class Survey:
             self._text(path, read_text(path) or "")
 
     def _note(self, path: str) -> str:
-        """Record every step on the way to `path`, and give its real path."""
-        here = "/"
-        for part in path.split("/"):
-            here = os.path.normpath(os.path.join(here, part))
-            if here not in self.paths:
-                self.paths[here] = entry = _entry(here)
-                if entry.kind == "link":
-                    self._note(os.path.join(os.path.dirname(here), entry.target))
-            if self.paths[here].kind == "link":
-                here = os.path.realpath(here)
-            if self.paths.get(here, Entry("absent")).kind == "absent":
-                break
-        return here
+        """Record every step on the way to `path`, and return its real path."""
+        return links.follow(path, self._record)[0]
+
+    def _record(self, path: str) -> str | None:
+        if path not in self.paths:
+            self.paths[path] = _entry(path)
+        if self.paths[path].kind == "absent":
+            raise FileNotFoundError(path)
+        return self.paths[path].target or None
 
     def _is(self, path: str, kind: str) -> bool:
         return path in self.paths and self.paths[path].kind == kind

@@ -7,7 +7,6 @@ and holds in each the source from which it makes a missing file here again.
 from __future__ import annotations
 
 import base64
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -87,10 +86,6 @@ class Entry(OwnedEntry):
         for ending in endings:
             self.note_damage(self._path(ending), self._damage_of(ending, scene))
 
-    def read_folder(self, scene: Scene) -> Iterator[Entry]:
-        keys = _keys_in(self.folder, scene).items()
-        return (Entry(self.folder, key, endings, scene) for key, endings in keys)
-
     def holds(self, name: str) -> bool:
         return name.startswith(self.name)
 
@@ -164,6 +159,8 @@ def _damage_of_module(path: str, key: str, scene: Scene) -> str | None:
     text = scene.files.text(path, _LARGEST_FILE)
     if not text or text.rstrip(" ").endswith("\n"):
         return None
+    import hashlib  # It loads OpenSSL, which a healthy scan has no use for.
+
     data = text.strip().replace("\r\n", "\n").encode("utf-8", "surrogateescape")
     hashed = base64.b32encode(hashlib.sha256(data).digest()).decode().lower()
     return None if hashed.startswith(key[1:]) else damage.CUT_SHORT

@@ -62,8 +62,7 @@ def _compile(words: list[str], name: str, work: str, scene: Scene) -> tuple[str,
             raise
         commands = (shell.command(*other.command, *words[1:], "-o", name),)
         outcome = process.run(["/bin/sh", "-c", *commands], timeout=_TIME_LIMIT, cwd=work)
-        if not outcome.ok:
-            raise obstacles.failed(f"the compiler {outcome.ending}", outcome.stderr) from None
+        obstacles.require_success("the compiler", outcome)
     return commands
 
 

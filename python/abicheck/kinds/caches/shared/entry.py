@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from abicheck.binary.walk import Found
+from abicheck.diagnose import caches
 from abicheck.diagnose.caches import CacheEntry, Excuse
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
@@ -37,9 +38,12 @@ class OwnedEntry(CacheEntry):
         """The folder that the advice names, so that one command repairs all of its entries."""
         return os.path.dirname(self.folder)
 
-    @abstractmethod
-    def read_folder(self, scene: Scene) -> Iterable[OwnedEntry]:
+    def read_folder(self, scene: Scene) -> list[OwnedEntry]:
         """Read this entry afresh, with any others that share its folder."""
+        binaries = list(filter(scene.files.exists, self.binaries))
+        found = Found(binaries, [self.folder], [], [], [self.folder], [])
+        entries = caches.kind(self.kind, scene).entries([self.folder], found, scene)
+        return [entry for entry in entries if isinstance(entry, OwnedEntry)]
 
     def to_set_aside(self, scene: Scene) -> list[str]:
         """Return the names in its folder that must go for the owner to make it again."""

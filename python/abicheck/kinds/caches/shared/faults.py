@@ -15,10 +15,8 @@ def unwritable(
 ) -> Iterator[Finding]:
     """Report the first of these folders that exists and cannot be written."""
     if folder := next(filter(scene.files.is_read_only, folders), None):
-        message, advice = (
-            f"you cannot write to this cache, and {why}",
-            private_cache(variable, scene),
-        )
+        message = f"you cannot write to this cache, and {why}"
+        advice = private_cache(variable, scene)
         yield Finding("jit-cache/unwritable", message, severity, advice=(advice,), path=folder)
 
 

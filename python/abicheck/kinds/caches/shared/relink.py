@@ -89,8 +89,7 @@ def run(commands: tuple[str, ...], work: str) -> tuple[str, ...]:
     """Run the commands in `work` and return them, or raise if the library would be unsound."""
     for command in commands:
         outcome = process.run(["/bin/sh", "-c", command], timeout=_TIME_LIMIT, cwd=work)
-        if not outcome.ok:
-            raise obstacles.failed(f"the linker {outcome.ending}", outcome.stderr)
+        obstacles.require_success("the linker", outcome)
     members = re.findall(r"libstdc\+\+\.a\(([^)]+)\)", read_text(f"{work}/{_MAP}", 1 << 30) or "")
     if stateful := sorted(_STATEFUL.intersection(members)):
         message = f"a relink would give it a private copy of libstdc++'s state ({listed(stateful)})"

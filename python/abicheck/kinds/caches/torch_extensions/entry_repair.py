@@ -70,7 +70,7 @@ class EntryRepair(FolderRepair):
         if self._was_repaired_for_another_machine():
             self._repair_own_copy(entry)
             return
-        if not entry.writable:
+        if self._scene.files.is_read_only(self._folder):
             raise obstacles.failed("you cannot write to this folder")
         if not (self._options.dry_run and self._outcome.repairs):
             self._recheck()

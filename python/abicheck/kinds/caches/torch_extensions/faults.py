@@ -12,7 +12,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch.torch_release import by_contents, torch_imports
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Run, Unlock, Way, one_way
-from abicheck.kinds.caches.shared.faults import private_cache
+from abicheck.kinds.caches.shared.faults import unwritable
 from abicheck.kinds.caches.torch_extensions import own_flags
 from abicheck.kinds.caches.torch_extensions.state import VARIABLE, EntryState, Lock
 from abicheck.system.text import duration, minor_release
@@ -31,13 +31,7 @@ _MAYBE_NOT_TORCHS = (
 def diagnose_entry(entry: EntryState, scene: Scene) -> Iterator[Finding]:
     if entry.lock:
         yield from _locked(entry, entry.lock)
-    if not entry.writable:
-        yield Finding(
-            "jit-cache/unwritable",
-            "you cannot write to this folder, and torch takes a lock in it even to load",
-            path=entry.folder,
-            advice=(private_cache(VARIABLE, scene),),
-        )
+    yield from unwritable([entry.folder], "torch takes a lock in it even to load", VARIABLE, scene)
     building = entry.lock is not None and entry.lock.holder == "someone"
     if entry.half_built and entry.build and not building:
         yield Finding(

@@ -127,8 +127,7 @@ def run(plan: Recompile, work: str, scene: Scene, jobs: int) -> None:
     outcome = process.run(
         [plan.ninja, "-j", str(jobs)], timeout=_TIME_LIMIT, cwd=work, env=environment
     )
-    if not outcome.ok:
-        raise obstacles.failed(f"the build {outcome.ending}", outcome.stdout + outcome.stderr)
+    obstacles.require_success("the build", outcome)
     old, new = plan.old_log, _read_log(work)
     if old and new and (plan.build != plan.original or new.header != old.header):
         _credit_to_old_commands(work, old)

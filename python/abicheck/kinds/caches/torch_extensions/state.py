@@ -49,7 +49,6 @@ class EntryState(CacheEntry):
         self.folder, self.name = folder, os.path.basename(folder)
         self.build, self.binaries, self.lock = build, binaries, lock
         self.foreign = other_owner(folder, build, scene)
-        self.writable = not scene.files.is_read_only(folder)
         link = build.link if build else None
         # This is the file that its build.ninja makes.
         self.output = os.path.join(folder, os.path.basename(link.output)) if link else None

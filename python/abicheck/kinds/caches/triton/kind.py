@@ -73,9 +73,6 @@ class Entry(OwnedEntry):
             self.foreign = "another release of Triton"
         self.is_entry = self._read(scene.files.names_in(folder), scene)
 
-    def read_folder(self, scene: Scene) -> list[Entry]:
-        return [Entry(self.folder, self._release, scene)]
-
     def _read(self, names: Sequence[str], scene: Scene) -> bool:
         for name in names:
             path = os.path.join(self.folder, name)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
 
 from abicheck.diagnose.scene import Scene
 from abicheck.kinds.caches.shared.entry import package_folder
@@ -14,33 +13,16 @@ from abicheck.system.text import numbers
 _KEY_LENGTHS = {(3, 3): 52, (3, 2): 43, (3, 0): 64}
 
 
-class Release(NamedTuple):
-    version: str
-
-    def _is_from(self, *first: int) -> bool:
-        return numbers(self.version) >= first
-
-    @property
-    def key_length(self) -> int | None:
-        return next((n for first, n in _KEY_LENGTHS.items() if self._is_from(*first)), None)
-
-    @property
-    def records_its_version(self) -> bool:
-        return self._is_from(3, 3)
-
-    @property
-    def mends_launchers(self) -> bool:
-        """It builds a launcher again if the import raises, and tags its name with the Python."""
-        return self._is_from(3, 4)
-
-    @property
-    def mends_group_files(self) -> bool:
-        return self._is_from(3, 7)
-
-    @property
-    def mends_incomplete_groups(self) -> bool:
-        """Earlier releases compile again only if the member that is gone is the metadata."""
-        return self._is_from(3, 8)
+class Release:
+    def __init__(self, version: str) -> None:
+        self.version, parts = version, numbers(version)
+        self.key_length = next((n for first, n in _KEY_LENGTHS.items() if parts >= first), None)
+        self.records_its_version = parts >= (3, 3)
+        # It builds a launcher again if the import raises, and tags its name with the Python.
+        self.mends_launchers = parts >= (3, 4)
+        self.mends_group_files = parts >= (3, 7)
+        # Earlier releases compile again only if the member that is gone is the metadata.
+        self.mends_incomplete_groups = parts >= (3, 8)
 
 
 def installed(scene: Scene) -> Release | None:

@@ -20,6 +20,7 @@ from abicheck.loader.process import (
     Process,
     Rejected,
     Resolution,
+    sorted_out,
 )
 from abicheck.machine.files import LINK_LOOP, FileSystem
 from abicheck.machine.runtime import Runtime
@@ -28,8 +29,7 @@ from abicheck.system.errors import AbicheckError
 
 class GlibcProcess(Process):
     def __init__(self, runtime: Runtime, files: FileSystem) -> None:
-        super().__init__(runtime)
-        self._files = files
+        super().__init__(runtime, files)
         image = files.read(runtime.python.image)
         if isinstance(image, BadBinary):
             raise AbicheckError(f"{runtime.python.image} {image.detail}")
@@ -58,7 +58,7 @@ class GlibcProcess(Process):
         return self._resolution(path, closure)
 
     def _start(self) -> None:
-        """The interpreter runs, so nothing about it needs checking."""
+        """Load the interpreter and what is preloaded. It runs, so none of that is checked."""
         program = self._register(self._program)
         if loader := program.binary.interpreter:
             # The kernel maps it, so it answers to its soname before any search is made.
@@ -79,16 +79,7 @@ class GlibcProcess(Process):
         present = list(filter(None, map(self._by_name.get, user.binary.needed)))
         if len(present) == len(user.binary.needed):  # Most libraries bring in nothing new.
             return present, []
-        needs: list[Loaded] = []
-        faults: list[Problem] = []
-        for name in user.binary.needed:
-            if loaded := self._by_name.get(name):
-                needs.append(loaded)
-            elif isinstance(found := self._find(name, user), Loaded):
-                needs.append(found)
-            else:
-                faults.append(found)
-        return needs, faults
+        return sorted_out([self._by_name.get(n) or self._find(n, user) for n in user.binary.needed])
 
     def _find(self, name: str, user: Loaded, route: str | None = None) -> Loaded | Problem:
         tried, abandoned = [], None

@@ -10,6 +10,7 @@ from abicheck.binary.elf_spec import MAGIC
 from abicheck.binary.model import BadBinary, Binary
 from abicheck.loader.process import Refusal
 from abicheck.machine.runtime import Runtime
+from abicheck.system.memo import memo_on_first
 from abicheck.system.text import numbers
 
 _REFUSES_EXECSTACK_FROM = (2, 41)
@@ -43,16 +44,13 @@ class Rules:
         self.static_tls_room = (
             _STATIC_TLS_SURPLUS - _OPTIONAL_STATIC_TLS + optional + _TLS_ALIGNMENT_SLACK
         )
-        self._rulings: dict[Binary, Ruling] = {}
 
+    @memo_on_first
     def judge(self, binary: Binary) -> Ruling:
-        if binary not in self._rulings:
-            versions = defaultdict(set)
-            for library, version in binary.version_needs:
-                versions[library].add(version)
-            refusals = tuple(self._refusals(binary))
-            self._rulings[binary] = Ruling(refusals, _static_tls(binary), versions)
-        return self._rulings[binary]
+        versions = defaultdict(set)
+        for library, version in binary.version_needs:
+            versions[library].add(version)
+        return Ruling(tuple(self._refusals(binary)), _static_tls(binary), versions)
 
     def _refusals(self, binary: Binary) -> Iterator[tuple[Refusal, str]]:
         host = self._runtime.platform
@@ -81,7 +79,7 @@ def _static_tls(binary: Binary) -> int:
 
 
 def for_another_machine(header: bytes, ours: bytes) -> bool:
-    """glibc decides by the class and e_machine alone, before it meets any damage further on."""
+    """Compare the class and e_machine alone, as glibc does before it meets any later damage."""
     return header.startswith(MAGIC) and (header[4:5], header[18:20]) != (ours[4:5], ours[18:20])
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from abicheck.loader.process import Loaded
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Runtime
+from abicheck.system.memo import memo_on_first
 from abicheck.system.paths import is_within
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
@@ -21,7 +22,6 @@ class SearchOrder:
         value = runtime.environment.get(LIBRARY_PATH, "")
         self._library_path = tuple(value.replace(";", ":").split(":")) if value else ()
         self._top_folders = {_top(sub) for sub in self._search.subfolders if sub}
-        self._variants: dict[str, list[str]] = {}
         self._successes: dict[object, tuple[str, str | None]] = {}  # A route of None is its own.
         self._lists: dict[tuple[tuple[str, ...], str], list[str]] = {}
 
@@ -88,22 +88,15 @@ class SearchOrder:
             prefixes = self._lists[key] = [p for f in folders for p in self._with_subfolders(f)]
         return prefixes
 
+    @memo_on_first
     def _with_subfolders(self, folder: str) -> list[str]:
         """Return the folder behind those of its subfolders that exist, each with a final slash."""
-        if folder not in self._variants:
-            full = (
-                folder
-                if os.path.isabs(folder)
-                else os.path.join(self._files.real_path(os.curdir), folder)
-            )
-            prefix, is_folder = os.path.join(full, ""), self._files.is_folder
-            # The twenty or so subfolders lie within four, which seldom exist.
-            tops = (
-                [t for t in self._top_folders if is_folder(prefix + t)] if is_folder(full) else []
-            )
-            inner = (prefix + s for s in self._search.subfolders if tops and _top(s) in tops)
-            self._variants[folder] = [*(f"{path}/" for path in inner if is_folder(path)), prefix]
-        return self._variants[folder]
+        here = "" if os.path.isabs(folder) else self._files.real_path(os.curdir)
+        prefix, is_folder = os.path.join(here, folder, ""), self._files.is_folder
+        # The twenty or so subfolders lie within four, which seldom exist.
+        tops = [t for t in self._top_folders if is_folder(prefix + t)] if is_folder(prefix) else []
+        inner = (prefix + s for s in self._search.subfolders if tops and _top(s) in tops)
+        return [*(f"{path}/" for path in inner if is_folder(path)), prefix]
 
 
 def _search_key(name: str, user: Loaded) -> object:

@@ -27,8 +27,9 @@ class WindowsDiagnosis(PlatformDiagnosis):
     def likely_copies(self, name: str, case: Case, packaged: Iterable[str]) -> Iterator[str]:
         yield from filter(None, [dll_faults.dll_on_path(name, case)])
         yield from packaged
-        folders = search.Folders(case.scene.files)
-        yield from filter(None, (folders.find(f, name) for f in _dll_folders(case.runtime)))
+        yield from filter(
+            None, (search.find(case.scene.files, f, name) for f in _dll_folders(case.runtime))
+        )
 
     def searching(
         self, case: Case, problems: Sequence[MissingLibrary], folders: Sequence[str]

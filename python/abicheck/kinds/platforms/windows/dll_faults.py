@@ -135,8 +135,9 @@ def _endangers_torch(case: Case) -> Iterator[Finding]:
 
 
 def dll_on_path(name: str, case: Case) -> str | None:
-    folders = search.Folders(case.scene.files)
-    paths = (folders.find(folder.path, name) for folder in search.on_path(case.runtime))
+    paths = (
+        search.find(case.scene.files, folder.path, name) for folder in search.on_path(case.runtime)
+    )
     return next((path for path in paths if path and is_loadable(path, case)), None)
 
 

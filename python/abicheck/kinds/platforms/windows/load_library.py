@@ -36,10 +36,8 @@ Found = Loaded | MissingLibrary | Rejected | None
 
 class WindowsProcess(Process):
     def __init__(self, runtime: Runtime, files: FileSystem) -> None:
-        super().__init__(runtime)
-        self.folders = search.Folders(files)
+        super().__init__(runtime, files)
         self.added = search.added_at_start(runtime, files)
-        self._files = files
         self._application = search.application_folder(runtime)
         self._system = search.system_folder(runtime, files)
         for name in rules.interpreter_dlls(runtime):
@@ -155,7 +153,7 @@ class WindowsProcess(Process):
             return self._by_name[name.lower()]
         tried, passed_over = [], None
         for folder, route in dict.fromkeys(order):
-            path = self.folders.find(folder, name)
+            path = search.find(self._files, folder, name)
             if path and route == search.SYSTEM and name.lower() in windows.SYSTEM_DLLS:
                 return None
             found = self._admit(path, route, user) if path else None
@@ -170,7 +168,7 @@ class WindowsProcess(Process):
         return passed_over or tried
 
     def _is_passed_over(self, candidate: Rejected) -> bool:
-        """Windows skips a DLL of the other word size, but stops at one for another processor."""
+        """Tell a DLL of the other word size, which Windows skips, from one that stops it."""
         binary = self._files.read(candidate.path)
         is_x86 = isinstance(binary, Binary) and binary.machine in ("i686", "x86_64")
         return candidate.reason == "other-machine" and is_x86

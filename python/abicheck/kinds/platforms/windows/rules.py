@@ -21,7 +21,7 @@ def is_always_there(name: str) -> bool:
 
 
 def is_on_a_usual_machine(name: str) -> bool:
-    """This list stands in for System32 where the machine is known only from wheels' tags."""
+    """Tell whether System32 usually has this DLL, for a machine known only from wheels' tags."""
     listed = name.lower() in windows.SYSTEM_DLLS or name.lower() in windows.DRIVER_DLLS
     return listed or windows.is_vc_runtime(name)
 
@@ -35,7 +35,7 @@ def needs_new_mutexes(binary: Binary) -> bool:
 
 
 def version_without_new_mutexes(path: str) -> str | None:
-    """The version of this msvcp140.dll, if it is one of those that are too old."""
+    """Return the version of this msvcp140.dll, if it is one of those that are too old."""
     version = file_version(path)
     is_old = version and (14, 0) <= version[:2] < windows.CONSTEXPR_MUTEX
     return ".".join(map(str, version[:2])) if version and is_old else None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Runtime, Torch
+from abicheck.system.memo import memo_on_first
 from abicheck.system.text import numbers
 
 ADDED = "os.add_dll_directory"
@@ -19,21 +20,15 @@ class Folder(NamedTuple):
     route: str
 
 
-class Folders:
-    """Names match in any letter case, whatever the disk that they are on."""
+@memo_on_first
+def names_in(files: FileSystem, folder: str) -> dict[str, str]:
+    """Return a folder's names by their lower case, since Windows matches them in any case."""
+    return {name.lower(): name for name in files.names_in(folder)}
 
-    def __init__(self, files: FileSystem) -> None:
-        self.files = files
-        self._names: dict[str, dict[str, str]] = {}
 
-    def names(self, folder: str) -> dict[str, str]:
-        if folder not in self._names:
-            self._names[folder] = {name.lower(): name for name in self.files.names_in(folder)}
-        return self._names[folder]
-
-    def find(self, folder: str, name: str) -> str | None:
-        spelt = self.names(folder).get(name.lower())
-        return os.path.join(folder, spelt) if spelt else None
+def find(files: FileSystem, folder: str, name: str) -> str | None:
+    spelt = names_in(files, folder).get(name.lower())
+    return os.path.join(folder, spelt) if spelt else None
 
 
 def application_folder(runtime: Runtime) -> list[Folder]:
@@ -48,7 +43,7 @@ def application_folder(runtime: Runtime) -> list[Folder]:
 
 def system_folder(runtime: Runtime, files: FileSystem) -> list[Folder]:
     roots = runtime.folders_in("SYSTEMROOT")
-    folders = (Folders(files).find(root, SYSTEM) for root in roots)
+    folders = (find(files, root, SYSTEM) for root in roots)
     return [Folder(folder, SYSTEM) for folder in folders if folder]
 
 
@@ -69,17 +64,17 @@ def added_at_start(runtime: Runtime, files: FileSystem) -> list[Folder]:
     return found
 
 
-def added_by_torch(runtime: Runtime, torch: Torch, folders: Folders) -> list[Folder]:
+def added_by_torch(runtime: Runtime, torch: Torch, files: FileSystem) -> list[Folder]:
     """Return the folders that `_load_dll_libraries` in torch/__init__.py adds."""
     python, variables = runtime.python, runtime.environment
     paths = [os.path.join(torch.root, "lib")]
     if not python.is_located:
-        return _existing(paths, "torch", folders.files)
+        return _existing(paths, "torch", files)
     prefixes = [python.prefix, python.base_prefix]
     prefixes += [os.path.dirname(os.path.dirname(python.user_site))] if python.user_site else []
     paths += [os.path.join(prefix, "Library", "bin") for prefix in prefixes]
     paths.append(os.path.join(python.prefix, "bin"))
-    names = [name for path in paths for name in folders.names(path)]
+    names = [name for path in paths for name in names_in(files, path)]
     programs = variables.get("PROGRAMFILES", r"C:\Program Files")
     if "nvtoolsext64_1.dll" not in names:
         usual = os.path.join(programs, "NVIDIA Corporation", "NvToolsExt")
@@ -88,7 +83,7 @@ def added_by_torch(runtime: Runtime, torch: Torch, folders: Folders) -> list[Fol
         usual = os.path.join(programs, "NVIDIA GPU Computing Toolkit", "CUDA", f"v{torch.cuda}")
         toolkit = variables.get("CUDA_PATH_V" + torch.cuda.replace(".", "_"), usual)
         paths.append(os.path.join(toolkit, "bin"))
-    return _existing(paths, "torch", folders.files)
+    return _existing(paths, "torch", files)
 
 
 def _existing(paths: Iterable[str], who: str, files: FileSystem) -> list[Folder]:

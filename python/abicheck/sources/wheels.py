@@ -1,4 +1,4 @@
-"""Setting the scene for a scan of wheels, or with more packages taken as installed."""
+"""Lays wheels over another source's machine, or makes up a machine for them from their tags."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from abicheck.diagnose.kinds import Kinds
-from abicheck.diagnose.platforms import runtime_for_wheels
+from abicheck.diagnose.platforms import platform_of, runtime_for_wheels
 from abicheck.findings import Report, rewritten
-from abicheck.machine import Machine
+from abicheck.machine import Machine, frameworks
 from abicheck.machine.files import FileSystem
 from abicheck.machine.overlay import Overlay
 from abicheck.machine.runtime import Runtime
 from abicheck.packages import wheel
 from abicheck.packages.wheel import Unpacked
-from abicheck.sources import additions
 from abicheck.system.errors import AbicheckError
 from abicheck.system.folders import TEMPORARY_PREFIX
 from abicheck.system.paths import ancestors, is_wheel, is_within
@@ -38,7 +38,7 @@ def set_up(
     progress: Progress | None,
     cleanup: contextlib.ExitStack,
 ) -> Stage:
-    """`also` are the wheels and folders that are to be taken as installed."""
+    """Unpack the wheels among `paths`, and take the wheels and folders in `also` as installed."""
     runtime, files, runner = machine
 
     def unpacked(path: str) -> Unpacked:
@@ -64,7 +64,7 @@ def set_up(
     if not scanned and not installed:
         return Stage(list(paths), machine, [])
     first, own = [x.folder for x in installed], [x.folder for x in scanned]
-    runtime = additions.with_packages(made_up or runtime, first, own, files, kinds)
+    runtime = with_packages(made_up or runtime, first, own, files, kinds)
     files = Overlay(list(dict.fromkeys([*first, *own, *runtime.python.path])), own, files)
     files.is_complete &= made_up is None  # Of a made-up machine only the packages exist.
     targets = [wheels[path].folder if path in wheels else path for path in paths]
@@ -73,8 +73,36 @@ def set_up(
     )
 
 
+def with_packages(
+    runtime: Runtime,
+    installed: Sequence[str],
+    scanned: Sequence[str],
+    files: FileSystem,
+    kinds: Kinds,
+) -> Runtime:
+    """Return the runtime with these folders' packages, in place of any of the same name."""
+    folders = [*installed, *scanned]
+    python = runtime.python._replace(
+        path=(*installed, *runtime.python.path),
+        site_folders=(*folders, *runtime.python.site_folders),
+    )
+
+    def root_of(package: str) -> str | None:
+        roots = (os.path.join(folder, package) for folder in folders)
+        return next((root for root in roots if files.is_file(f"{root}/__init__.py")), None)
+
+    torch, numpy = runtime.torch, runtime.numpy
+    if root := root_of("torch") or (torch and torch.root):
+        torch = frameworks.read_torch(root, [*folders, *python.path], files) or torch
+    if root := root_of("numpy"):
+        numpy = frameworks.read_numpy(root, python.extension_suffixes, files)
+    added = platform_of(runtime, kinds).folders_added_for(folders, files)
+    search = runtime.search._replace(default_folders=(*runtime.search.default_folders, *added))
+    return replace(runtime, python=python, torch=torch, numpy=numpy, search=search)
+
+
 def _site_around(path: str, runtime: Runtime, files: FileSystem) -> str | None:
-    """The unpacked wheel or foreign site-packages that a folder is in, if it is in one."""
+    """Return the unpacked wheel or foreign site-packages that a folder is in, if there is one."""
     if any(is_within(path, entry) for entry in runtime.python.site_folders):
         return None
     folders = (path, *ancestors(path))
@@ -84,7 +112,7 @@ def _site_around(path: str, runtime: Runtime, files: FileSystem) -> str | None:
 
 
 def named_as_members(report: Report, layers: Sequence[Unpacked]) -> Report:
-    """Paths in our temporary folders become `WHEEL!/member`."""
+    """Return the report with each path in an unpacked wheel written as `WHEEL!/member`."""
     wheels = [layer for layer in layers if layer.origin != layer.folder]
 
     def rename(text: str) -> str:
