@@ -165,7 +165,7 @@ def test_the_oldest_rule_goes_by_the_libcudart_it_finds(install, check, tmp_path
 def test_a_release_without_dlls_on_windows(install, venv):
     folder = install("0.41.1", cuda124="sm_80")
     runtime = assuming(read_runtime(str(venv.python)), ["89"])
-    runtime = replace(runtime, platform=runtime.platform._replace(system="win32"))
+    runtime = replace(runtime, platform=runtime.platform._replace(system="win32", glibc=None))
     (finding,) = chooser.Bitsandbytes().chooser(str(folder), scene_with(runtime)).findings()
     assert (finding.code, finding.severity) == ("bitsandbytes-setup/no-dll", "error")
     assert finding.advice[0].summary.endswith("libbitsandbytes_cuda124.dll")
