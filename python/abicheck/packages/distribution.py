@@ -34,9 +34,9 @@ def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _folder_in(row: str) -> str:
-    """Return the folder in a source's row of RECORD, without the cost of parsing it."""
-    return row.partition(".py,")[0].rpartition("/")[0]
+def _folder_in(place: str) -> str:
+    """Return the folder in a source's row up to its last slash, which may lie in its hash."""
+    return place.partition(".py,")[0].rpartition("/")[0] if ".py," in place else place
 
 
 def _from_sections(text: str) -> Iterator[str]:
@@ -147,7 +147,7 @@ class Distribution:
     @cached_property
     def _source_places(self) -> set[str]:
         """The folders of its sources, as RECORD spells them."""
-        return {_folder_in(row) for row in self._record.split("\n") if ".py," in row}
+        return {row.rpartition("/")[0] for row in self._record.split("\n") if ".py," in row}
 
     def packages(self) -> list[str]:
         """Return the top-level folders in which it has sources."""
@@ -158,9 +158,9 @@ class Distribution:
 
         Few do, so each folder of the record is made into a path, and not each of its files.
         """
-        near = {place for place in self._source_places if path_in(self.site, place) in folders}
+        near = {p for p in self._source_places if path_in(self.site, _folder_in(p)) in folders}
         rows = (row for row in self._record.split("\n") if ".py," in row) if near else ()
-        return list(self._by_path(row for row in rows if _folder_in(row) in near))
+        return list(self._by_path(row for row in rows if row.rpartition("/")[0] in near))
 
     def recorded(self, path: str) -> Recorded:
         """Return what RECORD says of one of its binaries or sources."""
