@@ -76,11 +76,10 @@ class Environment:
         self.site = next(root.glob("lib/*/site-packages"))
 
     def install(self, label, *requirements):
-        words = {"pip": "-m pip install", "uv": "pip install --python"}[self._installer]
-        start = (
-            f"{self.python} {words}" if self._installer == "pip" else f"uv {words} {self.python}"
-        )
-        index = f" --index-url {TORCH_INDEX}{label}" if label else ""
+        start, option = f"{self.python} -m pip install", "--index-url"
+        if self._installer == "uv":
+            start, option = f"uv pip install --python {self.python}", "--index"
+        index = f" {option} {TORCH_INDEX}{label}" if label else ""
         assert self.paste([f"{start} {' '.join(requirements)}{index}"])
 
     def paste(self, commands):

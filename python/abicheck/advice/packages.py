@@ -83,13 +83,13 @@ def fit_torch(need: FitTorch, setup: Setup) -> Iterator[Way]:
     package, owner = need.package, setup.distribution(need.package)
     recipe = recipe_for(package.name)
     if recipe is None or (owner and origin_of(owner)):
-        yield BuildAgain(package)
+        yield BuildAgain(package, for_torch=True)
     elif setup.is_cpu_only and setup.system != "darwin" and not has_a_cpu_build(recipe):
-        yield BuildAgain(package) if owner else TorchForGpu()
+        yield BuildAgain(package, for_torch=True) if owner else TorchForGpu()
     elif recipe.pairings and (way := _paired(need, recipe, owner, setup)):
         yield way
     elif owner:  # The index can tell what fits, which our tables only guess.
-        yield BuildAgain(package)
+        yield BuildAgain(package, for_torch=True)
     elif recipe.on_windows and setup.system == "win32":
         yield _named_wheel(recipe, recipe.on_windows, setup)
     elif recipe.pinned_by:
@@ -286,7 +286,7 @@ def build_again(need: BuildAgain, setup: Setup) -> Iterator[Way]:
             yield Remedy("do that undoably, with its build requirements", (CurePackages(package),))
     else:
         summary = f"install or build a {name} that fits what is installed"
-        if recipe and recipe.links_torch and setup.torch and not setup.has_special_torch:
+        if need.for_torch and owner.installer != "conda" and not setup.has_special_torch:
             summary += f" (in a wheel's name: {', '.join(wheel_tags(setup))})"
         yield Remedy(summary, (CurePackages(package),))
         if recipe and recipe.has_sdist and owner.installer != "conda":

@@ -15,9 +15,9 @@ from abicheck.packages.installed import Package
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed
 
-if TYPE_CHECKING:
-    from abicheck.packages.damage import Clash, Damage, Harm
-    from abicheck.packages.inventory import Inventory
+from abicheck.packages.damage import Clash, Damage, Harm
+from abicheck.packages.inventory import Inventory, inventories
+from abicheck.packages.vital import is_vital
 
 _SHOWN_FILES = 3
 
@@ -43,9 +43,6 @@ def survey(scene: Scene, paths: Sequence[str]) -> Survey:
 
 def records_under(scene: Scene, roots: Sequence[str] = ()) -> Damage:
     """Return what compares the files under these folders, or all files, with their records."""
-    from abicheck.packages.damage import Damage
-    from abicheck.packages.inventory import inventories
-
     return Damage(
         inventories(scene.installed, scene.runtime.python),
         scene.runtime.python,
@@ -117,8 +114,6 @@ def finding(harm: Harm, scene: Scene, *, fails: bool) -> Finding:
 
 
 def _first_vital(missing: list[str], owner: Inventory, scene: Scene) -> str | None:
-    from abicheck.packages.vital import is_vital
-
     if owner.distribution is None:
         return None  # The loader tells whether anything needs a plain conda library.
     for path, variable in owner.known_needs().items():

@@ -61,6 +61,7 @@ class BuildAgain(NamedTuple):
     """Another build of a binary that cannot work here, made here if need be."""
 
     package: Package | None
+    for_torch: bool = False  # What it does not fit is torch.
 
 
 class FromSource(NamedTuple):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.advice.adviser import adviser_for
 from abicheck.diagnose.building import jit_toolchain
 from abicheck.sources.live.gpus import assuming
 from abicheck.sources.live.read import read_runtime
@@ -29,7 +30,8 @@ def check(monkeypatch):
             for name, value in variables.items():
                 patch.setenv(name, str(value))
             runtime = assuming(read_runtime(str(python)), [gpu] if gpu else [], driver)
-            found = list(jit_toolchain.diagnose(scene_with(runtime), [*map(str, paths)]))
+            scene = scene_with(runtime)
+            found = list(map(adviser_for(scene), jit_toolchain.diagnose(scene, [*map(str, paths)])))
         assert all(finding.severity == "warning" for finding in found)
         return {finding.code.partition("/")[2]: finding for finding in found}
 

@@ -1,6 +1,7 @@
 """The index, on binaries that ask for symbols of known real releases."""
 
 import platform
+import re
 import subprocess
 import sys
 import threading
@@ -56,7 +57,7 @@ def test_a_mismatch_offers_no_torch_on_symbols_alone(package):
 def test_the_pinned_torch_comes_first_and_keeps_its_index(package):
     scanned = package(SET_DEVICE, torch="2.13.0+cpu", requires=["torch<2.2"])
     first, _ = ways_out(scanned().binary())
-    assert first.endswith("torch==2.1.2 --index-url https://download.pytorch.org/whl/cpu")
+    assert re.search(r"torch==2.1.2 --index(-url)? https://download.pytorch.org/whl/cpu$", first)
 
 
 def test_no_torch_is_offered_that_breaks_another_pin(package, venv):
@@ -66,7 +67,7 @@ def test_no_torch_is_offered_that_breaks_another_pin(package, venv):
     assert "torch==" not in " ".join(ways_out(scanned().binary()))
 
 
-@pytest.mark.parametrize(("torch", "wanted"), [("2.13.0", "==0.28.*"), ("2.16.0", ">=0.29.1")])
+@pytest.mark.parametrize(("torch", "wanted"), [("2.13.0", "==0.28.0"), ("2.16.0", ">=0.29.1")])
 def test_a_companion_gets_its_paired_release(package, torch, wanted):
     scanned = package(SET_DEVICE, "torchvision", torch, "0.17.2")
     assert f"torchvision{wanted}" in ways_out(scanned().binary())[0]

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -97,8 +98,6 @@ def linker_finds(compiler: Sequence[str], name: str, folders: Sequence[str]) -> 
     """
     if any(os.path.exists(os.path.join(folder, name)) for folder in folders):
         return True
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="abicheck-") as scratch:
         arguments = [*compiler, "-shared", "-nostdlib", f"-l:{name}", "-o", f"{scratch}/empty.so"]
         outcome = process.run(arguments, timeout=_TIME_LIMIT)
