@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck.diagnose import overwritten
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding
 from abicheck.findings.actions import Way
 from abicheck.findings.needs import Reinstall
-from abicheck.packages.installed import Package
-from abicheck.system.paths import is_within
-from abicheck.system.text import listed
-
 from abicheck.packages.damage import Clash, Damage, Harm
+from abicheck.packages.installed import Package
 from abicheck.packages.inventory import Inventory, inventories
 from abicheck.packages.vital import is_vital
+from abicheck.system.paths import is_within
+from abicheck.system.text import listed
 
 _SHOWN_FILES = 3
 

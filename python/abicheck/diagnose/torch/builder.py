@@ -10,9 +10,11 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from abicheck.binary.model import Binary
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.target import Target
 from abicheck.diagnose.torch import asserts, torch_release
 from abicheck.findings import BinaryReport, Severity
 from abicheck.knowledge import torch_wheels
@@ -22,10 +24,6 @@ from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed, minor_release, numbers
-
-if TYPE_CHECKING:
-    from abicheck.diagnose.scene import Scene
-    from abicheck.diagnose.target import Target
 
 _LARGEST_RECORD = 64 << 20
 
@@ -76,8 +74,6 @@ def builder_of(target: Target, binary: Binary, scene: Scene) -> Builder:
 
 def not_checked(binaries: Sequence[BinaryReport], scene: Scene) -> Iterator[str]:
     """Name what passed on its symbols alone, since nothing shows that this torch built it."""
-    from abicheck.diagnose.target import Target
-
     ours = minor_release(scene.runtime.torch.version) if scene.runtime.torch else ""
     unsure: dict[str, None] = {}
     for report in binaries:
