@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import socket
+import sys
 
 from abicheck.system.holders import file_system_of
 
@@ -53,7 +53,9 @@ def network_file_system(path: str) -> str | None:
 
 def is_named_for_this_machine(path: str) -> bool:
     """Whether a job script has put the host's name, or its number in the job, into the path."""
-    host = re.escape(socket.gethostname().partition(".")[0])
+    if sys.platform == "win32":  # No network file system is recognised there, so nobody asks.
+        return False
+    host = re.escape(os.uname().nodename.partition(".")[0])  # `socket` would slow every scan.
     if re.search(rf"(?<![^\W_]){host}(?![^\W_])", path):
         return True
     last = os.path.basename(os.path.normpath(path))
