@@ -45,11 +45,12 @@ def test_pips_files_and_variables_override_each_other(runtime, venv, home, monke
 
 
 @pytest.mark.parametrize(
-    ("installer", "file"), [("pip", ".config/pip/pip.conf"), ("uv", ".config/uv/uv.toml")]
+    ("installer", "file", "named"),
+    [("pip", ".config/pip/pip.conf", "-m pip check"), ("uv", ".config/uv/uv.toml", "uv/uv.toml")],
 )
-def test_a_malformed_file_is_named_but_not_quoted(runtime, home, installer, file):
+def test_a_malformed_file_is_not_quoted(runtime, home, installer, file, named):
     write(home / file, "index-url = https://someone:s3cret@index.invalid\n")
-    with pytest.raises(AbicheckError, match=file) as raised:
+    with pytest.raises(AbicheckError, match=named) as raised:
         settings_of(runtime, installer)
     assert "s3cret" not in str(raised.value)
 

@@ -1,31 +1,56 @@
-"""The user's index settings, read from where the environment's installer reads them."""
+"""The user's index settings, as the environment's installer has them.
+
+pip is asked for its own. uv shows its settings only in a dump for its developers, with the
+passwords hidden, so its files are read here.
+"""
 
 from __future__ import annotations
 
-import configparser
 import contextlib
 import glob
+import json
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from urllib.parse import quote
 
 from abicheck.index.installer import tool
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.manifests import table
+from abicheck.system import process, shell
 from abicheck.system.errors import AbicheckError
 from abicheck.system.files import read_text
 from abicheck.system.paths import ancestors
+from abicheck.system.text import numbers
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 PYPI = "https://pypi.org/simple"
 _TRUE = ("1", "true", "yes", "on", "y", "t")
+_PIP_SECONDS = 120
+# `pip config list` sorts the files by name, so it does not show which value wins. Where there is no
+# pip yet, the one that ensurepip would install answers.
+_ASK_PIP = """
+import sys
+sys.path = [folder for folder in sys.path if folder]
+import glob, json, os
+sys.path += glob.glob(os.path.dirname(os.__file__) + "/ensurepip/_bundled/pip-*.whl")
+from pip._internal.commands import create_command
+options = create_command("install").parse_args([])[0]
+formats = {name: [*getattr(options.format_control, name)] for name in ("only_binary", "no_binary")}
+print(json.dumps({**vars(options), **formats}, default=str))
+"""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Any URL here may hold a password, so those fields are left out of the `repr`."""
+    """Where and how the installer looks. Its URLs may hold passwords, so the `repr` omits them."""
 
     installer: Literal["pip", "uv"] = "pip"
     indexes: tuple[str, ...] = field(default=(PYPI,), repr=False)  # Empty with no-index.
@@ -53,67 +78,31 @@ def settings_of(runtime: Runtime, installer: Literal["pip", "uv"] | None = None)
         # With no installer at all, a plan is still useful.
         with contextlib.suppress(AbicheckError):
             installer = tool(runtime)
-    return _uv_settings() if installer == "uv" else _pip_settings(runtime.python.prefix)
+    return _uv_settings() if installer == "uv" else _pip_settings(runtime)
 
 
-def _pip_settings(prefix: str) -> Settings:
-    options = _pip_options(prefix)
-
-    def words(name: str) -> tuple[str, ...]:
-        return tuple(options.get(name, "").split())
-
-    def names(name: str) -> tuple[str, ...]:
-        return tuple(options.get(name, "").replace(",", " ").split())
-
-    indexes = (options.get("index-url", PYPI), *words("extra-index-url"))
+def _pip_settings(runtime: Runtime) -> Settings:
+    python = runtime.python.executable
+    outcome = process.run([python, "-B", "-c", _ASK_PIP], timeout=_PIP_SECONDS)
+    if not outcome.ok:  # pip may quote a line of a file, which may hold a password.
+        tool(runtime)  # Where there is no installer at all, this says how to get one.
+        command = shell.command(python, "-m", "pip", "check")
+        raise AbicheckError(f"pip cannot start, or cannot read its settings: `{command}` says why")
+    found = json.loads(outcome.stdout.splitlines()[-1])
+    indexes = (found["index_url"], *found["extra_index_urls"])
     bundle = _variable("REQUESTS_CA_BUNDLE") or _variable("CURL_CA_BUNDLE")
     return Settings(
-        indexes=() if options.get("no-index", "").lower() in _TRUE else indexes,
-        find_links=words("find-links"),
-        trusted_hosts=words("trusted-host"),
-        certificates=options.get("cert") or bundle,
-        client_certificate=options.get("client-cert"),
-        proxy=options.get("proxy"),
-        timeout=_seconds(options.get("timeout", "15"), "pip's timeout"),
-        constraint_files=words("constraint"),
-        only_binary=names("only-binary"),
-        no_binary=names("no-binary"),
+        indexes=() if found["no_index"] else indexes,
+        find_links=tuple(found["find_links"]),
+        trusted_hosts=tuple(found["trusted_hosts"]),
+        certificates=found["cert"] or bundle,
+        client_certificate=found["client_cert"],
+        proxy=found["proxy"] or None,
+        timeout=found["timeout"],
+        constraint_files=tuple(found["constraints"]),
+        only_binary=tuple(found["only_binary"]),
+        no_binary=tuple(found["no_binary"]),
     )
-
-
-def _pip_options(prefix: str) -> dict[str, str]:
-    """A variable beats any file's [install] section, which beats any file's [global] section."""
-    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-    for path in _pip_files(prefix):
-        parser = configparser.RawConfigParser()
-        try:
-            parser.read_file((read_text(path) or "").splitlines())
-        except configparser.Error:  # Its message quotes the line, which may hold a password.
-            raise AbicheckError(f"{path} is not a valid configuration file for pip") from None
-        for name in filter(parser.has_section, sections):
-            sections[name] |= {_pip_name(key): value for key, value in parser.items(name)}
-    variables = {_pip_name(k[4:]): v for k, v in os.environ.items() if k[:4] == "PIP_" and v}
-    layers = (*sections.values(), variables)
-    return {name: value.strip() for layer in layers for name, value in layer.items() if value}
-
-
-def _pip_name(key: str) -> str:
-    name = key.lower().replace("_", "-").removeprefix("--")
-    return {"default-timeout": "timeout", "pypi-url": "index-url"}.get(name, name)
-
-
-def _pip_files(prefix: str) -> list[str]:
-    """Return pip's configuration files. A later one overrides an earlier one."""
-    named = _variable("PIP_CONFIG_FILE")
-    if named == os.devnull:
-        return []
-    name, legacy = ("pip.ini", "pip") if sys.platform == "win32" else ("pip.conf", ".pip")
-    files = [os.path.join(folder, "pip", name) for folder in _system_folders()]
-    files += [] if sys.platform == "win32" else ["/etc/pip.conf"]
-    if not (named and os.path.exists(named)):
-        files += [os.path.join(os.path.expanduser("~"), legacy, name)]
-        files += [os.path.join(_user_folder(), "pip", name)]
-    return [*files, os.path.join(prefix, name), *([named] if named else [])]
 
 
 def _uv_settings() -> Settings:
@@ -150,7 +139,7 @@ def _uv_settings() -> Settings:
         ),
         certificates=_variable("SSL_CERT_FILE"),
         client_certificate=_variable("SSL_CLIENT_CERT"),
-        timeout=_seconds(_variable("UV_HTTP_TIMEOUT") or "30", "UV_HTTP_TIMEOUT"),
+        timeout=max(numbers(_variable("UV_HTTP_TIMEOUT") or "")[:1], default=0) or 30,
         constraint_files=tuple((_variable("UV_CONSTRAINT") or "").split()),
         constraints=every("constraint-dependencies"),
         only_binary=(":all:",) if first("no-build") else every("only-binary"),
@@ -170,10 +159,13 @@ def _uv_files() -> list[str]:
         for folder in (here, *ancestors(here))
         for name in ("uv.toml", "pyproject.toml")
     )
-    system = (os.path.join(folder, "uv", "uv.toml") for folder in (*_system_folders(), "/etc"))
+    user, shared = _variable("XDG_CONFIG_HOME"), _variable("XDG_CONFIG_DIRS") or "/etc/xdg"
+    if sys.platform == "win32":
+        user, shared = _variable("APPDATA"), _variable("PROGRAMDATA") or r"C:\ProgramData"
+    system = (os.path.join(at, "uv", "uv.toml") for at in (*shared.split(os.pathsep), "/etc"))
     files = (
         next(filter(_uv_tables, near), None),
-        os.path.join(_user_folder(), "uv", "uv.toml"),
+        os.path.join(user or os.path.expanduser("~/.config"), "uv", "uv.toml"),
         next(filter(os.path.isfile, system), None),
     )
     return [path for path in files if path]
@@ -202,10 +194,6 @@ def _workspace_around(here: str) -> str:
 
 
 def _toml(path: str) -> dict[str, Any] | None:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
         return None if (text := read_text(path)) is None else tomllib.loads(text)
     except (RecursionError, ValueError):
@@ -242,7 +230,7 @@ def _uv_index(text: str) -> dict[str, str]:
 
 
 def _uv_pins(sources: object, declared: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    """Sources that depend on a marker or an extra are left to uv itself."""
+    """Yield each package that is tied to one index. Ties with a condition are left to uv itself."""
     for name, source in sources.items() if isinstance(sources, dict) else ():
         if isinstance(source, dict) and source.keys() == {"index"}:
             yield from (
@@ -251,9 +239,7 @@ def _uv_pins(sources: object, declared: list[dict[str, Any]]) -> Iterator[tuple[
 
 
 def _with_login(index: Mapping[str, Any]) -> str:
-    """uv takes the login of a named index from two variables."""
-    from urllib.parse import quote
-
+    """Return an index's URL, with the login that two variables give for a named index."""
     url, name = str(index["url"]), re.sub(r"\W", "_", str(index.get("name", ""))).upper()
     login = [_variable(f"UV_INDEX_{name}_{part}") or "" for part in ("USERNAME", "PASSWORD")]
     if not any(login):
@@ -261,22 +247,5 @@ def _with_login(index: Mapping[str, Any]) -> str:
     return re.sub("://([^/]*@)?", f"://{':'.join(quote(p, safe='') for p in login)}@", url, count=1)
 
 
-def _system_folders() -> list[str]:
-    if sys.platform == "win32":
-        return [_variable("PROGRAMDATA") or r"C:\ProgramData"]
-    return (_variable("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-
-
-def _user_folder() -> str:
-    name = "APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME"
-    return _variable(name) or os.path.expanduser("~/.config")
-
-
 def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
-
-
-def _seconds(text: str, setting: str) -> float:
-    if not re.fullmatch(r"\d{1,6}(\.\d*)?", text) or not float(text):
-        raise AbicheckError(f"{setting} must be a number of seconds, not {text!r}")
-    return float(text)
