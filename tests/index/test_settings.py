@@ -125,3 +125,19 @@ def test_nothing_is_asked_for_when_uv_is_offline(runtime, monkeypatch):
         with index, pytest.raises(AbicheckError, match="offline"):
             index.releases("pkg")
     assert server.requests == []
+
+
+def test_a_login_that_uv_has_stored_is_used_for_its_own_index(runtime, venv, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_CREDENTIALS_DIR", str(tmp_path / "logins"))
+    with LocalIndex(login=("me", "p@ss:word")) as private, LocalIndex() as public:
+        wheel = private.add(build_wheel(tmp_path, "pkg"))
+        monkeypatch.setenv("UV_INDEX", public.url)
+        monkeypatch.setenv("UV_DEFAULT_INDEX", private.url)
+        login = ["uv", "auth", "login", private.url, "--username=me", "--password=p@ss:word"]
+        subprocess.run(login, check=True, capture_output=True)
+        with Resolver(scene_with(runtime), print, settings_of(runtime, "uv")) as index:
+            [release] = index.releases("pkg")
+            assert os.path.getsize(index.download(release)) == wheel.stat().st_size
+        command = ["uv", "pip", "install", "--dry-run", "--no-cache", "-p", venv.python, "pkg"]
+        assert "+ pkg==1.0" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert {request.authorization for request in public.requests} == {None}

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import itertools
+import json
 import logging
 import netrc
 import os
 import re
 import ssl
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
@@ -46,7 +50,7 @@ class Refused(AbicheckError):
         if status in (401, 403):
             cause = (
                 f"refused the login (HTTP status {status}): check the user and the password "
-                "in the index's URL or in your netrc file"
+                "in the index's URL, in your netrc file or in `uv auth login`"
             )
         super().__init__(f"{shown(url)} {cause}")
 
@@ -67,6 +71,7 @@ class Connection:
         self._timeout, self._is_offline = settings.timeout, settings.is_offline
         self._lock = threading.Lock()
         self._logins: dict[str, tuple[str, str]] = {}
+        self._stored_login = cache(partial(_from_uv, settings.uv))
         proxy = settings.proxy and _with_scheme(settings.proxy)
         try:
             self.client = PyPIClient(
@@ -98,7 +103,10 @@ class Connection:
                 "Special characters in a password must be percent-encoded"
             )
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        if parts.username is not None:
+        is_wanted = parts.hostname and not (parts.password or _from_netrc(parts.hostname))
+        if is_wanted and (stored := self._stored_login(text)):
+            self._logins[url] = stored
+        elif parts.username is not None:
             self._logins[url] = (unquote(parts.username), unquote(parts.password or ""))
         return url
 
@@ -215,6 +223,20 @@ def _from_netrc(host: str) -> tuple[str, str] | None:
         path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
         if found := netrc.netrc(path).authenticators(host):
             return found[0], found[2]
+    return None
+
+
+def _from_uv(uv: str | None, url: str) -> tuple[str, str] | None:
+    """Return the login that `uv auth login` has stored for a URL. uv answers from its disk."""
+    if uv is None:
+        return None
+    words = [uv, "auth", "helper", "--protocol=bazel", "get"]
+    with contextlib.suppress(LookupError, OSError, ValueError, subprocess.TimeoutExpired):
+        question = json.dumps({"uri": url}).encode()
+        answer = subprocess.run(words, input=question, capture_output=True, timeout=60, check=False)
+        header = json.loads(answer.stdout)["headers"]["Authorization"][0]
+        user, password = base64.b64decode(header.split("Basic ")[1]).decode().split(":", 1)
+        return user, password
     return None
 
 

@@ -45,7 +45,7 @@ def tool(runtime: Runtime) -> Literal["pip", "uv"]:
     """Return the installer that the environment is made for."""
     python = runtime.python
     settings = read_text(os.path.join(python.prefix, "pyvenv.cfg")) or ""
-    if (re.search(r"(?m)^uv\s*=", settings) or not python.has_pip) and _uv(runtime):
+    if (re.search(r"(?m)^uv\s*=", settings) or not python.has_pip) and find_uv(runtime):
         return "uv"
     if not python.has_pip:
         remedy = shell.command(python.executable, "-m", "ensurepip")
@@ -55,7 +55,7 @@ def tool(runtime: Runtime) -> Literal["pip", "uv"]:
     return "pip"
 
 
-def _uv(runtime: Runtime) -> str | None:
+def find_uv(runtime: Runtime) -> str | None:
     path = [os.environ.get("PATH", ""), os.path.dirname(runtime.python.executable)]
     found = process.which("uv", os.pathsep.join(path))
     return found and os.path.abspath(found)
@@ -65,7 +65,7 @@ def command(runtime: Runtime, verb: str = "install") -> list[str]:
     """Return the words that start the installer on this environment."""
     python = runtime.python.executable
     if tool(runtime) == "uv":
-        return [_uv(runtime) or "uv", "pip", verb, "--python", python, "--color=never"]
+        return [find_uv(runtime) or "uv", "pip", verb, "--python", python, "--color=never"]
     return [python, "-m", "pip", verb, "--no-input", "--disable-pip-version-check"]
 
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import quote
 
-from abicheck.index.installer import tool
+from abicheck.index.installer import find_uv, tool
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.manifests import table
 from abicheck.system import process, shell
@@ -61,6 +61,7 @@ class Settings:
     # For an index of uv's, the HTTP statuses that only mean that it lacks a package.
     lacking_if: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
     is_offline: bool = False
+    uv: str | None = None  # The program to ask for the logins that `uv auth login` has stored.
     trusted_hosts: tuple[str, ...] = ()
     certificates: str | None = None  # The file or folder of the authorities to trust.
     client_certificate: str | None = None
@@ -78,7 +79,7 @@ def settings_of(runtime: Runtime, installer: Literal["pip", "uv"] | None = None)
         # With no installer at all, a plan is still useful.
         with contextlib.suppress(AbicheckError):
             installer = tool(runtime)
-    return _uv_settings() if installer == "uv" else _pip_settings(runtime)
+    return _uv_settings(runtime) if installer == "uv" else _pip_settings(runtime)
 
 
 def _pip_settings(runtime: Runtime) -> Settings:
@@ -105,7 +106,7 @@ def _pip_settings(runtime: Runtime) -> Settings:
     )
 
 
-def _uv_settings() -> Settings:
+def _uv_settings(runtime: Runtime) -> Settings:
     tables = [found for path in _uv_files() for found in _uv_tables(path)]
 
     def first(key: str, variable: str = "") -> Any:
@@ -127,6 +128,7 @@ def _uv_settings() -> Settings:
     flat = [_with_login(index) for index in searched if index.get("format") == "flat"]
     return Settings(
         installer="uv",
+        uv=find_uv(runtime),
         indexes=tuple(url for url in map(_with_login, searched) if url not in flat),
         first_index_only=first("index-strategy", "UV_INDEX_STRATEGY") in (None, "first-index"),
         find_links=(*every("find-links", "UV_FIND_LINKS", ","), *flat),
