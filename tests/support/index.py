@@ -86,7 +86,10 @@ class _File(NamedTuple):
 class LocalIndex:
     """A PEP 503 index that serves inside a `with` block. Its switches can change at any time."""
 
-    def __init__(self, *, ranges=True, login=None, wrong_hash=False, delay=0, tls=None):
+    def __init__(
+        self, *, ranges=True, login=None, wrong_hash=False, delay=0, tls=None, root="simple"
+    ):
+        self.root = root  # The path of the index on its server.
         self.ranges = ranges  # False: every answer is the whole file.
         self.login = login  # The user and the password that every request must bring.
         self.wrong_hash = wrong_hash  # The pages state a hash that the files do not have.
@@ -102,7 +105,7 @@ class LocalIndex:
         if tls:  # This is a server's ssl.SSLContext.
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.host = f"127.0.0.1:{self._server.server_port}"
-        self.url = f"{'https' if tls else 'http'}://{self.host}/simple"
+        self.url = f"{'https' if tls else 'http'}://{self.host}/{root}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -185,7 +188,7 @@ class _Handler(BaseHTTPRequestHandler):
         wanted = (
             index.login and "Basic " + base64.b64encode(":".join(index.login).encode()).decode()
         )
-        kind, _, name = path.strip("/").partition("/")
+        kind, _, name = path.strip("/").rpartition("/")
         file = index._files.get(name.removesuffix(".metadata")) if kind == "files" else None
         if index._stopped.wait(index.delay):
             self.close_connection = True
@@ -193,7 +196,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(index.status)
         elif wanted and given != wanted:
             self._answer(401, headers={"WWW-Authenticate": 'Basic realm="index"'})
-        elif kind == "simple" and (page := index._page(name)):
+        elif kind == index.root and (page := index._page(name)):
             self._answer(200, page.encode(), {"Content-Type": "text/html"})
         elif file and not name.endswith(".metadata"):
             self._send_file(file.path)

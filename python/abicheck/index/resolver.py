@@ -45,6 +45,7 @@ class Release:
     url: str  # It holds no credential, so it may be shown.
     link: Link = field(repr=False, compare=False)  # It keeps the query, which may hold a token.
     is_from_makers: bool = False  # It is on a page of links, and on no index.
+    index: str | None = None  # The index that has it, where that is not the user's own.
 
     @property
     def filename(self) -> str:
@@ -97,7 +98,7 @@ class Resolver:
             best.setdefault(Version(file.version or ""), file)
         allowed = self._constraints.get(canonicalize_name(name), SpecifierSet())
         wanted = (v for v in best if (pre or not v.is_prerelease) and allowed.contains(v, True))
-        return [_release(best[v], is_public=bool(page)) for v in sorted(wanted, reverse=True)]
+        return [_release(best[v], origin, page) for v in sorted(wanted, reverse=True)]
 
     def source_of(self, name: str, version: str) -> Release | None:
         """Return the sdist. A local part of the version, such as +cu128, names only a build."""
@@ -278,9 +279,9 @@ class Resolver:
         self._files[release], self._sizes[release] = path, os.path.getsize(path)
 
 
-def _release(file: Package, *, is_public: bool = False) -> Release:
-    url = shown(file.link.url, is_public=is_public)
-    return Release(file.name, str(Version(file.version or "")), url, file.link, is_public)
+def _release(file: Package, origin: str | None = None, page: str | None = None) -> Release:
+    url, version = shown(file.link.url, is_public=bool(page)), str(Version(file.version or ""))
+    return Release(file.name, version, url, file.link, bool(page), None if page else origin)
 
 
 def _size(response: Response) -> int | None:

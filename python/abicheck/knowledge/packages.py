@@ -34,6 +34,9 @@ class Habits(NamedTuple):
     # `abicheck probe` checks it on each GPU, by the probe_child.py of its folder in kinds/.
     is_probed: bool = False
     not_built_by_pip: str | None = None  # What to do, as no sdist holds its native code.
+    # Its newer releases have no native code, and require this package, which holds it. Only
+    # PyTorch's index has that one, so a bound keeps out any placeholder on PyPI.
+    native_code_moved_to: str | None = None
 
 
 _OPENCV = Habits(conda_name="py-opencv")
@@ -100,6 +103,7 @@ HABITS = {
     "vllm": Habits(always_compiles=("triton", "inductor")),
     "wand": Habits(wraps=Wrapper("wand.image", "libMagickWand"), variables=("MAGICK_HOME",)),
     "weasyprint": Habits(wraps=Wrapper("weasyprint", "libpangoft2")),
+    "xformers": Habits(native_code_moved_to="mslk>0"),
 }
 
 VARIABLES_OF_PACKAGES = tuple(name for habits in HABITS.values() for name in habits.variables)

@@ -35,9 +35,9 @@ def symbols_fit(candidate: Candidate, goal: Goal) -> Verdict:
             continue  # The index of torch's exports has shown what a preview would.
         folder = goal.resolver.preview(release)
         goal.previewed[release] = goal.resolver.is_downloaded(release)
-        if lacks_native_code(change.name, folder, goal):
-            return Fails("no-native-code", change.name)
         candidate = candidate._replace(folders={**candidate.folders, change.name: folder})
+        if lacks_native_code(change.name, candidate, goal):
+            return Fails("no-native-code", change.name)
     return Unknown(candidate) if candidate.folders is before else loads(candidate, goal)
 
 
@@ -53,9 +53,10 @@ def downloads(candidate: Candidate, goal: Goal) -> Verdict:
 def resolves(candidate: Candidate, goal: Goal) -> Verdict:
     """Pass if the installer can meet the subjects' requirements, and add what it would bring."""
     for name in candidate.subjects:
-        for other, version in _needed_by(name, candidate, goal).items():
+        origin = wheels.index_for_needs_of(name, candidate, goal)
+        for other, version in _needed_by(name, candidate, goal, origin).items():
             if other not in candidate.changes:
-                if isinstance(release := wheels.exact(other, version, goal), Fails):
+                if isinstance(release := wheels.exact(other, version, goal, origin), Fails):
                     return release
                 change = wheels.change_to(release, f"{name} requires it", goal)
                 candidate = wheels.with_wheel(candidate, change, goal, fetch=candidate.is_fetched)
@@ -86,10 +87,12 @@ def keeps_requirements(candidate: Candidate, goal: Goal) -> Verdict:
 OF_A_STEP: tuple[Criterion, ...] = (is_admitted, symbols_fit, downloads, resolves, loads)
 
 
-def lacks_native_code(name: str, folder: str, goal: Goal) -> bool:
-    """Return whether the installed package has binaries, and its new copy in a folder has none."""
-    owner = goal.scene.installed.distribution(name)
-    return bool(owner and owner.binaries and not goal.scene.files.walk([folder]).binaries)
+def lacks_native_code(name: str, candidate: Candidate, goal: Goal) -> bool:
+    """Return whether the installed package has binaries, and its new copy comes with none."""
+    owner, files = goal.scene.installed.distribution(name), goal.scene.files
+    if not (owner and owner.binaries) or files.walk([candidate.folders[name]]).binaries:
+        return False
+    return not wheels.home_of_native_code(name, candidate.packages[name], goal)
 
 
 def _proposed(candidate: Candidate) -> Iterator[tuple[Change, Release]]:
@@ -115,7 +118,7 @@ def _conflict(candidate: Candidate, goal: Goal) -> Fails | None:
     return None
 
 
-def _needed_by(name: str, candidate: Candidate, goal: Goal) -> dict[str, str]:
+def _needed_by(name: str, candidate: Candidate, goal: Goal, origin: str | None) -> dict[str, str]:
     """Ask the installer which releases must come for a package's requirements."""
     packages = candidate.packages
     if not (unmet := declared.unmet_of(name, packages)):
@@ -130,5 +133,4 @@ def _needed_by(name: str, candidate: Candidate, goal: Goal) -> dict[str, str]:
     )
     # The index does not hold what we have built, and need not be asked for what we have chosen.
     chosen = [c.file for c in candidate.changes.values() if c.file and c.name != name]
-    origin = wheels.torchs_index(goal) if name == "torch" else None
     return goal.resolver.resolve([*map(str, unmet), *chosen], constraints, origin)

@@ -365,6 +365,6 @@ class _Planner:
             return Unknown(self._draft.with_change(change))
         built = source_build.build(scene, name, source, goal.resolver.new_folder(), goal.say)
         step = wheels.with_file(self._draft, change, built, goal)
-        if criteria.lacks_native_code(name, step.folders[name], goal):
+        if criteria.lacks_native_code(name, step, goal):
             return Fails("built-bare", name)
         return judge(step._replace(subjects=[name], must_load=[name]), criteria.OF_A_STEP, goal)

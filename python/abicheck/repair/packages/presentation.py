@@ -16,7 +16,6 @@ from abicheck.findings import Evidence, Finding, Fix, Owner, Repair, Report
 from abicheck.findings.actions import CurePackages, Install, Run, Uninstall
 from abicheck.findings.needs import Package
 from abicheck.index.resolver import Release
-from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.packages.distribution import canonical
 from abicheck.packages.origin import origin_of
@@ -104,7 +103,7 @@ def commands_for(change: Change, scene: Scene) -> tuple[str, ...]:
     """Return the commands that install a change's wheel, or build it."""
     name, origin, owner = change.name, change.origin, scene.installed.distribution(change.name)
     if isinstance(origin, Release):
-        wanted, index = f"{name}=={origin.version}", torch_wheels.index_for(origin.version)
+        wanted, index = f"{name}=={origin.version}", origin.index
         wanted, index = (origin.url, None) if origin.is_from_makers else (wanted, index)
         action = Install((wanted,), origin=index, again=change.old == origin.version)
         return commands(scene, action._replace(restores=True))

@@ -6,12 +6,14 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from abicheck.index.installer import StepFailed
 from abicheck.index.resolver import Release
 from abicheck.knowledge import torch_wheels
+from abicheck.knowledge.packages import habits_of
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.knowledge.torch_facts import companions
 from abicheck.packages.distribution import Site
@@ -21,12 +23,12 @@ from abicheck.repair.packages.search import Goal
 from abicheck.system.errors import AbicheckError
 
 
-def exact(name: str, version: str, goal: Goal) -> Release | Fails:
-    """Return the wheel of one version, which may be a pre-release."""
+def exact(name: str, version: str, goal: Goal, origin: str | None = None) -> Release | Fails:
+    """Return the wheel of one version, which may be a pre-release. `origin` is one more index."""
     if obstacle := why_not_replaceable(name, version, goal):
         return obstacle
     causes = []
-    for found in _offered(name, goal, pre=True):
+    for found in _offered(name, goal, origin, pre=True):
         if isinstance(found, Fails):
             causes.append(found)
         elif same := [each for each in found if Version(each.version) == Version(version)]:
@@ -74,16 +76,35 @@ def _last_patches_first(releases: Sequence[Release]) -> list[Release]:
     return sorted(releases, key=lambda release: release not in last.values())
 
 
-def torchs_index(goal: Goal) -> str | None:
-    torch = goal.scene.installed.distribution("torch")
-    return torch_wheels.index_for(torch.version) if torch else None
+def index_for_needs_of(name: str, candidate: Candidate, goal: Goal) -> str | None:
+    """Return PyTorch's index, if this package may require one that no other index has."""
+    torch = goal.scene.runtime.torch
+    if torch and home_of_native_code(name, candidate.packages[name], goal):
+        return torch_wheels.index_for(torch.version)  # Even PyPI's torch reports its build.
+    return torch_wheels.index_for(candidate.packages[name].version) if name == "torch" else None
 
 
-def _offered(name: str, goal: Goal, *, pre: bool = False) -> Iterator[list[Release] | Fails]:
+def home_of_native_code(name: str, package: declared.Declared, goal: Goal) -> Requirement | None:
+    """Return the requirement on the package that holds this release's native code, if one does."""
+    moved = declared.parsed([habits_of(name).native_code_moved_to or ""], goal.scene.runtime)
+    return next((each for each in moved if each.name in {r.name for r in package.requires}), None)
+
+
+def _torchs_index(name: str, goal: Goal) -> str | None:
+    """Return the index that torch came from, if this package is known to be public there."""
+    if (torch := goal.installed.get("torch")) is None:
+        return None
+    is_there = name in ("torch", *companions(), *(each.name for each in torch.requires))
+    return torch_wheels.index_for(torch.version) if is_there else None
+
+
+def _offered(
+    name: str, goal: Goal, origin: str | None = None, *, pre: bool = False
+) -> Iterator[list[Release] | Fails]:
     """Yield the wheels of the user's index, then those that are published elsewhere."""
     yield [release for release in goal.resolver.releases(name, pre=pre) if release.is_wheel]
     torch, owner = goal.scene.runtime.torch, goal.scene.installed.distribution(name)
-    origin = torchs_index(goal) if name in ("torch", *companions()) else None
+    origin = origin or _torchs_index(name, goal)
     recipe, page = recipe_for(name), None
     if recipe and torch and owner and not torch_wheels.is_vendor_build(torch.version):
         page = recipe.wheel_page(torch.version, torch.cuda, owner.version)
@@ -127,4 +148,6 @@ def with_metadata(base: Candidate, change: Change, lines: Sequence[str], goal: G
     """Add a change, whose new release has these lines of Requires-Dist."""
     extras = goal.scene.installed.dependencies.extras_of(change.name)
     new = declared.Declared(change.new or "", declared.parsed(lines, goal.scene.runtime, extras))
+    if home := home_of_native_code(change.name, new, goal):
+        new = new._replace(requires=(*new.requires, home))
     return base.with_change(change)._replace(packages={**base.packages, change.name: new})
