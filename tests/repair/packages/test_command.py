@@ -8,9 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.repair.packages import transaction
 from abicheck.repair.packages.consent import Consent, Declined
 from abicheck.repair.packages.model import Change
+from abicheck.system.errors import AbicheckError
 from support import EXT_SUFFIX, Venv, abicheck, codes, extension, library
+from support.changing import scene_of
 from support.index import LocalIndex, build_wheel
 from support.snippets import defines, uses
 
@@ -517,3 +520,17 @@ def test_a_rebuild_that_leaves_out_the_native_code_is_no_cure(world):
     result = world.repair()
     assert (result.status, "left out all native code" in result.stdout) == (1, True)
     assert (world.venv.site / f"op/_C{EXT_SUFFIX}").exists()
+
+
+def test_the_overlay_for_a_read_only_environment_sees_it_and_takes_the_cure(
+    mismatched, monkeypatch
+):
+    runtime, before = scene_of(mismatched.venv).runtime, mismatched.versions()
+    with monkeypatch.context() as patch, pytest.raises(AbicheckError) as refusal:
+        patch.chdir(mismatched.folder)
+        patch.setattr(os, "access", lambda *_: False)  # The tests may run as root.
+        transaction.require_changeable(runtime)
+    lines = [*str(refusal.value).splitlines()[1:], "overlay/bin/python -c 'import op, torch'"]
+    variables = {**os.environ, **mismatched.env}
+    subprocess.run(" && ".join(lines), shell=True, check=True, env=variables, cwd=mismatched.folder)
+    assert (mismatched.versions(), mismatched.imports("op")) == (before, False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -56,11 +57,29 @@ def require_changeable(runtime: Runtime) -> None:
         if not reason and os.path.exists(folder) and not os.access(folder, os.W_OK | os.X_OK):
             reason = f"cannot be changed, since you cannot write to {folder}"
     if reason:
-        command = shell.command(python.executable, "-m", "venv", "--system-site-packages", ".venv")
+        steps = "".join(f"\n    {line}" for line in _overlay_commands(python))
         raise AbicheckError(
-            f"{python.executable} {reason}. Make a virtual environment of your own with "
-            f"`{command}`, and repair that one"
+            f"{python.executable} {reason}. Lay a small environment of your own over it, which "
+            f"sees its packages. Repair that one, and run your program with its Python:{steps}"
         )
+
+
+def _overlay_commands(python: Python) -> Iterator[str]:
+    """Yield the commands that make an empty environment which sees this one's packages.
+
+    A virtual environment that is made from another inherits only from the base of both.
+    """
+    names = (f"overlay{number or ''}" for number in itertools.count())
+    folder = next(itertools.filterfalse(os.path.lexists, names))
+    is_base = python.prefix == python.base_prefix
+    options = ["--without-pip", *(["--system-site-packages"] if is_base else [])]
+    yield shell.command(python.executable, "-m", "venv", *options, folder)
+    own = os.path.join(folder, "Scripts" if os.name == "nt" else "bin", "python")
+    if not is_base:
+        line = "; ".join(["import site", *(f"site.addsitedir({s!a})" for s in python.site_folders)])
+        path = "site.getsitepackages()[-1] + '/below.pth'"
+        yield shell.command(own, "-c", f"import site; open({path}, 'w').write({line!r})")
+    yield shell.command("abicheck", "repair", "--packages", "--python", own)
 
 
 def is_interrupted(runtime: Runtime) -> bool:
