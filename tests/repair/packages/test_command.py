@@ -534,3 +534,15 @@ def test_the_overlay_for_a_read_only_environment_sees_it_and_takes_the_cure(
     variables = {**os.environ, **mismatched.env}
     subprocess.run(" && ".join(lines), shell=True, check=True, env=variables, cwd=mismatched.folder)
     assert (mismatched.versions(), mismatched.imports("op")) == (before, False)
+
+
+def test_the_package_that_is_kept_of_a_clash_gets_what_it_requires(world):
+    def build(name, source, init, **options):
+        module = extension(world.folder / name / f"m{EXT_SUFFIX}", source)
+        files = {f"cv/{module.name}": module, "cv/__init__.py": init}
+        return world.publish(name, "1.0", files, **options)
+
+    pure(world, "runtime", "1.0")
+    world.install(build("cv-cpu", "int a;", ""))
+    world.install(build("cv-gpu", "int b[9000] = {1};", "import runtime", requires=["runtime"]))
+    assert (world.repair().status, world.versions()) == (0, {"cv-gpu": "1.0", "runtime": "1.0"})

@@ -91,6 +91,11 @@ def may_lack_a_requirement(name: str, errors: Sequence[Finding], before: Confirm
     return fails or any(error.code == NUMPY_TOO_OLD for error in errors)
 
 
+def lacks_a_requirement(errors: Sequence[Finding]) -> bool:
+    """Return whether an unmet requirement is known to be what stops a package."""
+    return any(error.code == "packaging/requirement-unmet" for error in errors)
+
+
 def is_pip_over_conda(error: Finding) -> bool:
     return error.code == PIP_OVER_CONDA
 

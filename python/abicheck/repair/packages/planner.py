@@ -215,7 +215,11 @@ class _Planner:
             if self._goal.why_fixed(other):
                 return Fails("not-removed", other)
             draft = draft.without(other, f"it owns the same files as {name}")
-        return self._again(draft, name, clash.message, owners)
+        found = self._again(draft, name, clash.message, owners)
+        if isinstance(found, Fails) or not causes.lacks_a_requirement(self._broken.get(name, ())):
+            return found
+        step = found.candidate._replace(subjects=[name], must_load=[name])
+        return judge(step, (criteria.resolves, criteria.loads), self._goal)
 
     def _complete(self, name: str, sufferer: str) -> None:
         """Try to meet a package's requirements, as by installing the NVIDIA wheels of torch."""
