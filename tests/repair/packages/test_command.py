@@ -526,10 +526,11 @@ def test_the_overlay_for_a_read_only_environment_sees_it_and_takes_the_cure(
     mismatched, monkeypatch
 ):
     runtime, before = scene_of(mismatched.venv).runtime, mismatched.versions()
-    with monkeypatch.context() as patch, pytest.raises(AbicheckError) as refusal:
+    with monkeypatch.context() as patch:
         patch.chdir(mismatched.folder)
         patch.setattr(os, "access", lambda *_: False)  # The tests may run as root.
-        transaction.require_changeable(runtime)
+        with pytest.raises(AbicheckError) as refusal:
+            transaction.require_changeable(runtime)
     lines = [*str(refusal.value).splitlines()[1:], "overlay/bin/python -c 'import op, torch'"]
     variables = {**os.environ, **mismatched.env}
     subprocess.run(" && ".join(lines), shell=True, check=True, env=variables, cwd=mismatched.folder)
@@ -546,3 +547,40 @@ def test_the_package_that_is_kept_of_a_clash_gets_what_it_requires(world):
     world.install(build("cv-cpu", "int a;", ""))
     world.install(build("cv-gpu", "int b[9000] = {1};", "import runtime", requires=["runtime"]))
     assert (world.repair().status, world.versions()) == (0, {"cv-gpu": "1.0", "runtime": "1.0"})
+
+
+def test_a_release_that_only_lacks_a_system_library_is_named(world):
+    codec = library(world.folder / "system/libavutil.so.59", defines("av_version"))
+
+    def release(version, symbol):
+        needs = [codec, world._torches["2.91.0"]["torch/lib/libc10.so"]]
+        source = uses(symbol) + "int av_version(); int v() { return av_version(); }"
+        module = extension(world.folder / version / f"_C{EXT_SUFFIX}", source, needs=needs)
+        files = {"op/__init__.py": "import torch\nfrom . import _C", f"op/{module.name}": module}
+        return world.publish("op", version, files)
+
+    first, *_ = map(release, ("1.0", "2.0", "3.0", "4.0"), (OLD, OLD, NEW, NEW))
+    world.install(world.torch("2.92.0"), first)
+    [finding] = [f for f in world.repair().report["findings"] if f["code"] == "packaging/no-cure"]
+    assert "op 3.0: it fits, but needs libavutil.so.59" in str(finding["evidence"])
+    assert "repair --packages" in finding["fix"]["commands"][-1]
+    assert not [request for request in world.index.requests if "op-4.0" in request.path]
+    world.env["LD_LIBRARY_PATH"] = str(codec.parent)
+    assert (world.repair().status, world.versions()["op"]) == (0, "3.0")
+
+
+def test_a_release_that_imports_without_its_parts_for_torch_beats_an_ancient_one(world):
+    core = library(world.folder / "libcore.so", defines("core"))
+    needs = [world._torches["2.91.0"]["torch/lib/libc10.so"]]
+    part = library(world.folder / "libpart_pytorch_2.91.0.so", uses(OLD), needs=needs)
+
+    def release(version, init, *binaries):
+        return pure(world, "graphs", version, init, {f"graphs/{b.name}": b for b in binaries})
+
+    release("0.1", "from collections import Mapping", core)
+    release("1.0", "", core, part)
+    loads = f"import ctypes, torch; ctypes.CDLL(__path__[0] + '/{part.name}')"
+    world.install(world.torch("2.92.0"), release("2.0", loads, core, part))
+    assert "2.0 to 1.0" in world.repair("--dry-run").report["repairs"][0]["detail"]
+    world.repair()
+    assert (world.versions()["graphs"], world.imports("graphs")) == ("1.0", True)

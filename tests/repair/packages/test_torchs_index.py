@@ -30,6 +30,7 @@ class Indexes:
     def __init__(self, made, users, torchs, folder):
         self.made, self.users, self.torchs, self.folder = made, users, torchs, folder
         self.env = {**os.environ, **users.environment(), "UV_CACHE_DIR": str(folder / "uv")}
+        self.env["UV_INDEX_URL"] = self.env.pop("UV_DEFAULT_INDEX")
 
     def torch(self, version, symbol, requires=()):
         built = Venv(self.folder / version)

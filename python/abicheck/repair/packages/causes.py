@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from abicheck.diagnose.displaced import PIP_OVER_CONDA
 from abicheck.findings import Finding, Report
 from abicheck.findings.actions import Install, Remedy, Uninstall, Way
-from abicheck.findings.needs import Reinstall
+from abicheck.findings.needs import (
+    MeetRequirement,
+    OlderNumpy,
+    OwnRequirements,
+    Reinstall,
+    SupplyLibrary,
+)
 from abicheck.packages.distribution import canonical
 from abicheck.scanning.confirm import Confirmation
 from abicheck.scanning.failed_import import IMPORT_FAILS, OVERWRITTEN
 from abicheck.system.text import numbers
+
+_Need = TypeVar("_Need")
 
 UNMET_PIN = "torch-abi/pin-mismatch"
 NUMPY_TOO_OLD = "numpy-abi/mismatch"
@@ -43,6 +51,17 @@ class Cause(NamedTuple):
     is_of_the_build: bool
     is_a_pin: bool  # It loads, but beside a torch that it does not admit.
     wants_numpy_1: bool
+
+
+def needs_of(kind: type[_Need], *findings: object) -> list[_Need]:
+    """Return the needs of one kind that these findings state."""
+    ways = (way for each in findings if isinstance(each, Finding) for way in each.advice)
+    return [way for way in ways if isinstance(way, kind)]
+
+
+def lacks_a_library(finding: Finding) -> bool:
+    """Return whether a finding asks for a library of the system, whatever the package's build."""
+    return finding.family == "missing-library" and bool(needs_of(SupplyLibrary, finding))
 
 
 def broken_packages(report: Report) -> dict[str, list[Finding]]:

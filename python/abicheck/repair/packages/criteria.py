@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from abicheck.binary.model import Binary
 from abicheck.index.resolver import Release
-from abicheck.repair.packages import declared, wheels
+from abicheck.packages.modules import links_torch
+from abicheck.repair.packages import causes, declared, wheels
 from abicheck.repair.packages.model import Candidate, Change, Fails, Passes, Unknown, Verdict
 from abicheck.repair.packages.search import Criterion, Goal
 from abicheck.repair.packages.trial import Trial
+from abicheck.system.text import numbers
 
 
 def is_admitted(candidate: Candidate, goal: Goal) -> Verdict:
@@ -38,6 +41,8 @@ def symbols_fit(candidate: Candidate, goal: Goal) -> Verdict:
         candidate = candidate._replace(folders={**candidate.folders, change.name: folder})
         if lacks_native_code(change.name, candidate, goal):
             return Fails("no-native-code", change.name)
+        if _predates_its_extension(change, folder, goal):
+            return Fails("predates", change.name)
     return Unknown(candidate) if candidate.folders is before else loads(candidate, goal)
 
 
@@ -72,8 +77,11 @@ def loads(candidate: Candidate, goal: Goal) -> Verdict:
         return Unknown(candidate)
     trial = Trial(goal.scene, candidate.folders.values())
     for name in names:
-        if fault := trial.first_fault(name, is_preview=not candidate.is_fetched):
-            return Fails("would-fail", name, fault.message)
+        is_preview, is_partial = not candidate.is_fetched, candidate.is_partial
+        if fault := trial.first_fault(name, is_preview=is_preview, is_partial=is_partial):
+            return Fails(
+                "lacks-library" if causes.lacks_a_library(fault) else "would-fail", name, fault
+            )
     return Passes(candidate) if candidate.is_fetched else Unknown(candidate)
 
 
@@ -93,6 +101,18 @@ def lacks_native_code(name: str, candidate: Candidate, goal: Goal) -> bool:
     if not (owner and owner.binaries) or files.walk([candidate.folders[name]]).binaries:
         return False
     return not wheels.home_of_native_code(name, candidate.packages[name], goal)
+
+
+def _predates_its_extension(change: Change, folder: str, goal: Goal) -> bool:
+    """Return whether an older release fits torch only because none of its binaries uses torch."""
+    files, owner = goal.scene.files, goal.scene.installed.distribution(change.name)
+
+    def use_torch(paths: Iterable[str]) -> bool:
+        return any(isinstance(b, Binary) and links_torch(b) for b in map(files.read, paths))
+
+    if owner is None or numbers(change.new or "") >= numbers(owner.version):
+        return False
+    return use_torch(owner.binaries) and not use_torch(files.walk([folder]).binaries)
 
 
 def _proposed(candidate: Candidate) -> Iterator[tuple[Change, Release]]:

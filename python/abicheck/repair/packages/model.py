@@ -15,10 +15,11 @@ Say = Callable[[str], None]  # Shows a line of progress.
 # Why a candidate fails, or why there is none. `presentation.py` has a sentence for each.
 _Stays = Literal["kept", "no-record", "no-index", "not-removed", "condas", "torch", "odd-version"]
 _Lacks = Literal["no-wheel", "no-source", "no-release", "no-cure", "budget", "after-plan"]
-_Unfit = Literal["older", "numpy-2", "variant", "no-native-code", "built-bare", "would-fail"]
+_Unfit = Literal["older", "numpy-2", "variant", "no-native-code", "built-bare", "predates"]
+_Faulty = Literal["would-fail", "lacks-library"]
 _Conflict = Literal["requires", "required", "requires-torch", "unmet"]
 _Afterwards = Literal["left-unmet", "import-fails", "broke", "not-cured"]
-Why = Literal[_Stays, _Lacks, _Unfit, _Conflict, _Afterwards, "obstacle"]
+Why = Literal[_Stays, _Lacks, _Unfit, _Faulty, _Conflict, _Afterwards, "obstacle"]
 
 
 class Change(NamedTuple):
@@ -50,6 +51,7 @@ class Candidate(NamedTuple):
     must_load: Sequence[str] = ()
     following: Collection[str] = ()  # These will change too, so their requirements do not bind.
     is_about_symbols: bool = False  # A preview shows the fault, so a dry run need not download.
+    is_partial: bool = False  # Its files that are named for other releases of torch may fail.
 
     @property
     def is_fetched(self) -> bool:

@@ -21,7 +21,11 @@ from abicheck.repair.packages.consent import Declined
 from abicheck.repair.packages.model import Candidate, Change, Fails, Passes, Unknown, Verdict
 from abicheck.repair.packages.presentation import reason
 from abicheck.repair.packages.search import Goal, judge, search
-from abicheck.repair.packages.trial import Trial, is_shown_by_a_preview
+from abicheck.repair.packages.trial import (
+    Trial,
+    is_for_another_torch,
+    is_shown_by_a_preview,
+)
 from abicheck.sources.other_release import with_torch
 from abicheck.system.text import listed, numbers
 
@@ -94,6 +98,8 @@ class _Planner:
             cause = self._causes[name]
             if cause.is_of_the_build and not cause.is_a_pin and self._is_ours_to_build(name):
                 self._attempt([name], partial(self._rebuild, name))
+        for name in filter(self._may_work_in_part, list(self._left)):
+            self._attempt([name], partial(self._replace, name, is_partial=True))
         cured = [name for name in self._broken if name not in self._left]
         cured += [name for name, leader in self._followers.items() if leader in cured]
         changes = {**self._draft.changes, **{change.name: change for change in self._by_conda}}
@@ -234,7 +240,20 @@ class _Planner:
             ]:
                 self._draft = self._draft.with_change(first._replace(chosen_for=[sufferer]))
 
-    def _replace(self, name: str) -> Verdict:
+    def _may_work_in_part(self, name: str) -> bool:
+        """Return whether it fails to import, and picks some of its files by torch's release.
+
+        Another release may have no such file for this torch either, and import without it.
+        """
+        owner, outcome = (
+            self._scene.installed.distribution(name),
+            self._goal.before.outcomes.get(name),
+        )
+        if not (owner and outcome and outcome.result == "fails" and name in self._left):
+            return False
+        return any(is_for_another_torch(path, self._scene) for path in owner.binaries)
+
+    def _replace(self, name: str, *, is_partial: bool = False) -> Verdict:
         if name == "torch":
             return Fails("torch", name)
         if obstacle := self._why_not_ours(name):
@@ -246,13 +265,16 @@ class _Planner:
             must_load=[name],
             following=set(self._group(cause.other_side)) - {name},
             is_about_symbols=is_shown_by_a_preview(cause.finding),
+            is_partial=is_partial,
         )
 
         def objection(version: str) -> Fails | None:
             return Fails("older", name) if cause.wants_numpy_1 and numbers(version) < ours else None
 
         newer_first = name in causes.for_an_older_torch(self._goal.before.report)
-        return self._nearest(step, name, cause.finding.message, objection, newer_first)
+        why = cause.finding.message
+        why += ". Some optional parts of the new release do not fit either" if is_partial else ""
+        return self._nearest(step, name, why, objection, newer_first)
 
     def _nearest(
         self,
@@ -264,6 +286,7 @@ class _Planner:
     ) -> Verdict:
         """Search for the nearest release of one package with which this step passes."""
         goal = self._goal
+        lacks_library = any(map(causes.lacks_a_library, self._broken.get(name, ())))
 
         def offers() -> Iterator[Candidate | Fails]:
             previews = downloads = 0
@@ -278,6 +301,8 @@ class _Planner:
                 offer = step.with_change(change)._replace(subjects=[name])
                 against = goal.ruled_out.get((name, release.version)) or objection(release.version)
                 yield against._replace(candidate=offer) if against else offer
+                if lacks_library and goal.rejected[-1].why == "lacks-library":
+                    return  # The installed release lacks it too, so the others will.
                 if not against and release in goal.previewed:
                     previews += 1
                     downloads += goal.resolver.is_downloaded(release) > goal.previewed[release]

@@ -13,13 +13,13 @@ from abicheck.advice.setup import MachineSetup
 from abicheck.advice.spell.project import Project
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix, Owner, Repair, Report
-from abicheck.findings.actions import CurePackages, Install, Run, Uninstall
-from abicheck.findings.needs import Package
+from abicheck.findings.actions import CurePackages, Install, Remedy, Run, Uninstall
+from abicheck.findings.needs import Package, SupplyLibrary
 from abicheck.index.resolver import Release
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.packages.distribution import canonical
 from abicheck.packages.origin import origin_of
-from abicheck.repair.packages import conda, conda_records, declared
+from abicheck.repair.packages import causes, conda, conda_records, declared
 from abicheck.repair.packages.conda_records import Record
 from abicheck.repair.packages.conda_tool import Tool, channels_of, without_credentials
 from abicheck.repair.packages.model import Candidate, Change, Fails, Why
@@ -48,6 +48,8 @@ _REASONS: dict[Why, str] = {
     "no-native-code": "it has none of the package's native code",
     "built-bare": "its build left out all native code, as some do that see no GPU",
     "would-fail": "{package} would fail: {detail}",
+    "lacks-library": "it fits, but {detail}",
+    "predates": "it is from before the package used torch's C++",
     "requires": "it requires {detail}",
     "required": "{package} requires {detail}",
     "requires-torch": "it requires torch, and which build to install is your choice",
@@ -62,21 +64,29 @@ _REASONS: dict[Why, str] = {
 
 def reason(failure: Fails) -> str:
     """Say why a candidate fails, or why a search for one found none."""
-    name, detail, causes = failure.package, failure.detail, failure.causes
-    if failure.why == "no-release" and causes:
-        if causes[-1].why == "budget":
-            return reason(causes[-1])
+    name, detail, tried = failure.package, failure.detail, failure.causes
+    if failure.why == "no-release" and tried:
+        if near := _lacking_a_library(failure):
+            return f"{name} {near.candidate and near.candidate.changes[name].new}: {reason(near)}"
+        if tried[-1].why == "budget":
+            return reason(tried[-1])
         each = [
             f"{c.candidate.changes[name].new}: {reason(c)}" if c.candidate else reason(c)
-            for c in (*causes[:2], causes[-1])
+            for c in (*tried[:2], tried[-1])
         ]
-        tried = f"none of the {count(len(causes), 'other release')} of {name} fits"
-        return f"{tried} ({'; '.join(dict.fromkeys(each))})"
+        summary = f"none of the {count(len(tried), 'other release')} of {name} fits"
+        return f"{summary} ({'; '.join(dict.fromkeys(each))})"
     if isinstance(detail, ImportOutcome):
         said = f": {' '.join(detail.errors[0].split()):.300}" if detail.errors else ""
         detail = f"`import {detail.module}` {detail.ending}{said}"
+    detail = detail.message if isinstance(detail, Finding) else detail
     detail = listed(detail, 2) if isinstance(detail, list) else detail
-    return listed([_REASONS[failure.why].format(package=name, detail=detail), *map(reason, causes)])
+    return listed([_REASONS[failure.why].format(package=name, detail=detail), *map(reason, tried)])
+
+
+def _lacking_a_library(failure: Fails) -> Fails | None:
+    """Return the verdict on the first candidate that only a library of the system stops."""
+    return next((cause for cause in failure.causes if cause.why == "lacks-library"), None)
 
 
 def sentence_for(change: Change) -> str:
@@ -201,6 +211,10 @@ def with_uncured(report: Report, plan: Candidate, scene: Scene, kept: Collection
             finding = replace(finding, message=message)
         elif name in kept:
             finding = replace(finding, fix=Fix(f"run this again without `--keep {name}`"))
+        elif near := next(filter(None, map(_lacking_a_library, reasons)), None):
+            lacking = causes.needs_of(SupplyLibrary, near.detail)
+            again = Remedy("supply that, and repair again", (*lacking, CurePackages()))
+            finding = adviser_for(scene)(replace(finding, advice=(again,)))
         elif name in packages and name != "torch":
             is_needed = any(declared.requirements(packages, on=name))
             finding = replace(finding, fix=_what_would_cure(name, scene, is_needed))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -11,6 +12,8 @@ from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Finding
+from abicheck.packages import variants
+from abicheck.repair.packages.causes import lacks_a_library
 from abicheck.sources import wheels
 
 # A preview has a wheel's symbol tables, but not its Python source, its data or its GPU code.
@@ -30,6 +33,12 @@ def is_shown_by_a_preview(finding: Finding) -> bool:
     return not _SHOWN_BY_A_PREVIEW.isdisjoint((finding.family, finding.code))
 
 
+def is_for_another_torch(path: str, scene: Scene) -> bool:
+    """Return whether a file is named for another release of torch than the installed one."""
+    mark = variants.torch_mark(variants.marks_in(os.path.basename(path)))
+    return mark is not None and variants.suits(mark, scene.runtime, has_driver=False) is False
+
+
 class Trial:
     def __init__(self, scene: Scene, folders: Iterable[str]) -> None:
         """`folders` are unpacked wheels, which take the place of the installed packages."""
@@ -42,13 +51,22 @@ class Trial:
     def _judge(self) -> Judge:
         return Judge(self.scene)
 
-    def first_fault(self, name: str, *, is_preview: bool = False) -> Finding | None:
-        faults = self._faults(name)
-        if is_preview:
-            faults = filter(is_shown_by_a_preview, faults)
-        return next(faults, None)
+    def first_fault(
+        self, name: str, *, is_preview: bool = False, is_partial: bool = False
+    ) -> Finding | None:
+        """Return a package's first error. A library that the machine lacks comes after all others.
 
-    def _faults(self, name: str) -> Iterator[Finding]:
+        With `is_partial`, the files that are named for another release of torch are left out.
+        """
+        lacking = None
+        for fault in self._faults(name, is_partial):
+            if not is_preview or is_shown_by_a_preview(fault):
+                if not lacks_a_library(fault):
+                    return fault
+                lacking = lacking or fault
+        return lacking
+
+    def _faults(self, name: str, is_partial: bool) -> Iterator[Finding]:
         owner, scene = self.scene.installed.distribution(name), self.scene
         if name == "torch":
             failure = scene.process.failure
@@ -56,7 +74,9 @@ class Trial:
             on_the_gpu = (*gpu_arch.of_torch(scene), *driver.of_machine(scene))
             yield from (finding for finding in on_the_gpu if finding.severity == "error")
             return
-        paths = filter(scene.files.is_file, owner.binaries if owner else ())
+        paths = list(filter(scene.files.is_file, owner.binaries if owner else ()))
+        if is_partial:
+            paths = [path for path in paths if not is_for_another_torch(path, scene)] or paths
         targets = [Target(path, package=scene.installed.package_of(path)) for path in paths]
         for target in targets:
             yield from filter(_is_fault, self._judge.verdict(target).findings)

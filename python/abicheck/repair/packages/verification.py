@@ -132,7 +132,7 @@ class _Verification:
         for name in cured:
             if self._is_no_better(name, outcomes.get(name)):
                 return Fails("import-fails", name, outcomes[name])
-        if not any(n not in broken or self._has_another_fault(n, outcomes.get(n)) for n in cured):
+        if not any(n not in broken or self._gets_further(n, outcomes.get(n)) for n in cured):
             return Fails("not-cured", detail=cured)
         findings = (_as_second_fault(f, cured) for f in report.findings)
         self.report = replace(report, findings=tuple(findings))
@@ -161,13 +161,15 @@ class _Verification:
         before = self._before.get(name)
         was_tried = before and ("." not in outcome.module or before.module == outcome.module)
         has_stopped = before and was_tried and before.result == "works"
-        is_the_same = not self._has_another_fault(name, outcome)
+        is_the_same = not self._gets_further(name, outcome)
         return bool(is_our_choice or outcome.is_native or has_stopped or is_the_same)
 
-    def _has_another_fault(self, name: str, outcome: ImportOutcome | None) -> bool:
+    def _gets_further(self, name: str, outcome: ImportOutcome | None) -> bool:
+        """Return whether its import now fails in another way, or has stopped failing."""
         before = self._before.get(name)
-        is_failing = outcome is not None and outcome.result == "fails"
-        return is_failing and (outcome and outcome.errors) != (before and before.errors)
+        if outcome and outcome.result == "fails":
+            return outcome.errors != (before and before.errors)
+        return bool(outcome and before and (before.result, outcome.result) == ("fails", "works"))
 
 
 def _as_second_fault(finding: Finding, cured: Collection[str]) -> Finding:
