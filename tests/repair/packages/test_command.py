@@ -584,3 +584,15 @@ def test_a_release_that_imports_without_its_parts_for_torch_beats_an_ancient_one
     assert "2.0 to 1.0" in world.repair("--dry-run").report["repairs"][0]["detail"]
     world.repair()
     assert (world.versions()["graphs"], world.imports("graphs")) == ("1.0", True)
+
+
+def test_a_package_that_loads_its_requirements_library_itself_gets_that_requirement(world):
+    cudart = library(world.folder / "libcudart.so.12", defines("cudaFree"))
+    pure(world, "runtime", "1.0", files={f"runtime/{cudart.name}": cudart})
+    module = extension(world.folder / f"m{EXT_SUFFIX}", uses("cudaFree"), needs=[cudart])
+    init = f"import ctypes, runtime; ctypes.CDLL(runtime.__path__[0] + '/{cudart.name}')"
+    options = {"files": {f"app/{module.name}": module}, "requires": ["runtime"]}
+    pure(world, "app", "2.0", f"{init}; from . import m", **options)
+    world.install(pure(world, "app", "1.0", f"{init}; from . import m", **options))
+    assert (world.repair().status, world.versions()) == (0, {"app": "1.0", "runtime": "1.0"})
+    assert not [request for request in world.index.requests if "app-2.0" in request.path]

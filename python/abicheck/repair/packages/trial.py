@@ -12,8 +12,9 @@ from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
 from abicheck.findings import Finding
+from abicheck.findings.needs import SupplyLibrary
 from abicheck.packages import variants
-from abicheck.repair.packages.causes import lacks_a_library
+from abicheck.repair.packages.causes import lacks_a_library, needs_of
 from abicheck.sources import wheels
 
 # A preview has a wheel's symbol tables, but not its Python source, its data or its GPU code.
@@ -78,8 +79,14 @@ class Trial:
         if is_partial:
             paths = [path for path in paths if not is_for_another_torch(path, scene)] or paths
         targets = [Target(path, package=scene.installed.package_of(path)) for path in paths]
+        # Python code may load the libraries of what it requires, which only a real import shows.
+        required = scene.installed.dependencies.required_by(owner) if owner else ()
+        suppliers = filter(None, map(scene.installed.distribution, required))
+        at_hand = {os.path.basename(path) for each in suppliers for path in each.binaries}
         for target in targets:
-            yield from filter(_is_fault, self._judge.verdict(target).findings)
+            for fault in filter(_is_fault, self._judge.verdict(target).findings):
+                if not (needs_of(SupplyLibrary, fault) and fault.library in at_hand):
+                    yield fault
         for chooser in self._judge.choosers.of_scan(targets, everything=False):
             yield from filter(_is_fault, chooser.findings())
 
