@@ -15,7 +15,9 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import parse_wheel_filename
 from packaging.version import VERSION_PATTERN, Version
 
+from abicheck.advice.adviser import commands
 from abicheck.diagnose.scene import Scene
+from abicheck.findings.actions import Install
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.system import folders, process, shell
@@ -138,7 +140,7 @@ def _resolve_with_pip(
     words, report = command(scene.runtime), os.path.join(folder, "report.json")
     pip = scene.installed.distribution("pip")
     if pip and numbers(pip.version) < _FIRST_PIP_WITH_REPORT:
-        upgrade = shell.command(*words[:4], "--upgrade", "pip")
+        upgrade = commands(scene, Install(("pip",), upgrade=True, restores=True))[-1]
         raise AbicheckError(f"pip {pip.version} has no dry run. First run: {upgrade}")
     words += ["--dry-run", "--only-binary=:all:", *wanted]
     words += ["--constraint", _listing(folder, "constraints.txt", limits)]

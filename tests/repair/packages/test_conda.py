@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from abicheck.advice.adviser import commands
 from abicheck.index.installer import StepFailed
 from abicheck.repair.packages import conda, transaction
 from abicheck.repair.packages.conda_tool import Tool, without_credentials
-from abicheck.repair.packages.presentation import conda_commands
 from abicheck.sources.live.read import read_runtime
 from support.changing import die, in_child, state_of
 from support.compiler import EXT_SUFFIX, extension, library
@@ -80,6 +80,10 @@ def carry_out(env, channel, changes):
     changed = {path for path, _ in before.items() ^ contents(env).items()}
     assert changed
     assert changed - {*touched} == set()
+
+
+def conda_commands(changes, scene):
+    return commands(scene, *conda.steps(scene, changes))
 
 
 def test_a_wheel_gives_way_to_the_build_that_fits_the_installed_torch(env, channel):

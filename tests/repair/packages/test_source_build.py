@@ -7,13 +7,14 @@ import subprocess
 
 import pytest
 
+from abicheck.advice.adviser import commands
 from abicheck.index.installer import StepFailed
 from abicheck.machine.disk import Disk
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import source_build
 from abicheck.repair.packages.model import Change
-from abicheck.repair.packages.presentation import commands_for
+from abicheck.repair.packages.presentation import steps_for
 from abicheck.sources.live.read import read_runtime
 from support.index import build_wheel
 from support.scenes import scene_with
@@ -96,7 +97,7 @@ def test_obstacles(venv, project):
     scene = scene_of(venv)
     assert "editable" in source_build.obstacle(scene, str(project))
     change = Change("acme", "1.0", "1.0", "build", origin=str(project))
-    assert commands_for(change, scene)[-1].endswith(f"-e '{project}'")
+    assert commands(scene, *steps_for(change, scene))[-1].endswith(f"-e '{project}'")
     assert "no longer there" in source_build.obstacle(scene, str(project / "gone"))
     assert "no source" in source_build.obstacle(scene, "https://host/a-1-py3-none-any.whl#sha256=a")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from abicheck.diagnose.displaced import PIP_OVER_CONDA
 from abicheck.findings import Finding, Report
 from abicheck.findings.actions import Install, Remedy, Uninstall, Way
 from abicheck.findings.needs import (
@@ -23,7 +22,6 @@ from abicheck.system.text import numbers
 _Need = TypeVar("_Need")
 
 UNMET_PIN = "torch-abi/pin-mismatch"
-NUMPY_TOO_OLD = "numpy-abi/mismatch"
 # The package on the other side of a mismatch, by the finding's family.
 _OTHER_SIDE = {"torch-abi": "torch", "cxx11-abi": "torch", "numpy-abi": "numpy"}
 # Another build of the package may cure these. The rest are faults of the machine.
@@ -100,23 +98,17 @@ def cause_of(name: str, errors: Sequence[Finding]) -> Cause:
         other = first.owners[1].name
     is_of_the_build = not _OF_THE_BUILD.isdisjoint((first.family, first.code))
     other = None if other == name else other
-    wants_numpy_1 = other == "numpy" and first.code != NUMPY_TOO_OLD
+    wants_numpy_1 = bool(needs_of(OlderNumpy, first))
     return Cause(first, other, is_of_the_build, first.code == UNMET_PIN, wants_numpy_1)
 
 
-def may_lack_a_requirement(name: str, errors: Sequence[Finding], before: Confirmation) -> bool:
-    """Return whether meeting a broken package's declared requirements may cure it."""
-    fails = name in before.outcomes and before.outcomes[name].result == "fails"
-    return fails or any(error.code == NUMPY_TOO_OLD for error in errors)
+def fails_to_import(name: str, before: Confirmation) -> bool:
+    return name in before.outcomes and before.outcomes[name].result == "fails"
 
 
 def lacks_a_requirement(errors: Sequence[Finding]) -> bool:
-    """Return whether an unmet requirement is known to be what stops a package."""
-    return any(error.code == "packaging/requirement-unmet" for error in errors)
-
-
-def is_pip_over_conda(error: Finding) -> bool:
-    return error.code == PIP_OVER_CONDA
+    """Return whether one of these errors needs a requirement to be met."""
+    return bool(needs_of(MeetRequirement, *errors) or needs_of(OwnRequirements, *errors))
 
 
 def to_reinstall(broken: Mapping[str, Sequence[Finding]]) -> dict[str, Finding]:

@@ -8,12 +8,13 @@ import shutil
 from collections.abc import Collection, Mapping, Sequence
 
 from abicheck.diagnose.scene import Scene
+from abicheck.findings.actions import Action, Install, Uninstall
 from abicheck.index.installer import StepFailed
 from abicheck.knowledge.packages import conda_name
 from abicheck.packages.distribution import Distribution, canonical
 from abicheck.repair.packages import conda_records, places, restore
 from abicheck.repair.packages.conda_records import Record
-from abicheck.repair.packages.conda_tool import Tool, channels_of
+from abicheck.repair.packages.conda_tool import Tool, channels_of, without_credentials
 from abicheck.repair.packages.model import Change, Say
 from abicheck.system import folders
 from abicheck.system.paths import ancestors, is_within
@@ -82,7 +83,7 @@ def _overwritten(
     copies = (
         copy
         for record in coming
-        for copy in pip_copies(scene, records.get(record.name, record).distributions, record.name)
+        for copy in _pip_copies(scene, records.get(record.name, record).distributions, record.name)
     )
     paths = {path for copy in copies for path in restore.listed_by(copy.folder)}
     others = (record for record in records.values() if paths and record.name not in names)
@@ -135,7 +136,21 @@ def _changes(
     return changes + [Change(record.name, record.version, None, "conda", why) for record in gone]
 
 
-def pip_copies(scene: Scene, names: Collection[str], package: str) -> list[Distribution]:
+def steps(scene: Scene, changes: Sequence[Change]) -> list[Action]:
+    """Return the steps by which a user would make conda's changes, all of them together."""
+    records = conda_records.installed(scene.runtime.python.prefix)
+    coming = [change.origin for change in changes if isinstance(change.origin, Record)]
+    copies = {c.name for r in coming for c in _pip_copies(scene, r.distributions, r.name)}
+    found: list[Action] = [Uninstall(tuple(sorted(copies)))] if copies else []
+    for again in (False, True):
+        group = [record for record in coming if (record == records.get(record.name)) == again]
+        if specs := tuple(without_credentials(f"{r.channel}::{r.spec}") for r in group):
+            channel = without_credentials(group[0].channel)
+            found.append(Install(specs, "conda", channel, again=again, restores=True))
+    return found
+
+
+def _pip_copies(scene: Scene, names: Collection[str], package: str) -> list[Distribution]:
     """Return pip's copies of these distributions, or of the conda package that holds them."""
     return [
         found
@@ -197,7 +212,7 @@ def _going(scene: Scene, changes: Sequence[Change], coming: list[Record]) -> lis
     staying: set[str] = set()
     for record in conda_records.installed(prefix).values():
         (paths.extend if record.name in names else staying.update)(record.paths(prefix))
-    copies = [c for record in coming for c in pip_copies(scene, record.distributions, record.name)]
+    copies = [c for record in coming for c in _pip_copies(scene, record.distributions, record.name)]
     for copy in copies:
         paths += [*restore.listed_by(copy.folder), *restore.files_under(copy.folder)]
     going = set(paths)

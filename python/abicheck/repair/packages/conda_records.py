@@ -36,6 +36,10 @@ class Record(NamedTuple):
         return f"{self.name}-{self.version}-{self.build}"
 
     @property
+    def channel(self) -> str:
+        return self.url.rsplit("/", 2)[0]
+
+    @property
     def checked_url(self) -> str:
         return f"{self.url}#{self.digest}" if self.digest else self.url
 

@@ -30,7 +30,7 @@ def without_credentials(text: str) -> str:
 
 def channels_of(records: dict[str, Record]) -> list[str]:
     """Return where the installed packages came from: torch's channel, then the most used."""
-    urls = {name: record.url.rsplit("/", 2)[0] for name, record in records.items() if record.url}
+    urls = {name: record.channel for name, record in records.items() if record.url}
     ordered = [url for url, _ in Counter(urls.values()).most_common()]
     return sorted(ordered, key=lambda url: url != urls.get("pytorch"))
 
@@ -61,7 +61,6 @@ class Tool:
             raise StepFailed(f"{self.prefix} needs conda, mamba or micromamba, and none is on PATH")
         self.program = program
         self.name = os.path.basename(program).partition(".")[0]
-        self.typed = self.name if process.which(self.name, path) else program
 
     def run(self, *words: str, cache: str) -> dict[str, Any]:
         """Return the tool's answer, or raise StepFailed with its own account of the failure."""

@@ -10,22 +10,16 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from abicheck.advice import torch
-from abicheck.advice.setup import MachineSetup
+from abicheck.advice import pinned, torch
+from abicheck.diagnose.displaced import PIP_OVER_CONDA
 from abicheck.findings import Finding
-from abicheck.knowledge.torch_facts import companions
-from abicheck.knowledge.torch_wheels import is_vendor_build
 from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import causes, conda, criteria, declared, source_build, wheels
 from abicheck.repair.packages.consent import Declined
 from abicheck.repair.packages.model import Candidate, Change, Fails, Passes, Unknown, Verdict
 from abicheck.repair.packages.presentation import reason
 from abicheck.repair.packages.search import Goal, judge, search
-from abicheck.repair.packages.trial import (
-    Trial,
-    is_for_another_torch,
-    is_shown_by_a_preview,
-)
+from abicheck.repair.packages.trial import Trial, is_for_another_torch, is_shown_by_a_preview
 from abicheck.sources.other_release import with_torch
 from abicheck.system.text import listed, numbers
 
@@ -88,7 +82,8 @@ class _Planner:
                 sufferers = [owner.name for owner in clash.owners if owner.name in self._left]
                 self._attempt(sufferers, partial(self._keep_one, kept, clash))
         for name in self._dependencies_first(list(self._left)):
-            if causes.may_lack_a_requirement(name, self._broken[name], self._goal.before):
+            is_failing = causes.fails_to_import(name, self._goal.before)
+            if is_failing or causes.lacks_a_requirement(self._broken[name]):
                 # A release that others do not admit has to go, so its own needs come last.
                 for owner in (*self._unmet_pins(name), name):
                     self._complete(owner, name)
@@ -120,12 +115,8 @@ class _Planner:
                 self._complete(name, name)
             if name in self._left and self._causes[name].is_of_the_build:
                 is_replaced = self._attempt([name], partial(self._replace, name))
-                if (
-                    is_replaced
-                    and other_side == "torch"
-                    and not goes_first
-                    and self._has_own_torch()
-                ):
+                may_move = not (self._goal.setup.has_special_torch or self._goal.why_fixed("torch"))
+                if is_replaced and other_side == "torch" and may_move and not goes_first:
                     self._runner_up = self._runner_up or ([name], [other_side])
         members = self._group(other_side)
         # torch is left alone unless a package pins another, or the user keeps the broken one.
@@ -135,15 +126,8 @@ class _Planner:
 
     def _is_cheaper_to_move(self, other_side: str, group: Sequence[str]) -> bool:
         if other_side == "torch":
-            return len(group) > 1 and bool(self._unmet_pins("torch") - companions())
+            return len(group) > 1 and bool(pinned.unmet_pins(self._goal.setup))
         return True  # It is one change, and replacing those that need it takes at least one.
-
-    def _has_own_torch(self) -> bool:
-        """Return whether torch came from an index, and so could be exchanged for another."""
-        torch = self._scene.runtime.torch
-        return not (
-            torch is None or is_vendor_build(torch.version) or self._goal.why_fixed("torch")
-        )
 
     def _unmet_pins(self, name: str) -> list[str]:
         """Return the packages that do not admit this one as it is."""
@@ -194,7 +178,7 @@ class _Planner:
 
     def _reinstall(self, name: str, error: Finding) -> Verdict:
         owner = self._scene.installed.distribution("torch" if name == "pytorch" else name)
-        if owner and causes.is_pip_over_conda(error):
+        if owner and error.code == PIP_OVER_CONDA:
             return self._ask_conda(owner.name, "")
         if owner is None or owner.installer == "conda":
             versions = (x.version for x in error.owners if x.name == name)
@@ -235,9 +219,8 @@ class _Planner:
             return
         step = base._replace(subjects=[name], must_load=[name, sufferer])
         if self._attempt([sufferer], partial(judge, step, criteria.OF_A_STEP, self._goal)):
-            for first in [c for c in self._draft.changes.values() if c.name not in base.changes][
-                :1
-            ]:
+            added = [c for c in self._draft.changes.values() if c.name not in base.changes]
+            for first in added[:1]:
                 self._draft = self._draft.with_change(first._replace(chosen_for=[sufferer]))
 
     def _may_work_in_part(self, name: str) -> bool:
@@ -245,11 +228,8 @@ class _Planner:
 
         Another release may have no such file for this torch either, and import without it.
         """
-        owner, outcome = (
-            self._scene.installed.distribution(name),
-            self._goal.before.outcomes.get(name),
-        )
-        if not (owner and outcome and outcome.result == "fails" and name in self._left):
+        owner = self._scene.installed.distribution(name)
+        if not (owner and name in self._left and causes.fails_to_import(name, self._goal.before)):
             return False
         return any(is_for_another_torch(path, self._scene) for path in owner.binaries)
 
@@ -323,7 +303,7 @@ class _Planner:
             wants_numpy_1 = self._causes[members[0]].wants_numpy_1
             return self._ask_conda(name, "<2" if wants_numpy_1 else f">{owner.version}")
         why = f"{listed(members)} {'were' if members[1:] else 'was'} built for it"
-        following = companions() - self._goal.keep if name == "torch" else set()
+        following = {*torch.MOVE_WITH_TORCH} - {*self._goal.keep} if name == "torch" else set()
         cures = [member for member in members if member not in following] or members
         step = self._draft._replace(
             must_load=[*cures, name], following=following - {*cures}, is_about_symbols=True
@@ -342,7 +322,7 @@ class _Planner:
         ours = self._goal.installed["torch"].version
         if version.partition("+")[2] != ours.partition("+")[2]:
             return Fails("variant", name, ours)
-        if obstacle := torch.obstacle(version, MachineSetup(self._scene)):
+        if obstacle := torch.obstacle(version, self._goal.setup):
             return Fails("obstacle", name, obstacle)
         # The index of torch's exports rules a release out without a download of gigabytes.
         supposed = with_torch(self._scene, version.partition("+")[0])

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
 
 from abicheck.advice import source
 from abicheck.advice.adviser import adviser_for, commands
-from abicheck.advice.setup import MachineSetup
+from abicheck.advice.packages import removal
+from abicheck.advice.setup import MachineSetup, public_version
 from abicheck.advice.spell.project import Project
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding, Fix, Owner, Repair, Report
-from abicheck.findings.actions import CurePackages, Install, Remedy, Run, Uninstall
-from abicheck.findings.needs import Package, SupplyLibrary
+from abicheck.findings.actions import Action, CurePackages, Install, Remedy, Uninstall
+from abicheck.findings.needs import SupplyLibrary
 from abicheck.index.resolver import Release
 from abicheck.knowledge.recipes import recipe_for
-from abicheck.packages.distribution import canonical
 from abicheck.packages.origin import origin_of
-from abicheck.repair.packages import causes, conda, conda_records, declared
-from abicheck.repair.packages.conda_records import Record
-from abicheck.repair.packages.conda_tool import Tool, channels_of, without_credentials
+from abicheck.repair.packages import causes, conda
 from abicheck.repair.packages.model import Candidate, Change, Fails, Why
 from abicheck.scanning.real_import import ImportOutcome
 from abicheck.system import shell
-from abicheck.system.text import count, listed, minor_release, numbers
+from abicheck.system.text import count, listed, numbers
 
-_CURE = ("repair", "--packages")
 _REASONS: dict[Why, str] = {
     "kept": "{package} is kept",
     "no-record": "{package} has no installer's record",
@@ -96,10 +93,10 @@ def sentence_for(change: Change) -> str:
 def with_steps(report: Report, plan: Candidate, scene: Scene, result: str) -> Report:
     """Add a row for each change, with the commands that would make it by hand."""
     changes = list(plan.changes.values())
+    steps = {change.name: steps_for(change, scene) for change in changes}
     condas = [change for change in changes if change.kind == "conda"]
-    to_type = {change.name: commands_for(change, scene) for change in changes}
-    to_type |= {first.name: conda_commands(condas, scene) for first in condas[:1]}
-    rows = (Repair(c.name, _action(c), result, _detail(c), to_type[c.name]) for c in changes)
+    steps |= {first.name: conda.steps(scene, condas) for first in condas[:1]}
+    rows = (_row(change, result, commands(scene, *steps[change.name])) for change in changes)
     unread = listed(c.name for c in changes if c.kind != "conda" and c.new and not c.file)
     gaps = (
         [f"the new {unread} in full, which a real run checks before installing"] if unread else []
@@ -109,38 +106,17 @@ def with_steps(report: Report, plan: Candidate, scene: Scene, result: str) -> Re
     return replace(report, repairs=tuple(rows), not_checked=(*report.not_checked, *gaps))
 
 
-def commands_for(change: Change, scene: Scene) -> tuple[str, ...]:
-    """Return the commands that install a change's wheel, or build it."""
+def steps_for(change: Change, scene: Scene) -> Sequence[Action]:
+    """Return the steps that install a change's wheel, build it or remove it."""
     name, origin, owner = change.name, change.origin, scene.installed.distribution(change.name)
     if isinstance(origin, Release):
-        wanted, index = f"{name}=={origin.version}", origin.index
-        wanted, index = (origin.url, None) if origin.is_from_makers else (wanted, index)
-        action = Install((wanted,), origin=index, again=change.old == origin.version)
-        return commands(scene, action._replace(restores=True))
-    if not isinstance(origin, str):
-        return ()
-    is_from_index = not (owner and origin_of(owner))
-    wanted = f"{name}=={(change.old or '').partition('+')[0]}" if is_from_index else origin
-    package = owner.subject if owner else Package(name)
-    return commands(scene, *source.steps(package, wanted, MachineSetup(scene)))
-
-
-def conda_commands(changes: Sequence[Change], scene: Scene) -> tuple[str, ...]:
-    """Return the commands for all of conda's changes, which are made together."""
-    tool, records = Tool(scene), conda_records.installed(scene.runtime.python.prefix)
-    coming = [change.origin for change in changes if isinstance(change.origin, Record)]
-    lines: list[str] = []
-    for record in coming:
-        for copy in conda.pip_copies(
-            scene, record.distributions or {canonical(record.name)}, record.name
-        ):
-            lines += commands(scene, Uninstall((copy.name,)))
-    words = [tool.typed, "install", "-y", "-p", tool.prefix, "--override-channels"]
-    words += [word for url in channels_of(records) for word in ("-c", without_credentials(url))]
-    for options in ([], ["--force-reinstall"]):
-        if specs := [r.spec for r in coming if (r == records.get(r.name)) == bool(options)]:
-            lines.append(shell.command(*words, *options, *specs))
-    return tuple(lines)
+        wanted = origin.url if origin.is_from_makers else f"{name}=={origin.version}"
+        again = change.old == origin.version
+        return [Install((wanted,), origin=origin.index, again=again, restores=True)]
+    if owner and isinstance(origin, str):
+        wanted = origin_of(owner) or f"{name}=={public_version(owner.version)}"
+        return source.steps(owner.subject, wanted, MachineSetup(scene))
+    return [Uninstall((name,))] if change.kind == "wheel" and not change.new else []
 
 
 def with_failure(report: Report, plan: Candidate, scene: Scene, failure: Fails) -> Report:
@@ -156,25 +132,22 @@ def with_refusal(report: Report, why: str) -> Report:
 
 def for_project(report: Report, plan: Candidate, project: Project) -> Report:
     """Add the commands of the project's own tool, which would take a change of ours back."""
-    rows = []
-    for change in plan.changes.values():
-        lines = project.commands([f"{change.name}=={change.new}"])
-        if change.new is None:
-            lines = []
-        elif change.old == change.new:
-            lines = project.reinstall([change.name])
-        to_type = tuple(starmap(shell.command, lines))
-        rows.append(Repair(change.name, _action(change), "planned", _detail(change), to_type))
-    moved = [f"{c.name}=={c.new}" for c in plan.changes.values() if c.new not in (None, c.old)]
-    again = [c.name for c in plan.changes.values() if c.new == c.old]
-    steps = tuple(starmap(shell.command, (*project.commands(moved), *project.reinstall(again))))
+
+    def pins(changes: Iterable[Change]) -> list[str]:
+        return [f"{c.name}=={c.new}" for c in changes if c.new not in (None, c.old)]
+
+    def to_type(*changes: Change) -> tuple[str, ...]:
+        again = project.reinstall([c.name for c in changes if c.new == c.old])
+        return tuple(starmap(shell.command, (*project.commands(pins(changes)), *again)))
+
+    changes = plan.changes.values()
+    summary = project.obstacle(pins(changes)) or "change the project, which installs the cure too"
+    rows = (_row(change, "planned", to_type(change)) for change in changes)
     finding = Finding(
         "packaging/locked-project",
         f"nothing was changed, because {project.tool} would put back what this project locks",
         "warning",
-        fix=Fix(
-            project.obstacle(moved) or "change the project, which installs the cure too", steps
-        ),
+        fix=Fix(summary, to_type(*changes)),
         path=project.folder,
     )
     report = _without_own_fixes(report, plan)
@@ -186,7 +159,7 @@ def with_runner_up(report: Report, plan: Candidate, scene: Scene, kept: Collecti
         return report
     keep, instead = plan.runner_up
     options = (word for name in (*kept, *keep) for word in ("--keep", name))
-    command = commands(scene, Run(("abicheck", *_CURE, "--dry-run", *options)))
+    command = commands(scene, CurePackages(options=("--dry-run", *options)))
     message = f"the next best plan keeps {listed(keep)}, and changes {listed(instead)} instead"
     fix = Fix("see whether that works, and what it would take", command)
     finding = Finding("packaging/other-plan", message, "note", fix=fix)
@@ -195,32 +168,38 @@ def with_runner_up(report: Report, plan: Candidate, scene: Scene, kept: Collecti
 
 def with_uncured(report: Report, plan: Candidate, scene: Scene, kept: Collection[str]) -> Report:
     """Say what was tried for each, and drop the advice to run what has just been run."""
-    packages, added = declared.installed_in(scene), []
-    for name, reasons in plan.uncured.items():
+    with_fix, added = adviser_for(scene), []
+    for name, tried in plan.uncured.items():
+        owner = scene.installed.distribution(name)
+        no_clue = f"neither its binaries nor its requirements show what would cure {name}"
         finding = Finding(
             "packaging/no-cure",
-            reason(Fails("no-cure", name)),
+            reason(Fails("no-cure", name)) if tried else no_clue,
             "warning",
-            tuple(Evidence("because", why) for why in dict.fromkeys(map(reason, reasons))),
-            owners=(
-                Owner("distribution", name, packages[name].version if name in packages else None),
-            ),
+            tuple(Evidence("because", why) for why in dict.fromkeys(map(reason, tried))),
+            owners=(Owner("distribution", name, owner.version if owner else None),),
+            advice=tuple(_what_is_left(name, tried, scene, kept)) if tried else (),
         )
-        if not reasons:
-            message = f"neither its binaries nor its requirements show what would cure {name}"
-            finding = replace(finding, message=message)
-        elif name in kept:
-            finding = replace(finding, fix=Fix(f"run this again without `--keep {name}`"))
-        elif near := next(filter(None, map(_lacking_a_library, reasons)), None):
-            lacking = causes.needs_of(SupplyLibrary, near.detail)
-            again = Remedy("supply that, and repair again", (*lacking, CurePackages()))
-            finding = adviser_for(scene)(replace(finding, advice=(again,)))
-        elif name in packages and name != "torch":
-            is_needed = any(declared.requirements(packages, on=name))
-            finding = replace(finding, fix=_what_would_cure(name, scene, is_needed))
-        added.append(finding)
+        added.append(with_fix(finding))
     report = _revised(report, plan.uncured, adviser_for(scene, without=CurePackages))
     return replace(report, findings=(*report.findings, *added))
+
+
+def _what_is_left(
+    name: str, tried: Sequence[Fails], scene: Scene, kept: Collection[str]
+) -> Iterator[Remedy]:
+    """Yield what the user can still do about a package for which nothing was found."""
+    setup, owner, recipe = MachineSetup(scene), scene.installed.distribution(name), recipe_for(name)
+    if name in kept:
+        yield Remedy(f"run this again without `--keep {name}`")
+    elif near := next(filter(None, map(_lacking_a_library, tried)), None):
+        lacking = causes.needs_of(SupplyLibrary, near.detail)
+        yield Remedy("supply that, and repair again", (*lacking, CurePackages()))
+    elif owner and name != "torch":
+        ours = f"Python {setup.python}" + (f" and {setup.your_torch}" if setup.torch else "")
+        where = f"; see {recipe.downloads}" if recipe and recipe.downloads else ""
+        yield Remedy(f"get a build of {name} for this machine, with {ours}{where}")
+        yield from removal(owner.subject, setup)
 
 
 def _without_own_fixes(report: Report, plan: Candidate) -> Report:
@@ -241,14 +220,8 @@ def _revised(
     return replace(report, binaries=tuple(binaries))
 
 
-def _what_would_cure(name: str, scene: Scene, is_needed: bool) -> Fix:
-    torch, recipe = scene.runtime.torch, recipe_for(name)
-    ours = f"Python {minor_release(scene.runtime.python.version)}"
-    ours += f" and torch {torch.version}" if torch else ""
-    where = f"; see {recipe.downloads}" if recipe and recipe.downloads else ""
-    removal = Fix(f"uninstall {name} if you do not use it", commands(scene, Uninstall((name,))))
-    summary = f"get a build of {name} for this machine, with {ours}{where}"
-    return Fix(summary, alternatives=() if is_needed else (removal,))
+def _row(change: Change, result: str, to_type: tuple[str, ...]) -> Repair:
+    return Repair(change.name, _action(change), result, _detail(change), to_type)
 
 
 def _action(change: Change) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from abicheck.advice.setup import MachineSetup
 from abicheck.diagnose.scene import Scene
 from abicheck.index.installer import StepFailed
 from abicheck.index.resolver import Release, Resolver
@@ -40,6 +41,10 @@ class Goal:
     @cached_property
     def installed(self) -> declared.Packages:
         return declared.installed_in(self.scene)
+
+    @cached_property
+    def setup(self) -> MachineSetup:
+        return MachineSetup(self.scene)
 
     def why_fixed(self, name: str) -> Fails | None:
         """Return why no index may be asked to replace this package, if that is so."""

@@ -10,6 +10,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from abicheck.advice import pinned
+from abicheck.advice.spell.values import paired
 from abicheck.index.installer import StepFailed
 from abicheck.index.resolver import Release
 from abicheck.knowledge import torch_wheels
@@ -48,10 +50,11 @@ def why_not_replaceable(name: str, version: str, goal: Goal) -> Fails | None:
 def nearest_first(
     name: str, base: Candidate, goal: Goal, *, newer_first: bool
 ) -> Iterator[Release | Fails]:
-    """Yield a package's other wheels. Without `newer_first`, newer and older ones take turns."""
-    ours, torch = Version(base.packages[name].version), base.packages.get("torch")
-    recipe = recipe_for(name)
-    paired = SpecifierSet((torch and recipe and recipe.release_for(torch.version)) or "")
+    """Yield a package's other wheels. Those that `advice/` names come first, and then the nearest.
+
+    Without `newer_first`, newer and older ones take turns.
+    """
+    ours, advised = Version(base.packages[name].version), _advised(name, base, goal)
     for found in _offered(name, goal):
         if isinstance(found, Fails):
             yield found
@@ -63,7 +66,15 @@ def nearest_first(
         ordered = [*same, *([*newer, *older] if newer_first else in_turns)]
         if any(name == other for other, _ in goal.ruled_out):
             ordered = _last_patches_first(ordered)
-        yield from sorted(ordered, key=lambda release: not paired.contains(release.version))
+        yield from sorted(ordered, key=lambda release: not advised.contains(release.version))
+
+
+def _advised(name: str, base: Candidate, goal: Goal) -> SpecifierSet:
+    """Return the releases that a scan would advise, beside the torch that the plan has so far."""
+    if name == "torch" and (version := pinned.torch_to_restore(goal.setup)):
+        return SpecifierSet(f"=={version}")
+    torch = base.packages.get("torch")
+    return SpecifierSet((torch and paired(name, torch.version)) or "")
 
 
 def _last_patches_first(releases: Sequence[Release]) -> list[Release]:
@@ -94,7 +105,10 @@ def _torchs_index(name: str, goal: Goal) -> str | None:
     """Return the index that torch came from, if this package is known to be public there."""
     if (torch := goal.installed.get("torch")) is None:
         return None
-    is_there = name in ("torch", *companions(), *(each.name for each in torch.requires))
+    recipe, required = recipe_for(name), (each.name for each in torch.requires)
+    is_there = name in ("torch", *companions(), *required) or (
+        recipe and recipe.on_torchs_index_from
+    )
     return torch_wheels.index_for(torch.version) if is_there else None
 
 
@@ -106,7 +120,7 @@ def _offered(
     torch, owner = goal.scene.runtime.torch, goal.scene.installed.distribution(name)
     origin = origin or _torchs_index(name, goal)
     recipe, page = recipe_for(name), None
-    if recipe and torch and owner and not torch_wheels.is_vendor_build(torch.version):
+    if recipe and torch and owner and not goal.setup.has_special_torch:
         page = recipe.wheel_page(torch.version, torch.cuda, owner.version)
     try:
         found = goal.resolver.releases(name, origin, page, pre=pre) if origin or page else []
