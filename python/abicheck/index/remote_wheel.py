@@ -62,7 +62,7 @@ def named_as(url: str, path: str) -> Iterator[None]:
 
 class RemoteWheel:
     def __init__(self, url: str, size: int, read: Callable[[int, int], bytes], path: str) -> None:
-        """`read` returns the bytes between two offsets, and `path` is a new file to keep them."""
+        """Make the sparse file at `path`. `read` returns the wheel's bytes between two offsets."""
         if size > archive.MOST_BYTES:
             raise AbicheckError(f"{url} is over the limit of {archive.MOST_BYTES >> 30} GiB")
         self._url, self._size, self._read, self._path = url, size, read, path

@@ -58,7 +58,7 @@ class Record(NamedTuple):
         return self.runtime.get("torch") == describe_torch(runtime)
 
     def is_in_force(self) -> bool:
-        """Whether the library that it installed is still the one in place."""
+        """Return whether the library that it installed is still the one in place."""
         return any(
             name == self.library and after and digest(os.path.join(self.folder, name)) == after
             for name, _, after, _ in self.changes
@@ -66,12 +66,12 @@ class Record(NamedTuple):
 
 
 def describe_torch(runtime: Runtime) -> list[Any] | None:
-    """What tells one installation of torch from another in a record."""
+    """Return what tells one installation of torch from another in a record."""
     return [runtime.torch.version, runtime.torch.installed_at] if runtime.torch else None
 
 
 def describe_runtime(scene: Scene) -> dict[str, Any]:
-    """`machine` holds what differs between nodes that share a home folder, and so one torch."""
+    """Describe torch, and what differs between machines that share a home folder."""
     runtime, library = scene.runtime, runtime_libstdcxx(scene)
     machine = {
         "libstdcxx": gcc.newest(library.versions, "GLIBCXX_") if library else None,
@@ -84,7 +84,7 @@ def describe_runtime(scene: Scene) -> dict[str, Any]:
 
 
 def home_of(folder: str) -> str:
-    """Where the folder's next record goes, and abicheck's lock on it.
+    """Return where the folder's next record goes, and abicheck's lock on it.
 
     A journal that was once begun inside the folder stays there, so that a process which can write
     to the home folder takes the same lock as one which cannot.
@@ -179,7 +179,7 @@ def latest(folder: str) -> Record | None:
 
 
 def recorded_folders() -> Iterator[str | AbicheckError]:
-    """Each folder in the user's journal, or the reason why its latest record cannot be read."""
+    """Yield each folder in the user's journal, or why its latest record cannot be read."""
     root = folders.state("repairs")
     for name in names_in(root):
         try:
@@ -218,7 +218,7 @@ def _read(home: str) -> Record:
 
 
 def _folder_of(journal: str, recorded: object) -> str:
-    """A journal inside a folder moves with it, as when a container mounts it somewhere else."""
+    """Return the folder that a journal is for. One inside a folder moves with it, as by a mount."""
     if os.path.basename(journal) == _INSIDE:
         return os.path.dirname(os.path.dirname(journal))
     if not isinstance(recorded, str) or folders.key(recorded) != os.path.basename(journal):

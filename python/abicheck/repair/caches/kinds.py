@@ -16,14 +16,14 @@ from abicheck.system.paths import is_within
 class CacheRepair(ABC):
     @abstractmethod
     def is_needed(self, entry: Any, report: Report, scene: Scene, options: Options) -> bool:
-        """Tell whether an entry of this kind needs a repair, given a scan that covers it."""
+        """Return whether an entry of this kind needs a repair, given a scan that covers it."""
 
     @abstractmethod
     def run(self, entry: Any, scene: Scene, options: Options) -> Outcome:
         """Repair it with a subclass of `FolderRepair`, which locks it and keeps the journal."""
 
     def owns(self, kind: CacheKind, folder: str, record: Record | None, scene: Scene) -> bool:
-        """Tell whether `repair --undo` with no path should undo the repair of this folder.
+        """Return whether `repair --undo` with no path should undo the repair of this folder.
 
         Every kind is asked about every repaired folder. A damaged record is None.
         """
@@ -32,7 +32,7 @@ class CacheRepair(ABC):
         return is_ours and any(is_within(folder, root) for root in roots)
 
     def becomes_idle(self, folder: str, scene: Scene) -> bool:  # noqa: ARG002
-        """Wait briefly for any build in the folder to end, and tell whether it did."""
+        """Wait briefly for any build in the folder to end, and return whether it did."""
         return True
 
 

@@ -74,7 +74,10 @@ def _replace(
     library: str | None,
     recheck: Callable[[], None],
 ) -> None:
-    """ninja's log goes first and returns last: without it, ninja mixes no old and new objects."""
+    """Stage the files, then rename each into place.
+
+    ninja's log goes first and returns last, since without it ninja mixes no old and new objects.
+    """
     staged = {name: os.path.join(folder, f"{_STAGED}{n}") for n, name in enumerate(files)}
     try:
         for name, source in files.items():
@@ -100,7 +103,7 @@ def _replace(
 
 
 def _require_replaceable(path: str) -> None:
-    """Windows will not replace a DLL that a process has loaded. Find out before anything moves."""
+    """Raise if a process has loaded this DLL, since Windows would then refuse to replace it."""
     if sys.platform == "win32" and os.path.exists(path):
         try:
             os.close(os.open(path, os.O_RDWR))

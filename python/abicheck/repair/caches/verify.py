@@ -58,7 +58,7 @@ def load(path: str, scene: Scene, supplier: str | None = None) -> process.Outcom
 
 
 def require_sound(path: str, scene: Scene, entry: CacheEntry | None = None) -> None:
-    """With `entry`, the file is judged and loaded as that entry's owner would load it."""
+    """Raise unless the file passes a scan and loads. With `entry`, load it as its owner would."""
     if errors := errors_in(path, scene, entry):
         raise obstacles.failed(f"the rebuilt file is broken too: {errors[0].message}")
     fresh = scene.afresh(scene.installed)

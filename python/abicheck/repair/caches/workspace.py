@@ -15,7 +15,7 @@ from abicheck.system.paths import ancestors, names_in
 
 @contextlib.contextmanager
 def work_folder(folder: str) -> Iterator[str]:
-    """An empty folder, which is removed afterwards. Call this with `our_lock` held."""
+    """Yield an empty folder, and remove it afterwards. Call this with `our_lock` held."""
     usual = folders.cache("work", folders.key(os.path.realpath(folder)))
     parent = folders.make(usual, folder, "work")
     for name in names_in(parent):  # a killed repair's; its compiler may be writing there yet

@@ -72,7 +72,7 @@ def _of_whole_extras(
 def parsed(
     lines: Iterable[str], runtime: Runtime, extras: Collection[str] = ()
 ) -> tuple[Requirement, ...]:
-    """Return those that hold with these extras. An installer passes over a malformed one too."""
+    """Parse the lines that hold with these extras. Skip a malformed one, as an installer does."""
     found, markers = [], runtime.markers()
     for line in lines:
         with contextlib.suppress(RecursionError, ValueError):

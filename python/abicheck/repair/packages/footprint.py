@@ -59,7 +59,10 @@ def require_replaceable(scene: Scene, changes: Sequence[Change]) -> None:
 def measure(
     scene: Scene, changes: Sequence[Change], staged: Mapping[str, str], also_touched: Iterable[str]
 ) -> Footprint:
-    """`staged` maps the wheels' files to where they wait, and `also_touched` are conda's."""
+    """Return every file that the changes replace or create.
+
+    `staged` maps the wheels' files to where they wait, and `also_touched` are conda's.
+    """
     python = scene.runtime.python
     listings = {metadata: restore.listed_by(metadata) for metadata in places.metadata_of(python)}
     touched = [places.rooted(python, os.path.join(python.prefix, path)) for path in also_touched]

@@ -380,7 +380,7 @@ class Survey:
     """A record beside its environment as that is now: which files are whose."""
 
     def __init__(self, home: str, *, is_our_run: bool = False) -> None:
-        """`is_our_run` means that this process made the change, and was never away from it."""
+        """Read a record, and sort the files. With `is_our_run`, this process made the change."""
         self.is_our_run = is_our_run
         self.home, self.prefix, self.record = home, prefix_of(home), read(home)
         digests = self.record.digests

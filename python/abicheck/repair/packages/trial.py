@@ -42,7 +42,7 @@ def is_for_another_torch(path: str, scene: Scene) -> bool:
 
 class Trial:
     def __init__(self, scene: Scene, folders: Iterable[str]) -> None:
-        """`folders` are unpacked wheels, which take the place of the installed packages."""
+        """Lay the unpacked wheels in `folders` over the installed packages."""
         stage = wheels.set_up(
             (), scene.machine, scene.kinds, list(folders), None, contextlib.ExitStack()
         )
