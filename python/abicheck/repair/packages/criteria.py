@@ -77,7 +77,7 @@ def loads(candidate: Candidate, goal: Goal) -> Verdict:
         return Unknown(candidate)
     trial = Trial(goal.scene, candidate.folders.values())
     for name in names:
-        is_preview, is_partial = not candidate.is_fetched, candidate.is_partial
+        is_preview, is_partial = not candidate.is_fetched, name in candidate.in_part
         if fault := trial.first_fault(name, is_preview=is_preview, is_partial=is_partial):
             return Fails(
                 "lacks-library" if causes.lacks_a_library(fault) else "would-fail", name, fault

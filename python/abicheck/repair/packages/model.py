@@ -43,6 +43,7 @@ class Candidate(NamedTuple):
     changes: Mapping[str, Change] = {}
     folders: Mapping[str, str] = {}  # Each new wheel, unpacked for the loader model.
     cured: Sequence[str] = ()
+    in_part: Sequence[str] = ()  # These only have to import. Their parts for other torches fail.
     uncured: Mapping[str, Sequence[Fails]] = {}  # Each with why every way out failed.
     # What to keep in order to get the next best plan, and what that would change instead.
     runner_up: tuple[Sequence[str], Sequence[str]] | None = None
@@ -51,7 +52,6 @@ class Candidate(NamedTuple):
     must_load: Sequence[str] = ()
     following: Collection[str] = ()  # These will change too, so their requirements do not bind.
     is_about_symbols: bool = False  # A preview shows the fault, so a dry run need not download.
-    is_partial: bool = False  # Its files that are named for other releases of torch may fail.
 
     @property
     def is_fetched(self) -> bool:
@@ -69,7 +69,7 @@ class Candidate(NamedTuple):
 
     def settled(self) -> Candidate:
         """Return its changes alone, as the start of another candidate."""
-        return Candidate(self.packages, self.changes, self.folders)
+        return Candidate(self.packages, self.changes, self.folders, in_part=self.in_part)
 
 
 class Passes(NamedTuple):

@@ -245,7 +245,7 @@ class _Planner:
             must_load=[name],
             following=set(self._group(cause.other_side)) - {name},
             is_about_symbols=is_shown_by_a_preview(cause.finding),
-            is_partial=is_partial,
+            in_part=[*self._draft.in_part, *([name] if is_partial else [])],
         )
 
         def objection(version: str) -> Fails | None:

@@ -181,7 +181,8 @@ def with_uncured(report: Report, plan: Candidate, scene: Scene, kept: Collection
             advice=tuple(_what_is_left(name, tried, scene, kept)) if tried else (),
         )
         added.append(with_fix(finding))
-    report = _revised(report, plan.uncured, adviser_for(scene, without=CurePackages))
+    done_with = [*plan.uncured, *plan.in_part]
+    report = _revised(report, done_with, adviser_for(scene, without=CurePackages))
     return replace(report, findings=(*report.findings, *added))
 
 

@@ -118,7 +118,8 @@ class _Verification:
             if outcome.result == "works" and name not in cured and not self._changes_under(name)
         }
         self._goal.say("importing the packages that the change may concern")
-        scope = Scope(also={*self._before, *cured}, in_depth=cured, known=unaffected)
+        in_depth = {*cured} - {*self._plan.in_part}
+        scope = Scope(also={*self._before, *cured}, in_depth=in_depth, known=unaffected)
         report, outcomes = examine(scene, scope)
         broken = causes.broken_packages(report)
         for name, outcome in outcomes.items():
