@@ -596,3 +596,18 @@ def test_a_package_that_loads_its_requirements_library_itself_gets_that_requirem
     world.install(pure(world, "app", "1.0", f"{init}; from . import m", **options))
     assert (world.repair().status, world.versions()) == (0, {"app": "1.0", "runtime": "1.0"})
     assert not [request for request in world.index.requests if "app-2.0" in request.path]
+
+
+@pytest.mark.parametrize("keeper", ["conda", "project"])
+def test_what_conda_or_a_project_holds_is_not_offered_for_removal(world, keeper, monkeypatch):
+    world.install(world.torch("2.92.0"), world.op("op", "1.0", OLD))
+    if keeper == "conda":
+        (world.venv.site / "op-1.0.dist-info/INSTALLER").write_text("conda\n")
+    else:
+        project = '[project]\nname = "app"\nversion = "1"\ndependencies = ["op"]\n'
+        (world.folder / "pyproject.toml").write_text(project)
+        (world.folder / "uv.lock").write_text('[[package]]\nname = "op"\nversion = "1.0"\n')
+        world.env["UV_PROJECT_ENVIRONMENT"] = str(world.venv.root)
+        monkeypatch.chdir(world.folder)
+    result = world.repair()
+    assert (codes(result.report), "uninstall" in result.stdout) == (["packaging/no-cure"], False)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import EXT_SUFFIX, Venv, extension
+from support import EXT_SUFFIX, Venv, extension, library
 from support.changing import made_for
 from support.index import LocalIndex, build_wheel
 from support.snippets import uses
@@ -40,10 +40,10 @@ class Indexes:
         self.c10 = files["torch/lib/libc10.so"]
         return self.torchs.add(build_wheel(self.folder, "torch", version, files, requires=requires))
 
-    def op(self, name, version, symbol, requires=()):
+    def op(self, name, version, symbol, requires=(), needs=()):
         path = self.folder / name / version / f"_C{EXT_SUFFIX}"
         files = {f"{name}/__init__.py": "import torch\nfrom . import _C"}
-        files[f"{name}/{path.name}"] = extension(path, uses(symbol), needs=[self.c10])
+        files[f"{name}/{path.name}"] = extension(path, uses(symbol), needs=[self.c10, *needs])
         return build_wheel(self.folder, name, version, files, requires=requires)
 
     def install(self, *wheels):
@@ -94,3 +94,15 @@ def test_a_package_whose_kernels_have_moved_gets_them_and_not_their_placeholder(
     indexes.torchs.add(indexes.op("mslk", "1.1.0+cpu", NEW))
     indexes.repair()
     indexes.assert_has("import xformers, mslk._C", "xformers-0.0.36", "mslk-1.1.0+cpu")
+
+
+def test_pypis_torchvision_beside_a_cpu_torch_gives_way_to_the_cpu_build(indexes):
+    torch = indexes.torch("2.92.0+cpu", NEW)
+    indexes.torchs.add(indexes.op("torchvision", "0.90.0+cpu", NEW))
+    cuda = library(indexes.folder / "libc10_cuda.so")
+    indexes.install(torch)
+    indexes.users.add(indexes.op("torchvision", "0.90.0", NEW, needs=[cuda]))
+    words = ["uv", "pip", "install", "-q", "-p", indexes.made.python, "torchvision"]
+    subprocess.run(words, env=indexes.env, check=True)
+    indexes.paste_the_plan()
+    indexes.assert_has("import torchvision", "torchvision-0.90.0+cpu")
