@@ -54,7 +54,7 @@ def test_ranks_wait_in_silence_for_a_repair(user, source, tmp_path):
     slow_compiler(tmp_path, seconds=7)
     result = succeeded(user.run("-c", LOAD, source, hook=True))
     assert result.stdout == "opopop"
-    assert [line.split()[1] for line in result.stderr.splitlines()] == ["repairing"]
+    assert [line.split()[1] for line in result.stderr.splitlines()] == ["repairing", "repaired"]
 
 
 def test_one_rank_takes_over_a_dead_lock_without_writing_to_the_home_folder(user, source, tmp_path):
@@ -96,7 +96,7 @@ signal.signal(signal.SIGUSR1, expire)
         ("", signal.SIGINT, -signal.SIGINT, "KeyboardInterrupt"),
         ("", signal.SIGKILL, -signal.SIGKILL, "abicheck: repairing op"),
         (TIME_OUT, signal.SIGUSR1, 1, "TimeoutError"),
-        (CARRY_ON, signal.SIGINT, 0, "abicheck: repairing op"),
+        (CARRY_ON, signal.SIGINT, 0, "abicheck: repaired op"),
     ],
     ids=["interrupted", "killed", "timed out", "carries on"],
 )
