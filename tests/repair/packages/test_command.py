@@ -531,7 +531,12 @@ def test_the_overlay_for_a_read_only_environment_sees_it_and_takes_the_cure(
         patch.setattr(os, "access", lambda *_: False)  # The tests may run as root.
         with pytest.raises(AbicheckError) as refusal:
             transaction.require_changeable(runtime)
-    lines = [*str(refusal.value).splitlines()[1:], "overlay/bin/python -c 'import op, torch'"]
+    make, option = str(refusal.value).split("`")[1::2]
+    lines = [
+        make,
+        f"abicheck repair --packages {option}",
+        "overlay/bin/python -c 'import op, torch'",
+    ]
     variables = {**os.environ, **mismatched.env}
     subprocess.run(" && ".join(lines), shell=True, check=True, env=variables, cwd=mismatched.folder)
     assert (mismatched.versions(), mismatched.imports("op")) == (before, False)

@@ -452,7 +452,7 @@ def test_only_an_environment_of_the_users_own_may_be_changed(venv, prefix, facts
     python = runtime.python._replace(prefix=prefix, base_prefix=prefix, **facts)
     runtime = dataclasses.replace(runtime, python=python)
     if refusal:
-        with pytest.raises(AbicheckError, match=f"(?s){refusal}.*-m venv"):
+        with pytest.raises(AbicheckError, match=f"{refusal}.*-m venv"):
             transaction.require_changeable(runtime)
     else:
         transaction.require_changeable(runtime)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -57,29 +58,29 @@ def require_changeable(runtime: Runtime) -> None:
         if not reason and os.path.exists(folder) and not os.access(folder, os.W_OK | os.X_OK):
             reason = f"cannot be changed, since you cannot write to {folder}"
     if reason:
-        steps = "".join(f"\n    {line}" for line in _overlay_commands(python))
+        names = (f"overlay{number or ''}" for number in itertools.count())
+        overlay = next(itertools.filterfalse(os.path.lexists, names))
+        own = os.path.join(overlay, "Scripts" if os.name == "nt" else "bin", "python")
         raise AbicheckError(
-            f"{python.executable} {reason}. Lay a small environment of your own over it, which "
-            f"sees its packages. Repair that one, and run your program with its Python:{steps}"
+            f"{python.executable} {reason}. Make an environment of your own that sees its packages "
+            f"with `{_command_for_overlay(python, overlay)}`. Then repair that one, with "
+            f"`--python {own}`, and run your program with that Python"
         )
 
 
-def _overlay_commands(python: Python) -> Iterator[str]:
-    """Yield the commands that make an empty environment which sees this one's packages.
+def _command_for_overlay(python: Python, folder: str) -> str:
+    """Return the command that makes an empty environment which sees this one's packages.
 
     A virtual environment that is made from another inherits only from the base of both.
     """
-    names = (f"overlay{number or ''}" for number in itertools.count())
-    folder = next(itertools.filterfalse(os.path.lexists, names))
-    is_base = python.prefix == python.base_prefix
-    options = ["--without-pip", *(["--system-site-packages"] if is_base else [])]
-    yield shell.command(python.executable, "-m", "venv", *options, folder)
-    own = os.path.join(folder, "Scripts" if os.name == "nt" else "bin", "python")
-    if not is_base:
-        line = "; ".join(["import site", *(f"site.addsitedir({s!a})" for s in python.site_folders)])
-        path = "site.getsitepackages()[-1] + '/below.pth'"
-        yield shell.command(own, "-c", f"import site; open({path}, 'w').write({line!r})")
-    yield shell.command("abicheck", "repair", "--packages", "--python", own)
+    if python.prefix == python.base_prefix:
+        options = ("--without-pip", "--system-site-packages")
+        return shell.command(python.executable, "-m", "venv", *options, folder)
+    site = os.path.relpath(places.own_sites(python)[0], places.root_of(python))
+    additions = "".join(f"; site.addsitedir({json.dumps(at)})" for at in python.site_folders)
+    path, line = json.dumps(f"{folder}/{site}/below.pth"), json.dumps(f"import site{additions}")
+    make = f'import venv; venv.create("{folder}", symlinks={os.name != "nt"})'
+    return shell.command(python.executable, "-c", f'{make}; open({path}, "w").write({line})')
 
 
 def is_interrupted(runtime: Runtime) -> bool:
