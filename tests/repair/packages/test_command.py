@@ -569,7 +569,6 @@ def test_a_release_that_only_lacks_a_system_library_is_named(world):
     [finding] = [f for f in world.repair().report["findings"] if f["code"] == "packaging/no-cure"]
     assert "op 3.0: it fits, but needs libavutil.so.59" in str(finding["evidence"])
     assert "repair --packages" in finding["fix"]["commands"][-1]
-    assert not [request for request in world.index.requests if "op-4.0" in request.path]
     world.env["LD_LIBRARY_PATH"] = str(codec.parent)
     assert (world.repair().status, world.versions()["op"]) == (0, "3.0")
 

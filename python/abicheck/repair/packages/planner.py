@@ -266,7 +266,6 @@ class _Planner:
     ) -> Verdict:
         """Search for the nearest release of one package with which this step passes."""
         goal = self._goal
-        lacks_library = any(map(causes.lacks_a_library, self._broken.get(name, ())))
 
         def offers() -> Iterator[Candidate | Fails]:
             previews = downloads = 0
@@ -281,8 +280,6 @@ class _Planner:
                 offer = step.with_change(change)._replace(subjects=[name])
                 against = goal.ruled_out.get((name, release.version)) or objection(release.version)
                 yield against._replace(candidate=offer) if against else offer
-                if lacks_library and goal.rejected[-1].why == "lacks-library":
-                    return  # The installed release lacks it too, so the others will.
                 if not against and release in goal.previewed:
                     previews += 1
                     downloads += goal.resolver.is_downloaded(release) > goal.previewed[release]
