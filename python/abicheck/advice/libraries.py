@@ -114,7 +114,7 @@ def _ffmpeg(setup: Setup) -> Remedy:
         return Remedy(
             "install a shared build of FFmpeg, as the usual static one has no DLLs, and pass its "
             "bin folder to os.add_dll_directory before the import",
-            (winget("Gyan.FFmpeg.Shared"),),
+            (winget("Gyan.FFmpeg.Shared", "--version", "7.1.1"),),
         )
     if setup.system == "darwin":
         folder = export("DYLD_FALLBACK_LIBRARY_PATH", "$(brew --prefix ffmpeg@7)/lib")

@@ -42,6 +42,7 @@ _BEING_BUILT = (
     r"Failed to (?:download and )?build [`']?(?!installable)([A-Za-z][\w-]{1,40})",
     r"Building (?:wheel|editable) for ([A-Za-z][\w-]{1,40}) \(",
     r"pip-(?:install|wheel)-\w+[/\\]+([a-z][a-z\d-]{1,40})_[\da-f]{8}",
+    r"indicates that `([A-Za-z][\w-]{1,40})@",
     r"\A(?s:.*)Collecting ([A-Za-z][\w-]{1,40})",
 )
 

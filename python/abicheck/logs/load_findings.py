@@ -21,7 +21,6 @@ from abicheck.logs.diagnoses import CACHE_NAME, LoggedFile
 from abicheck.logs.facts import Facts
 from abicheck.logs.load_errors import LoadError
 from abicheck.logs.rules.model import SCAN, Weight
-from abicheck.logs.rules.packages import own_library
 from abicheck.system.text import numbers
 
 _LIBRARY_OF_VERSION = {
@@ -35,6 +34,8 @@ _ONE_TORCH = Remedy(
     "take any other torch's lib folder out of LD_LIBRARY_PATH; if there is none, reinstall torch"
 )
 _OF_TORCH_1_0 = ("libtorch.so.1", "libcaffe2.so", "libcaffe2_gpu.so")
+# bitsandbytes opens these by name itself, so a failure is a fault of its set-up.
+_OF_BITSANDBYTES = "libbitsandbytes"
 _OLD_STRING = r"(?<![a-z])Ss|RKSs|ESs"
 _CALL_NEEDS_NEWER_DRIVER = 36
 
@@ -65,7 +66,7 @@ def _with_advice_to_scan(finding: Finding, error: LoadError) -> Finding:
 
 def _lost_from_a_cache(path: str) -> tuple[Weight, Finding] | None:
     name = os.path.basename(path)
-    if own_library(name):
+    if name.startswith(_OF_BITSANDBYTES):
         return None
     if re.search(r"\.triton/|torchinductor_", path):
         message = f"{name} is gone from a build cache, probably at the hands of another process"
@@ -86,9 +87,9 @@ def _likely(code: str, message: str, way: Way, library: str | None = None) -> Fi
 
 def _library(error: LoadError, facts: Facts) -> Finding:
     name = os.path.basename(error.name)
-    if own := own_library(name):
-        message = f"{own.package} has no {name}, the library that it picks here"
-        return Finding(own.code_if_absent, message, library=name)
+    if name.startswith(_OF_BITSANDBYTES):
+        message = f"bitsandbytes has no {name}, the library that it picks here"
+        return Finding("bitsandbytes-setup/no-library", message, library=name)
     if name.startswith("libtorch_global_deps"):
         return torch_abi.mixed_installation((), _ONE_TORCH)
     if name in _OF_TORCH_1_0:
@@ -124,9 +125,11 @@ def _symbol(error: LoadError, facts: Facts) -> Finding | None:
     needs = (Evidence("needs", demangle(name)),)
     if origin == "torch" and index:
         return replace(_torch_symbol(name, error, index, facts), evidence=needs, symbols=(name,))
-    if origin is None and (own := own_library(own_name)):
-        message = f"{own.package} calls a function that the library it loaded does not have"
-        return Finding(own.code_if_incomplete, message, evidence=needs, symbols=(name,))
+    if origin is None and own_name.startswith(_OF_BITSANDBYTES):
+        message = "bitsandbytes calls a function that the library it loaded does not have"
+        return Finding(
+            "bitsandbytes-setup/missing-export", message, evidence=needs, symbols=(name,)
+        )
     if re.match(r"cu[A-Z]|nvml[A-Z]", name):
         finding = cuda_runtime.finding_for(cuda_errors.BY_NUMBER[_CALL_NEEDS_NEWER_DRIVER], *needs)
         return replace(

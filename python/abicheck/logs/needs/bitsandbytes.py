@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from abicheck.findings.actions import Install, Remedy, Way
+from abicheck.findings.actions import Remedy, Way
 from abicheck.findings.needs import BitsandbytesFor, TorchForGpu
 from abicheck.findings.shorthand import unset
 from abicheck.knowledge.bitsandbytes import REPOSITORY
 from abicheck.logs.incident import Incident
+from abicheck.logs.rules.common import NEWER_BITSANDBYTES
 
 _UPGRADE = Remedy(
     "upgrade bitsandbytes: current releases take their CUDA version and libraries from torch, and "
     "have builds for more of them. This needs a CUDA build of torch 2.4 or later",
-    (Install(("bitsandbytes",), upgrade=True),),
+    (NEWER_BITSANDBYTES,),
 )
 
 
@@ -26,8 +27,7 @@ def without_a_library(incident: Incident) -> tuple[Way, ...]:
     if setup.is_on("jetson"):
         return (Remedy(f"compile it for Jetson, which its wheels do not serve, from {REPOSITORY}"),)
     if facts.shows(r"BNB_CUDA_VERSION=\d+ environment variable detected"):
-        return Remedy(
-            "drop the override of its CUDA version", (unset("BNB_CUDA_VERSION"),)
-        ), _UPGRADE
+        dropped = Remedy("drop the override of its CUDA version", (unset("BNB_CUDA_VERSION"),))
+        return dropped, _UPGRADE
     is_absent = incident.finding.code == "bitsandbytes-setup/no-library"
     return BitsandbytesFor(facts.first(r"libbitsandbytes_cuda(\d{3})"), is_absent), _UPGRADE

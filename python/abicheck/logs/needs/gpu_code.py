@@ -9,10 +9,11 @@ from abicheck.advice.setup import Setup
 from abicheck.findings import Finding
 from abicheck.findings.actions import Remedy, Way
 from abicheck.findings.needs import BuildForGpu, FromSource, TorchForGpu
-from abicheck.findings.shorthand import export, run
+from abicheck.findings.shorthand import run
 from abicheck.knowledge import torch_builds
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages
+from abicheck.logs.rules.common import FOR_THIS_GPU
 from abicheck.system.text import numbers
 
 _TORCH_SAYS_SO = (
@@ -20,11 +21,9 @@ _TORCH_SAYS_SO = (
     r"capability supported by this (?:version of PyTorch|library)|does not include kernels for this"
 )
 _CALLS_A_KERNEL = r"\.cu\b|\w_cuda\b|\b(?:_C|_ext|ext_module|_backend)\.\w"
-_TORCH_DOES_NOT_KNOW_IT = r"Unknown CUDA arch|invalid value for --gpu-architecture"
 _SCAN = Remedy(
     "find which binary lacks the code, on the machine with that GPU", (run("abicheck scan"),)
 )
-_THIS_GPU = export("TORCH_CUDA_ARCH_LIST", "${CAPABILITY}")
 _IF_TORCH_FAILS = (
     "if `torch.ones(1).cuda() + 1` fails too, torch lacks the code (otherwise an extension does)"
 )
@@ -43,7 +42,7 @@ def no_kernel_image(incident: Incident) -> tuple[Way, ...]:
     if package:
         return (BuildForGpu(package), *packages.without_it(incident), _SCAN)
     torchs = [TorchForGpu()] if setup.gpus and not torch_fits else []
-    return (*packages.rebuild_unknown(incident, _THIS_GPU), *torchs, _SCAN)
+    return (*packages.rebuild_unknown(incident, FOR_THIS_GPU), *torchs, _SCAN)
 
 
 def _torch_runs(setup: Setup) -> bool | None:
@@ -72,7 +71,7 @@ def _for_an_unknown_gpu(setup: Setup) -> tuple[Way, ...]:
         Remedy(
             "if that line works, compile the extension for this GPU: in its source folder, delete "
             "`build`, and run this",
-            (_THIS_GPU, packages.BUILD_HERE),
+            (FOR_THIS_GPU, packages.BUILD_HERE),
         ),
         Remedy(f"install torch's build for {others}", (TorchForGpu(guess=second),)),
     )
@@ -85,10 +84,8 @@ def _is_in_an_extension(incident: Incident) -> bool:
 
 
 def unknown_architecture(incident: Incident) -> tuple[Way, ...]:
-    """Upgrade torch or rebuild a package, where that and not the toolkit lacks this GPU."""
+    """Rebuild tiny-cuda-nn, which takes the GPUs that it is built for from its own variable."""
     own, package = incident.finding.advice, incident.subject
-    if re.search(_TORCH_DOES_NOT_KNOW_IT, incident.line):
-        return (TorchForGpu(release="newer"), *own[1:])
     if not (package and package.name == "tinycudann" and isinstance(own[0], Remedy)):
         return ()
     built = FromSource(package, keeps_release=False)

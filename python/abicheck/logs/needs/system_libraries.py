@@ -95,7 +95,7 @@ def not_found(incident: Incident) -> tuple[Way, ...]:
     setup, name, own = incident.setup, incident.finding.library or "", incident.finding.advice
     if name.startswith("libpython"):
         return libpython(incident)
-    if not any(does(way, SupplyLibrary) for way in own) or system_package(name):
+    if not (name and any(does(way, SupplyLibrary) for way in own)) or system_package(name):
         return ()
     if incident.is_in_torch and comes_with_torch(name) and not re.match(_OLD_MKL, name):
         return torch.reinstall("which brings the libraries it needs"), own[0]

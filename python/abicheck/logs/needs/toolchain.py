@@ -12,7 +12,6 @@ from abicheck.findings.needs import CudaToolkit, FromSource, Package, TorchForGp
 from abicheck.findings.shorthand import pip
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages
-from abicheck.logs.rules.common import FLASHINFERS_KERNELS
 from abicheck.system.text import numbers
 
 # Builds run $CUDA_HOME/bin/nvcc, so a colon before its folder was in that variable.
@@ -43,9 +42,8 @@ def no_nvcc(incident: Incident) -> Finding | tuple[Way, ...]:
         return ()
     if setup.is_cpu_only:  # A CPU-only torch ignores every toolkit.
         return TorchForGpu(), CudaToolkit()
-    if "default cuda_home" in incident.line:
-        summary = "install FlashInfer's prebuilt kernels, at the version of flashinfer-python"
-        return Remedy(summary, FLASHINFERS_KERNELS), CudaToolkit()
+    if "default cuda_home" in incident.line:  # FlashInfer's rule offers its prebuilt kernels.
+        return ()
     others = [w for w in incident.finding.advice[1:] if isinstance(w, Remedy) and not w.actions]
     if package and package.name == "deepspeed":
         others[:0] = removal(Package(package.name), setup)

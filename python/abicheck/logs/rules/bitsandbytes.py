@@ -1,14 +1,10 @@
-"""How bitsandbytes reports that it has no working library. Source: its code, from 0.35 on."""
+"""How bitsandbytes reports that it has no working library. Source: its code, from 0.35 on.
 
-from abicheck.findings.shorthand import pip
-from abicheck.logs.rules.model import SCAN, Weight, fix, rule
+The cure depends on the machine, and not on the message, so `needs/bitsandbytes.py` chooses it.
+"""
 
-_UPGRADE = fix(
-    "upgrade bitsandbytes. Current releases ship libraries for more CUDA versions, and use torch's "
-    "own CUDA instead of searching for one. This needs a CUDA build of torch 2.4 or later",
-    pip("bitsandbytes", upgrade=True, with_dependencies=False),
-)
-_WHY = fix("if it still fails, this says which library it picks, and why that does not load", SCAN)
+from abicheck.logs.rules.common import SETTLE
+from abicheck.logs.rules.model import Weight, rule
 
 # fmt: off
 RULES = (
@@ -19,19 +15,16 @@ RULES = (
          Configured CUDA binary not found at
          Configured ROCm binary not found at
          libbitsandbytes_{word} not found at
-         """, _UPGRADE, is_warning=True,
-         otherwise=[fix("name a library that it has, of the same CUDA major, in "
-                        "BNB_CUDA_VERSION; this says which", SCAN)]),
+         """, SETTLE, is_warning=True),
     rule("bitsandbytes-setup/no-dll", Weight.ROOT,
          "this bitsandbytes is for Linux only, and runs on Windows", """
          argument of type 'WindowsPath' is not iterable
-         """, "install a release with Windows DLLs", pip("bitsandbytes>=0.43"),
-         is_warning=True),
+         """, SETTLE, is_warning=True),
     rule("bitsandbytes-setup/cpu-library", Weight.ROOT,
          "bitsandbytes fell back to its CPU library, which lacks the GPU functions", """
          libbitsandbytes_cpu.so: undefined symbol: c
          not available in CPU-only version of bitsandbytes
-         """, _UPGRADE, otherwise=[_WHY]),
+         """, SETTLE),
     rule("bitsandbytes-setup/missing-export", Weight.SYMPTOM,
          "bitsandbytes has no working library behind its Python", """
          CUDA Setup failed despite GPU being available
@@ -58,13 +51,13 @@ RULES = (
          CUDA SETUP: Something unexpected happened
          CUDA SETUP: Problem: The main issue seems to be
          CUDA VERSION MISMATCH {any} bitsandbytes
-         """, _UPGRADE, otherwise=[_WHY], is_warning=True),
+         """, SETTLE, is_warning=True),
     rule("bitsandbytes-setup/cpu-library", Weight.REMARK,
          "bitsandbytes runs on its CPU library, so 8-bit and 4-bit GPU work will fail", """
          version of bitsandbytes was compiled without GPU support
          CUDA SETUP: Loading binary {any} libbitsandbytes_cpu
          CUDA SETUP: CUDA detection failed
          CUDA SETUP: WARNING! libcuda.so not found
-         """, _UPGRADE, otherwise=[_WHY], confidence="likely"),
+         """, SETTLE, confidence="likely"),
 )
 # fmt: on

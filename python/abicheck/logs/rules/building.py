@@ -6,6 +6,7 @@ from abicheck.findings.shorthand import apt, brew, conda, export, pip, run
 from abicheck.logs.rules.common import (
     BUILD_TOOLS,
     FLASHINFERS_KERNELS,
+    FOR_THIS_GPU,
     IN_COMFYUI,
     IN_INDUCTOR,
     MATCHING_TOOLKIT,
@@ -28,13 +29,7 @@ _COMPILER_CASES = (
     when(ON_WINDOWS, BUILD_TOOLS),
     when(ON_MACOS, "install Apple's compilers", run("xcode-select --install")),
 )
-_WINDOWS_TOOLKIT = (
-    "install NVIDIA's CUDA toolkit of torch's CUDA version (torch.version.cuda) and Visual "
-    "Studio's C++ Build Tools, set CUDA_HOME and CUDA_PATH to the toolkit's folder, and run from "
-    "the x64 Native Tools Command Prompt"
-)
 _REFUSED = ("architecture 'compute_", "architecture 'sm_", "Value 'sm_")
-_THIS_GPU_ONLY = export("TORCH_CUDA_ARCH_LIST", "${CAPABILITY}")
 
 
 def _with_gcc(major: int, signs: str) -> Case:
@@ -194,10 +189,8 @@ RULES = (
          name 'bare_metal_version' is not defined
          """, MATCHING_TOOLKIT, is_warning=True,
          otherwise=[fix("a CPU-only torch ignores every toolkit, so torch.version.cuda must not be "
-                        "None. On Windows, install NVIDIA's toolkit and run from Visual Studio's "
-                        "x64 Native Tools Command Prompt")],
-         cases=[when(ON_WINDOWS, _WINDOWS_TOOLKIT),
-                when(ON_MACOS, "there is no CUDA on macOS, so leave this package out"),
+                        "None")],
+         cases=[when(ON_MACOS, "there is no CUDA on macOS, so leave this package out"),
                 when(ON_ROCM, "this torch is for AMD GPUs: use the package's ROCm build")]),
     rule("toolchain/no-nvcc", Weight.ROOT, "Visual Studio lacks CUDA's build integration", """
          No CUDA toolset found
@@ -208,8 +201,7 @@ RULES = (
          Cuda extensions are being compiled with a version of Cuda that does not match
          CUDA compiler and CUDA toolkit headers are incompatible
          """, MATCHING_TOOLKIT,
-         otherwise=[fix("install the torch that was built for the CUDA of `nvcc --version`")],
-         cases=[when(ON_WINDOWS, _WINDOWS_TOOLKIT)]),
+         otherwise=[fix("install the torch that was built for the CUDA of `nvcc --version`")]),
     rule("toolchain/nvcc-mismatch", Weight.ROOT, "DeepSpeed finds an nvcc of another CUDA than "
          "torch", """
          Installed CUDA version {any} unable to compile cuda/cpp extensions
@@ -227,12 +219,11 @@ RULES = (
          "this torch does not know the GPU architecture that is asked for", """
          Unknown CUDA arch (
          invalid value for --gpu-architecture
-         """, "upgrade to a torch that knows the GPU",
-         NEWER_TORCH,
+         """, (NEWER_TORCH,),
          otherwise=[fix("build an extension for an older architecture, which the driver can "
                         "translate", export("TORCH_CUDA_ARCH_LIST", "8.0+PTX")),
                     fix("if it names no GPU of yours, correct TORCH_CUDA_ARCH_LIST",
-                        _THIS_GPU_ONLY)], confidence="likely"),
+                        FOR_THIS_GPU)], confidence="likely"),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "the CUDA compiler does not know a GPU architecture that is asked for", """
          Unsupported gpu architecture
@@ -242,7 +233,7 @@ RULES = (
          is not a recognized processor for this target
          """, "build only for this machine's GPU, and take any other -gencode or -arch flag out "
          "of the build's own files. CUDA 12 dropped sm_35, and 13 all before sm_75",
-         _THIS_GPU_ONLY, otherwise=[MATCHING_TOOLKIT],
+         FOR_THIS_GPU, otherwise=[MATCHING_TOOLKIT],
          cases=[_newer_toolkit("110", "13.0", "9.0"), _newer_toolkit("103 121", "12.9", "9.0"),
                 _newer_toolkit("100 120", "12.8", "9.0"),
                 _newer_toolkit("89 90", "11.8", "8.6"), _newer_toolkit("86", "11.1", "7.5")]),

@@ -106,11 +106,9 @@ RULES = (
          torchinductor_{any}: file too short
          torchinductor{any}Stale file handle
          Text file busy: '{any}triton
-         """, _ON_A_LOCAL_DISK, confidence="likely"),
-    rule("jit-cache/locked", Weight.ROOT,
-         "a file in a build cache was replaced or removed by another process as it was read", """
          torch_extensions/{any}Stale file handle
-         """, _EXTENSIONS_APART, confidence="likely"),
+         """, _ON_A_LOCAL_DISK, confidence="likely",
+         cases=[when("torch_extensions/{any}Stale file handle", _EXTENSIONS_APART)]),
     rule("jit-cache/damaged", Weight.ROOT, "a header that Inductor precompiled is damaged", """
          cannot read PCH file
          """, "delete the folder precompiled_headers, which Inductor makes again. It lies in "

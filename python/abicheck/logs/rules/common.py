@@ -1,10 +1,10 @@
 """The signs and fixes that several tables of rules share."""
 
 from abicheck.findings.actions import CurePackages
-from abicheck.findings.needs import CudaToolkit, TorchForGpu, TritonForTorch
+from abicheck.findings.needs import CudaToolkit, FitTorch, Package, TorchForGpu, TritonForTorch
 from abicheck.findings.shorthand import export, pip, run, uninstall, winget
 from abicheck.knowledge.torch_wheels import TORCH_INDEX
-from abicheck.logs.rules.model import PROBE, SCAN, fix
+from abicheck.logs.rules.model import PROBE, SCAN, Advice, fix
 
 # Backslashes are ignored in a match, and only on Windows does site-packages lie directly in Lib.
 ON_WINDOWS = r"""
@@ -76,9 +76,14 @@ FLASHINFERS_KERNELS = (
     pip(f"flashinfer-cubin=={_FLASHINFER}", links="https://flashinfer.ai/whl/flashinfer-cubin/"),
     pip(f"flashinfer-jit-cache=={_FLASHINFER}", origin="https://flashinfer.ai/whl/${BUILD}"),
 )
-DGL_FOR_TORCH = pip(
-    "dgl", again=True, links="https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html"
+_DGLS_PAGE = "https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html"
+DGL_FOR_TORCH = fix(
+    "install DGL from its page for your torch and CUDA. Only torch 2.6 and older have one, so go "
+    "back to such a torch first if need be",
+    pip("dgl", again=True, links=_DGLS_PAGE),
 )
+NEWER_BITSANDBYTES = pip("bitsandbytes", upgrade=True, with_dependencies=False)
+FOR_THIS_GPU = export("TORCH_CUDA_ARCH_LIST", "${CAPABILITY}")
 WITHOUT_COMPILE = fix("run without torch.compile", export("TORCHDYNAMO_DISABLE", "1"))
 WITHOUT_XFORMERS = fix(
     "remove xFormers, and let the program use torch's own attention", uninstall("xformers")
@@ -88,8 +93,14 @@ MATCH_THE_PACKAGES = fix(
     "installs it; add --dry-run to see the change first",
     CurePackages(),
 )
+SETTLE = fix("get the exact cause and command, where it failed", SCAN)
 WHICH_FILE = fix("if it still fails, this names the file at fault", SCAN)
 RULE_OUT_THE_MACHINE = fix(
     "rule the machine in or out: driver, kernels, copies, attention and NCCL", PROBE
 )
 PROBE_EVERY_RANK = run("torchrun --nproc-per-node gpu -m abicheck probe")
+
+
+def build_for_torch(package: str) -> Advice:
+    """Ask for the build of a popular package that fits the installed torch."""
+    return (FitTorch(Package(package)),)

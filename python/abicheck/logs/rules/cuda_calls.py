@@ -9,6 +9,7 @@ from abicheck.knowledge.cuda_errors import ERRORS, RARE_DRIVER_NAMES, CudaError,
 from abicheck.logs.rules.common import (
     IN_SGLANG,
     IN_VLLM,
+    NEWER_BITSANDBYTES,
     NEWER_TORCH,
     NEWER_XFORMERS,
     RULE_OUT_THE_MACHINE,
@@ -156,8 +157,7 @@ RULES = (
     rule("cuda-runtime/library-call", Weight.CAUSE,
          "bitsandbytes' 8-bit multiplication failed, as it does on H100 before release 0.45", """
          cublasLt ran into an error
-         """, "upgrade it", pip("bitsandbytes", upgrade=True, with_dependencies=False),
-         confidence="likely",
+         """, "upgrade it", NEWER_BITSANDBYTES, confidence="likely",
          otherwise=[fix("load the model in 4 bits, or in 16")]),
     rule("cuda-runtime/library-call", Weight.SYMPTOM, "cuDNN does not take this tensor", """
          CUDNN_STATUS_NOT_SUPPORTED. This error may appear

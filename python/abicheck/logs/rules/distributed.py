@@ -101,8 +101,7 @@ RULES = (
          Gloo connectFullMesh failed
          Unable to find address for:
          """, "name the interface that joins the machines, on each of them. This takes that of "
-         "the default route",
-         export("NCCL_SOCKET_IFNAME", "$(ip -o route show default | awk '{print $5; exit}')"),
+         "the default route", export("NCCL_SOCKET_IFNAME", _DEFAULT_INTERFACE),
          export("GLOO_SOCKET_IFNAME", "${NCCL_SOCKET_IFNAME}"), is_warning=True,
          confidence="likely"),
     rule("not-abi/network", Weight.CAUSE, "an InfiniBand or RoCE transfer failed", """

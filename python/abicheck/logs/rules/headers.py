@@ -101,24 +101,18 @@ _CONDAS_HEADERS = prepend("CPATH", "${CONDA_PREFIX}/targets/x86_64-linux/include
 
 # fmt: off
 RULES = (
-    rule("toolchain/no-compiler", Weight.ROOT, "MSVC does not find the Windows SDK", """
-         fatal error C1083: Cannot open include file: 'io.h'
-         fatal error C1083: Cannot open include file: 'corecrt.h'
-         fatal error C1083: Cannot open include file: 'basetsd.h'
-         fatal error C1083: Cannot open include file: 'stddef.h'
-         fatal error C1083: Cannot open include file: 'assert.h'
-         fatal error C1083: Cannot open include file: 'crtdefs.h'
-         fatal error C1083: Cannot open include file: 'algorithm'
+    rule("toolchain/no-compiler", Weight.ROOT,
+         "MSVC runs without its own headers and the Windows SDK's",
+         missing(["crtdefs.h", "corecrt.h", "io.h", "basetsd.h", "stddef.h", "algorithm",
+                  "cstddef", "assert.h", "vcruntime.h"]) + """
          fatal error LNK1104: cannot open file 'kernel32.lib'
          fatal error LNK1158: cannot run 'rc.exe'
-         """, BUILD_TOOLS),
+         """, BUILD_TOOLS, only_with=f"{ON_WINDOWS}\n error C1083\n fatal error LNK"),
     rule("toolchain/no-python-headers", Weight.ROOT, "this Python has no Python.h", f"""
          {missing(["Python.h", "pyconfig.h"])}
          Python.h: No such file or directory
          pyconfig.h: No such file
          cannot open file 'python3{{any}}lib'
-         fatal error LNK1104: cannot open file 'python3{{any}}lib'
-         fatal error C1083: Cannot open include file: 'Python.h'
          library 'python3{{word}}' not found
          Failed to find Python libs
          """, "install the development package of this Python's version", apt("python3-dev"),
@@ -144,8 +138,7 @@ RULES = (
          "the build does not find a header of the CUDA toolkit: CUDA_HOME is only a part of one",
          missing(headers.OF_THE_TOOLKIT), MATCHING_TOOLKIT,
          cases=[
-             when(ON_WINDOWS, "install NVIDIA's CUDA toolkit of torch's CUDA version, with its "
-                  "development parts, and point CUDA_PATH at it"),
+             when(ON_WINDOWS, MATCHING_TOOLKIT),
              when(IN_CONDA, "install the whole toolkit of torch's CUDA version, and name the "
                   "folder where conda keeps its headers", CudaToolkit(), _CONDAS_HEADERS),
          ]),
@@ -183,10 +176,6 @@ RULES = (
     rule("toolchain/missing-dependency", Weight.ROOT, "the build does not find NumPy's headers",
          missing(["numpy/arrayobject.h"]), "name their folder, and build again", pip("numpy"),
          prepend("CPATH", "${NUMPY_INCLUDE}")),
-    rule("toolchain/no-compiler", Weight.ROOT,
-         "MSVC runs without its own headers and the Windows SDK's",
-         missing(["crtdefs.h", "corecrt.h", "io.h", "basetsd.h", "stddef.h", "algorithm",
-                  "cstddef", "assert.h", "vcruntime.h"]), BUILD_TOOLS, only_with=ON_WINDOWS),
     rule("toolchain/missing-dependency", Weight.ROOT, "DeepSpeed's async_io op needs libaio", """
          Unable to JIT load the async_io op
          Unable to pre-compile async_io

@@ -10,7 +10,7 @@ from abicheck.logs.rules.common import (
     ON_WINDOWS,
     TRITONS_PORT,
 )
-from abicheck.logs.rules.model import Case, Weight, fix, rule, when
+from abicheck.logs.rules.model import Weight, fix, rule, when
 
 _IN_AN_ISOLATED_BUILD = r"""
     pip-build-env-
@@ -37,22 +37,6 @@ _UNDER_UV = fix(
     "in a uv project, list the package under no-build-isolation-package in [tool.uv], and sync "
     "once without it first"
 )
-_MOST_OFTEN_BUILT = (
-    *("flash-attn", "causal-conv1d", "mamba-ssm", "torch-scatter", "torch-sparse"),
-    *("torch-cluster", "xformers", "deepspeed", "auto-gptq", "gptqmodel", "autoawq", "mmcv"),
-)
-
-
-def _without_isolation(package: str) -> Case:
-    names = (package, package.replace("-", "_"))
-    forms = ("Collecting {}", "Failed to build `{}", "/{}_", "pypi/{}/", "install {}", "{}@")
-    return when(
-        "\n".join(form.format(name) for form in forms for name in names),
-        f"install torch first, then build {package} against it, outside the isolation",
-        _BUILD_TOOLS,
-        pip(package, build="if needed"),
-        otherwise=[_UNDER_UV],
-    )
 
 
 # fmt: off
@@ -66,7 +50,12 @@ RULES = (
          Torch must be installed before
          """, "install torch and the build tools first, then repeat the failed install with "
          "--no-build-isolation", _BUILD_TOOLS, otherwise=[_UNDER_UV],
-         only_with=_IN_A_BUILD, cases=map(_without_isolation, _MOST_OFTEN_BUILT)),
+         only_with=_IN_A_BUILD,
+         # needs/toolchain.py does this for each package that has a recipe for building it.
+         cases=[when(f"Collecting {name}\n build `{name}\n install {name}\n /{name}_\n {name}@",
+                     f"install torch first, then build {name} against it, outside the isolation",
+                     _BUILD_TOOLS, pip(name, build="if needed"), otherwise=[_UNDER_UV])
+                for name in ("xformers", "autoawq")]),
     rule("toolchain/build-isolation", Weight.ROOT,
          "the package's setup.py imports a build tool that it does not declare", """
          No module named 'packaging'

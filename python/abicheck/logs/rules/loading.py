@@ -1,7 +1,7 @@
 """Failures to load that name no symbol or library. Sources: glibc, dyld, CPython, NumPy, torch."""
 
 from abicheck.findings.actions import Rebuild, Run
-from abicheck.findings.shorthand import conda, export, pip, run
+from abicheck.findings.shorthand import conda, export, pip
 from abicheck.logs.rules.common import IN_A_NOTEBOOK, MATCHING_TOOLKIT, ON_MACOS, WHICH_FILE
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, steps, when
 
@@ -98,14 +98,7 @@ RULES = (
          "library, and on any other that is then named; this lists them all", SCAN,
          otherwise=[fix("allow such stacks for this program, which makes it less safe",
                         export("GLIBC_TUNABLES", "glibc.rtld.execstack=2"))],
-         cases=[when("libamdhip64.so: cannot\n libhiprtc.so: cannot", "clear that request in "
-                     "ROCm's two libraries, with patchelf 0.18 or later; or upgrade torch",
-                     run("patchelf --clear-execstack ${SITE}/torch/lib/libamdhip64.so "
-                         "${SITE}/torch/lib/libhiprtc.so")),
-                when("libtorch_cpu.so: cannot", "clear that request, with patchelf 0.18 or later; "
-                     "or upgrade torch",
-                     run("patchelf --clear-execstack ${SITE}/torch/lib/libtorch_cpu.so")),
-                when("libctranslate2", "upgrade CTranslate2", pip("ctranslate2>=4.6")),
+         cases=[when("libctranslate2", "upgrade CTranslate2", pip("ctranslate2>=4.6")),
                 when("onnxruntime_pybind11", "upgrade ONNX Runtime. If you have onnxruntime-gpu, "
                      "name that, as this one would overwrite it",
                      pip("onnxruntime", upgrade=True))]),

@@ -1,16 +1,13 @@
 """How packages report, or hide, their own binaries' failures. Source: each package's code."""
 
-from typing import NamedTuple
-
 from abicheck.findings.actions import CurePackages
-from abicheck.findings.needs import FitTorch, Package
-from abicheck.findings.shorthand import export, mim, pip, replacing, run, uninstall
+from abicheck.findings.shorthand import pip
 from abicheck.logs.rules.common import (
     DGL_FOR_TORCH,
-    IN_VLLM,
     MATCH_THE_PACKAGES,
     ON_WINDOWS,
     WITHOUT_XFORMERS,
+    build_for_torch,
 )
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 
@@ -19,17 +16,6 @@ _FROM_ITS_CHECKOUT = fix(
     "version, install it and read the build's errors",
     pip(".", build="editable"),
     otherwise=[fix("if it was installed from a wheel, run from outside its source folder")],
-)
-_APEX = fix(
-    "build Apex again, in its checkout, with its extensions, which it leaves out unless asked. "
-    "nvcc must be of torch's CUDA version",
-    export("APEX_CPP_EXT", "1"),
-    export("APEX_CUDA_EXT", "1"),
-    pip(".", build="if needed", again=True),
-    otherwise=[
-        fix("in an older checkout", run("python setup.py install --cpp_ext --cuda_ext")),
-        fix("where the program can do without it, remove it", uninstall("apex")),
-    ],
 )
 
 # fmt: off
@@ -54,13 +40,12 @@ RULES = (
          libtorchcodec_{word}.so: undefined symbol: _Z
          libtorchcodec_{word}.so: undefined symbol: torch_
          libtorchcodec_{word}.so: undefined symbol: aoti_
-         """, (FitTorch(Package("torchcodec")),), otherwise=[MATCH_THE_PACKAGES]),
+         """, build_for_torch("torchcodec"), otherwise=[MATCH_THE_PACKAGES]),
     rule("torch-abi/pin-mismatch", Weight.CAUSE,
          "DeepSpeed's prebuilt ops are for another torch than the one installed", """
          PyTorch version mismatch! DeepSpeed ops were compiled and installed
          CUDA version mismatch! DeepSpeed ops were compiled and installed
-         """, "install it again without them, so that it builds each when it is first used",
-         export("DS_BUILD_OPS", "0"), pip("deepspeed", again=True)),
+         """, build_for_torch("deepspeed")),
     rule("torch-abi/pin-mismatch", Weight.CAUSE,
          "a package was built for another torch than the one installed", """
          Detected that PyTorch and torch{any} were compiled with different
@@ -74,8 +59,7 @@ RULES = (
          only_with="wasn't build with CUDA support\n xFormers can't load C++/CUDA extensions"),
     rule("torch-abi/pin-mismatch", Weight.CAUSE, "this DGL has no library for this torch", """
          Cannot find DGL C++ {word} library at
-         """, "install it from DGL's page for your torch, which must be one that has a page: 2.6 "
-         "or older", DGL_FOR_TORCH),
+         """, DGL_FOR_TORCH),
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,
          "SageAttention's kernels did not load, and it hid the error: they were built for another "
          "torch or GPU", """
@@ -114,11 +98,10 @@ RULES = (
          install apex with --cpp_ext
          apex.optimizers.FusedAdam requires cuda extensions
          fused_weight_gradient_mlp_cuda module is not found
-         """, _APEX),
+         """, build_for_torch("apex")),
     rule("toolchain/not-built", Weight.SYMPTOM, "mmcv is installed without its compiled ops", """
          No module named 'mmcv._ext'
-         """, "replace it with the full build for your torch (mmcv from 2.0, mmcv-full before)",
-         pip("openmim"), *replacing(["mmcv-lite", "mmcv-full"], mim("mmcv"))),
+         """, build_for_torch("mmcv")),
     rule("toolchain/not-built", Weight.SYMPTOM,
          "FlashAttention's optional extensions are not a part of its wheel", """
          No module named 'dropout_layer_norm'
@@ -141,10 +124,7 @@ RULES = (
          name '_C' is not defined
          name 'selective_scan_cuda' is not defined
          Failed to load custom C++ ops
-         """, _FROM_ITS_CHECKOUT, confidence="likely",
-         cases=[when(f"{IN_VLLM}", "run from outside vLLM's source folder, whose vllm/ hides the "
-                     "installed package. To use the checkout, install it with prebuilt kernels",
-                     export("VLLM_USE_PRECOMPILED", "1"), pip(".", build="editable"))]),
+         """, _FROM_ITS_CHECKOUT, confidence="likely"),
     rule("not-abi/missing-module", Weight.EXCEPTION, "flash-attn is not installed", """
          No module named 'flash_attn'
          the package flash_attn seems to be not installed
@@ -164,22 +144,3 @@ RULES = (
          otherwise=[fix("choose torch's own attention (sdpa)")]),
 )
 # fmt: on
-
-
-class OwnLibrary(NamedTuple):
-    """Libraries that a package opens by name itself, so that a failure is a fault of its set-up."""
-
-    package: str
-    code_if_absent: str
-    code_if_incomplete: str
-
-
-_OWN_LIBRARIES = {
-    "libbitsandbytes": OwnLibrary(
-        "bitsandbytes", "bitsandbytes-setup/no-library", "bitsandbytes-setup/missing-export"
-    ),
-}
-
-
-def own_library(name: str) -> OwnLibrary | None:
-    return next((own for start, own in _OWN_LIBRARIES.items() if name.startswith(start)), None)

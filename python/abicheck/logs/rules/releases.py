@@ -3,7 +3,7 @@
 from abicheck.findings.actions import Action
 from abicheck.findings.needs import FitTorch, Need, Package, TorchRelease
 from abicheck.findings.shorthand import export, mim, pip, replacing, uninstall
-from abicheck.logs.rules.common import FLASHINFERS_KERNELS, NEWER_TORCH
+from abicheck.logs.rules.common import FLASHINFERS_KERNELS, NEWER_BITSANDBYTES, NEWER_TORCH
 from abicheck.logs.rules.model import Rule, Weight, fix, rule, when
 
 
@@ -157,8 +157,7 @@ RULES = (
              pip("transformers", upgrade=True)),
     _removed("transformers finds no bitsandbytes that is new enough and can use a GPU",
              "quantization requires the latest version of bitsandbytes",
-             "upgrade it, and restart the kernel if there is one",
-             pip("bitsandbytes", upgrade=True, with_dependencies=False)),
+             "upgrade it, and restart the kernel if there is one", NEWER_BITSANDBYTES),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "the installed diff-gaussian-rasterization is another project's fork of it", """
          GaussianRasterizationSettings.__new__()

@@ -1,31 +1,12 @@
 """Libraries that packages take from the system. Sources: each package's code and guide."""
 
-from abicheck.findings.shorthand import apt, brew, conda, export, pip, replacing, winget
-from abicheck.logs.rules.common import IN_CONDA, ON_MACOS, ON_WINDOWS
+from abicheck.findings.needs import SupplyLibrary
+from abicheck.findings.shorthand import apt, brew, conda, export, pip, replacing
+from abicheck.logs.rules.common import ON_MACOS, ON_WINDOWS
 from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, when
 
 _OTHER_TORCH = fix(
     "if FFmpeg's shared libraries are there, the package is for another torch; this tells", SCAN
-)
-# Every release of TorchCodec takes FFmpeg 7, and only the latest take the latest FFmpeg.
-_FFMPEG_7_ON_WINDOWS = winget("Gyan.FFmpeg.Shared", "--version", "7.1.1")
-_FFMPEG_CASES = (
-    when(
-        f"{ON_WINDOWS}\n libtorchcodec_{{word}}.dll",
-        "install a shared build of FFmpeg, as the usual static one has no DLLs. Put its bin folder "
-        "on PATH, or pass it to os.add_dll_directory",
-        _FFMPEG_7_ON_WINDOWS,
-        otherwise=[fix("take conda's", conda("ffmpeg<8")), _OTHER_TORCH],
-    ),
-    when(IN_CONDA, "install FFmpeg", conda("ffmpeg<8"), otherwise=[_OTHER_TORCH]),
-    when(
-        ON_MACOS,
-        "install FFmpeg, and name its folder",
-        brew("ffmpeg@7"),
-        export("DYLD_FALLBACK_LIBRARY_PATH", "$(brew --prefix ffmpeg@7)/lib"),
-        otherwise=[_OTHER_TORCH],
-    ),
-    when("/lib/python3.", "install FFmpeg", apt("ffmpeg"), otherwise=[_OTHER_TORCH]),
 )
 _ONE_OPENMP = fix(
     "keep one runtime: install torch, NumPy and the other package (often Faiss, scikit-learn or "
@@ -74,9 +55,7 @@ RULES = (
          tried to load libtorchcodec
          Failed to intialize FFmpeg extension
          FFmpeg extension is not available
-         """, "install FFmpeg's shared libraries. On Windows that takes a shared build, on PATH "
-         f"({_FFMPEG_7_ON_WINDOWS}), as the usual static one has no DLLs; on Linux, the "
-         "ffmpeg package", cases=_FFMPEG_CASES,
+         """, (SupplyLibrary(("libavutil.so",)),),
          otherwise=[fix("take conda's", conda("ffmpeg<8")), _OTHER_TORCH]),
     _lacks("the ffmpeg program", """
            No such file or directory: 'ffmpeg'

@@ -1,7 +1,13 @@
 """Failures of a binary whose message does not name the cause. Sources: torch, glibc, Windows."""
 
 from abicheck.findings.shorthand import export, pip
-from abicheck.logs.rules.common import MATCH_THE_PACKAGES, ON_MACOS, ON_WINDOWS, VC_RUNTIME
+from abicheck.logs.rules.common import (
+    DGL_FOR_TORCH,
+    MATCH_THE_PACKAGES,
+    ON_MACOS,
+    ON_WINDOWS,
+    VC_RUNTIME,
+)
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, steps, when
 
 _BUILD_IT_AGAIN = fix(
@@ -35,12 +41,7 @@ RULES = (
          but it does not exist! Ensure that it is registered via torch::class_
          """, MATCH_THE_PACKAGES, otherwise=[_BUILD_IT_AGAIN[:1],
                                              fix("to see the hidden error", SCAN)],
-         confidence="likely",
-         cases=[when("Graphbolt", "install DGL from its page for your torch and CUDA. Only torch "
-                     "2.6 and older have one, so go back to such a torch first if need be",
-                     pip("dgl", again=True,
-                         links="https://data.dgl.ai/wheels/torch-${TORCH_MINOR}/${BUILD}/repo.html",
-                         build="if needed"))]),
+         confidence="likely", cases=[when("Graphbolt", DGL_FOR_TORCH)]),
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,
          "an extension misreads torch's tensors, as one does that was built for another torch", """
          RuntimeError: Unknown layout

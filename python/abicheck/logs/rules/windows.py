@@ -6,6 +6,7 @@ from abicheck.logs.rules.common import MATCH_THE_PACKAGES, VC_RUNTIME
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 
 _WHICH_DLL = fix("this names the DLL or function that is really missing", SCAN)
+_TORCH_FIRST = fix("import torch before PyQt and others that bring an old msvcp140.dll")
 _OF_A_TORCH_EXTENSION = r"""
     while importing _fused
     while importing _qattn
@@ -44,14 +45,7 @@ _CASES = (
         pip("onnx==1.16.1"),
         otherwise=[VC_RUNTIME],
     ),
-    when(
-        r"torch\lib\c10.dll" + "\n c10.dll",
-        VC_RUNTIME,
-        otherwise=[
-            fix("import torch before PyQt and others that bring an old msvcp140.dll"),
-            _WHICH_DLL,
-        ],
-    ),
+    when("c10.dll", VC_RUNTIME, otherwise=[_TORCH_FIRST, _WHICH_DLL]),
     when(_OF_A_TORCH_EXTENSION, MATCH_THE_PACKAGES, otherwise=[VC_RUNTIME, _WHICH_DLL]),
 )
 
@@ -100,9 +94,7 @@ RULES = (
          "package loaded first", """
          WinError 1114
          initialization routine failed
-         """, VC_RUNTIME, cases=_CASES,
-         otherwise=[fix("import torch before PyQt and others that bring an old msvcp140.dll"),
-                    _WHICH_DLL]),
+         """, VC_RUNTIME, otherwise=[_TORCH_FIRST, _WHICH_DLL], cases=_CASES),
     rule("windows-dll/not-found", Weight.AFTERMATH, "Windows could not load a DLL", """
          DLL load failed
          0xc0000135

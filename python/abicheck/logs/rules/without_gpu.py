@@ -1,8 +1,8 @@
 """CPU builds that are asked to use a GPU. Source: each package's code and installation guide."""
 
-from abicheck.findings.needs import FitTorch, Package, TorchForGpu
+from abicheck.findings.needs import TorchForGpu
 from abicheck.findings.shorthand import conda, export, pip, replacing
-from abicheck.logs.rules.common import DGL_FOR_TORCH, MATCHING_TOOLKIT, ON_MACOS
+from abicheck.logs.rules.common import DGL_FOR_TORCH, MATCHING_TOOLKIT, ON_MACOS, build_for_torch
 from abicheck.logs.rules.model import Weight, rule, when
 
 # fmt: off
@@ -17,15 +17,10 @@ RULES = (
     rule("torch-abi/other-variant", Weight.SYMPTOM,
          "torchvision is a CPU build, and is given CUDA tensors", """
          Could not run 'torchvision::{any} with arguments from the 'CUDA' backend
-         """, (FitTorch(Package("torchvision")),)),
+         """, build_for_torch("torchvision")),
     rule("torch-abi/other-variant", Weight.SYMPTOM, "mmcv was built without its CUDA ops", """
          implementation for device cuda:{any} not found
-         """, "install the same mmcv release again (mmcv-full before 2), from OpenMMLab's page for "
-         "this torch and CUDA",
-         pip("mmcv", again=True,
-             links="https://download.openmmlab.com/mmcv/dist/"
-                   "${BUILD}/torch${TORCH_MINOR}.0/index.html",
-             build="if needed")),
+         """, build_for_torch("mmcv")),
     rule("torch-abi/other-variant", Weight.SYMPTOM,
          "a package was built without CUDA, because its build saw no GPU or toolkit", """
          Not compiled with CUDA support
@@ -34,11 +29,8 @@ RULES = (
          """, "with CUDA_HOME at a toolkit of torch's CUDA version, remove the package and its "
          "build folder, and install it again with --no-build-isolation --no-cache-dir and this set",
          export("FORCE_CUDA", "1"), otherwise=[MATCHING_TOOLKIT],
-         cases=[when("torch_scatter\n torch_sparse\n torch_cluster", "install PyG's wheels for "
-                     "this torch and CUDA",
-                     pip("torch-scatter torch-sparse torch-cluster", again=True,
-                         links="https://data.pyg.org/whl/torch-${TORCH_MINOR}.0+${BUILD}.html",
-                         build="if needed"))]),
+         cases=[when(name, build_for_torch(name.replace("_", "-")))
+                for name in ("torch_scatter", "torch_sparse", "torch_cluster")]),
     rule("toolchain/built-without-gpu", Weight.REMARK,
          "the ONNX Runtime that loads is the CPU one; the two packages share one folder", """
          Specified provider 'CUDAExecutionProvider' is not in available provider names
@@ -70,7 +62,7 @@ RULES = (
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this DGL is the CPU build", """
          Device API cuda is not enabled
          Device API gpu is not enabled
-         """, "install it from DGL's page for this torch and CUDA", DGL_FOR_TORCH),
+         """, DGL_FOR_TORCH),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this spconv is the CPU build", """
          not implemented for CPU ONLY build
          """, "replace it with the one for your CUDA (spconv-cu118 for CUDA 11)",
