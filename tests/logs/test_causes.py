@@ -7,6 +7,7 @@ import pytest
 from abicheck.logs.command import explain as explain_bytes
 from abicheck.logs.passage import GAPS
 from abicheck.logs.rules import RULES
+from abicheck.logs.rules.signs import IN_A_NOTEBOOK, ON_WINDOWS
 
 SITE = "/opt/env/lib/python3.11/site-packages"
 CACHE = "/home/user/.cache/torch_extensions/py311_cu121"
@@ -84,8 +85,10 @@ def test_the_cause(explain, log, code):
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.finding.code)
 def test_no_rule_is_hidden_behind_another_family(explain, rule):
+    machines = {ON_WINDOWS: "python.exe", IN_A_NOTEBOOK: "Cell In[1]"}
+    signs = [machines.get(sign, sign) for sign in rule.only_with[:1]]
     for phrase in rule.phrases:
-        (first, *_) = explain(re.sub(GAPS, "x", " \n".join([phrase, *rule.only_with[:1], ""])))
+        (first, *_) = explain(re.sub(GAPS, "x", " \n".join([phrase, *signs, ""])))
         assert first.family == rule.finding.family, phrase
 
 

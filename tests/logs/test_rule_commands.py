@@ -32,7 +32,6 @@ CANNOT_RUN = {
     r"nvidia-container-toolkit": "is in NVIDIA's apt repository",
     r" gcc-(8|9|10|13|14) |python3\.(8|9|10|12|13|14)-dev": "is in other Debian and Ubuntu releases",
     r"pip install .*https://": "uses an index other than PyPI",
-    r"^patchelf": "needs patchelf 0.18, and a torch that asks for an executable stack",
     r"conda-forge faiss-gpu": "is missing from partial mirrors of conda-forge",
     r"^mim install": "uses OpenMMLab's index",
     r"pip install .* \.(/\S+)?$|^python setup\.py": "builds the user's own checkout",

@@ -88,7 +88,7 @@ _NOT_INSTALLED = (
 )
 _MARKS = {
     "uv": r"[/\\]uv[/\\]|uv (?:pip|run|sync|add|venv)\b|environment at: |Resolved \d+ packages",
-    "notebook": r"<ipython-input-|Cell In ?\[|[/\\]ipykernel_\d|google[./]colab|/kaggle/",
+    "notebook": r"ipython-input-|Cell In ?\[|cell line:|ipykernel[_/\\]|google[./]colab|/kaggle/",
     "colab": r"google[./]colab|(?<![\w.])/content/|/kaggle/|\]\(https://localhost:8080/#\)",
     "root": r"(?<![\w.])/root/|\broot@",
     "jetson": r"(?i)jetson|jetpack|tegra\b|\borin\b|\bl4t\b",
@@ -102,10 +102,14 @@ _MARKS = {
 }
 _SYSTEMS: dict[System, str] = {
     "win32": (
-        r"(?<![A-Za-z])(?:[A-Za-z]:\\|[A-Z]:/(?!/))|WinError|win_amd64|DLL load failed|"
-        r"\w\.(?:dll|pyd|exe)\b|MSC v\.|Microsoft Visual"
+        r"(?<![A-Za-z])(?:[A-Za-z]:\\|[A-Z]:/(?!/))|WinError|win[-_]amd64|DLL load failed|"
+        r"\w\.(?:dll|pyd|exe)\b|MSC v\.|Microsoft (?:Visual|Windows)|Lib\\+site-packages|"
+        r"python_embeded|error (?:C1083|LNK\d)"
     ),
-    "darwin": r"(?<![\w:])/Users/|\.dylib\b|-darwin|macosx_|/opt/homebrew/|/var/folders/\w\w/",
+    "darwin": (
+        r"(?<![\w:])/Users/|\.dylib\b|-darwin|macosx[-_]|/opt/homebrew/|/var/folders/|"
+        r"OS: macOS|/Library/(?:Frameworks|Developer)|xcrun:"
+    ),
     "linux": r"\.so\b|linux|(?<![\w.:])/(?:home|usr|opt|root|tmp|mnt)/|/lib/python3",
 }
 # A path ends at any of these characters. One with a space is taken only from between quotes.
@@ -144,6 +148,14 @@ class Facts(Setup):
         if platform == "jetson" and self.first(DRIVERS_CUDA) in _CUDAS_OF_JETPACK_6:
             return self.shows(_MARKS[platform]) or self.is_on("arm")
         return self.shows(_MARKS[platform])
+
+    @cached_property
+    def signs(self) -> set[str]:
+        """The names of its system and platforms, as `rules/signs.py` spells them."""
+        platforms = filter(self.is_on, ("notebook", "rocm"))
+        return {
+            f"<{name}>" for name in (self.system, self.is_conda and "conda", *platforms) if name
+        }
 
     def version_of(self, package: str) -> str | None:
         """Find a package in a pip list, a freeze, an installer's output or an egg's path."""
@@ -245,7 +257,7 @@ class Facts(Setup):
         if self.prefix:
             return re.search(r"(?i)conda|miniforge|mambaforge|micromamba", self.prefix) is not None
         return self.shows(
-            r"(?i)(?:ana|mini|opt/|\.)conda\d?[/\\]|miniforge|mambaforge|(?<!\[)\bconda\b"
+            r"(?i)(?:ana|mini)conda|conda\d?[/\\]|miniforge|mambaforge|micromamba|(?<!\[)\bconda\b"
         )
 
     @cached_property

@@ -205,7 +205,7 @@ class Reader:
             is_remark = rule.weight == Weight.REMARK or (
                 sighting.in_a_warning and not rule.is_warning
             )
-            if meant := rule.finding_given(self._signs):
+            if meant := rule.finding_given(self._signs | self.facts.signs):
                 weighed.append((remark if is_remark else rule.weight, meant, sighting))
         if self.load_errors:
             # torchcodec tries each release of FFmpeg, and all but one are expected to be absent.

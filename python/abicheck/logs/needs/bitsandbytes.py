@@ -7,7 +7,7 @@ from abicheck.findings.needs import BitsandbytesFor, TorchForGpu
 from abicheck.findings.shorthand import unset
 from abicheck.knowledge.bitsandbytes import REPOSITORY
 from abicheck.logs.incident import Incident
-from abicheck.logs.rules.common import NEWER_BITSANDBYTES
+from abicheck.logs.rules.fixes import NEWER_BITSANDBYTES
 
 _UPGRADE = Remedy(
     "upgrade bitsandbytes: current releases take their CUDA version and libraries from torch, and "

@@ -9,7 +9,7 @@ from abicheck.findings.actions import Remedy, ways
 from abicheck.findings.shorthand import export
 from abicheck.knowledge.architectures import Sm
 from abicheck.logs.incident import Incident
-from abicheck.logs.rules.common import PROBE_EVERY_RANK
+from abicheck.logs.rules.fixes import PROBE_EVERY_RANK
 from abicheck.system.text import numbers, spans
 
 # These have 99 kB of shared memory for a block, where sm_80 and sm_90 have over 160.

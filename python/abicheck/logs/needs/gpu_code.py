@@ -13,7 +13,7 @@ from abicheck.findings.shorthand import run
 from abicheck.knowledge import torch_builds
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages
-from abicheck.logs.rules.common import FOR_THIS_GPU
+from abicheck.logs.rules.fixes import FOR_THIS_GPU
 from abicheck.system.text import numbers
 
 _TORCH_SAYS_SO = (

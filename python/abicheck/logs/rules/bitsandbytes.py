@@ -3,7 +3,7 @@
 The cure depends on the machine, and not on the message, so `needs/bitsandbytes.py` chooses it.
 """
 
-from abicheck.logs.rules.common import SETTLE
+from abicheck.logs.rules.fixes import SETTLE
 from abicheck.logs.rules.model import Weight, rule
 
 # fmt: off

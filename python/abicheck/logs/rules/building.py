@@ -3,21 +3,17 @@
 from abicheck.findings.actions import Ask, Install, Rebuild
 from abicheck.findings.needs import CudaToolkit
 from abicheck.findings.shorthand import apt, brew, conda, export, pip, run
-from abicheck.logs.rules.common import (
+from abicheck.logs.rules.fixes import (
     BUILD_TOOLS,
     FLASHINFERS_KERNELS,
     FOR_THIS_GPU,
-    IN_COMFYUI,
-    IN_INDUCTOR,
     MATCHING_TOOLKIT,
     NEWER_TORCH,
-    ON_MACOS,
-    ON_ROCM,
-    ON_WINDOWS,
     TRITONS_PORT,
     WITHOUT_COMPILE,
 )
 from abicheck.logs.rules.model import PROBE, Case, Weight, fix, rule, when
+from abicheck.logs.rules.signs import IN_COMFYUI, IN_INDUCTOR, ON_MACOS, ON_ROCM, ON_WINDOWS
 
 _TRITONS_HELPER = "triton/runtime/build.py\n triton/common/build.py\n triton/backends/nvidia/lib"
 _A_COMPILER = fix(
@@ -100,7 +96,7 @@ RULES = (
          cases=[when(f"{IN_COMFYUI}{{any}}python_embeded", "use Triton's Windows port, which "
                      "brings its own C compiler from 3.2 on; take the release for your torch",
                      TRITONS_PORT, otherwise=[BUILD_TOOLS]),
-                *_COMPILER_CASES, when("xcrun:", _COMPILER_CASES[1].advice)]),
+                *_COMPILER_CASES]),
     rule("toolchain/no-compiler", Weight.ROOT, "the gcc in use has no g++ of its own version", """
          cannot execute 'cc1plus'
          error trying to exec 'cc1plus'

@@ -2,8 +2,9 @@
 
 from abicheck.findings.actions import Rebuild
 from abicheck.findings.shorthand import export
-from abicheck.logs.rules.common import ALLOW_LONG_PATHS, IN_VLLM, ON_WINDOWS
+from abicheck.logs.rules.fixes import ALLOW_LONG_PATHS
 from abicheck.logs.rules.model import Weight, fix, rule, steps, when
+from abicheck.logs.rules.signs import IN_VLLM, ON_WINDOWS
 
 _OF_YOUR_OWN = (
     export("TORCH_EXTENSIONS_DIR", "${HOME}/torch_extensions"),

@@ -6,15 +6,14 @@ from dataclasses import replace
 from abicheck.diagnose.cuda_runtime import finding_for
 from abicheck.findings.shorthand import export, pip, prepend, run, uninstall, unset
 from abicheck.knowledge.cuda_errors import ERRORS, RARE_DRIVER_NAMES, CudaError, driver_name
-from abicheck.logs.rules.common import (
-    IN_SGLANG,
-    IN_VLLM,
+from abicheck.logs.rules.fixes import (
     NEWER_BITSANDBYTES,
     NEWER_TORCH,
     NEWER_XFORMERS,
     RULE_OUT_THE_MACHINE,
 )
 from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, steps, when
+from abicheck.logs.rules.signs import IN_SGLANG, IN_VLLM
 
 # The texts of these errors are ordinary English, so they count only where the log also names CUDA.
 _ERRORS_WITH_COMMON_TEXTS = (1, 2, 3, 400, 716, 801, 999)

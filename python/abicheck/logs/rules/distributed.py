@@ -1,8 +1,9 @@
 """Failures between processes. Sources: torch.distributed, NCCL, Gloo, vLLM, multiprocessing."""
 
 from abicheck.findings.shorthand import export, run
-from abicheck.logs.rules.common import IN_A_NOTEBOOK, IN_VLLM, ON_WINDOWS, PROBE_EVERY_RANK
+from abicheck.logs.rules.fixes import PROBE_EVERY_RANK
 from abicheck.logs.rules.model import Weight, fix, rule, when
+from abicheck.logs.rules.signs import IN_A_NOTEBOOK, IN_VLLM, ON_WINDOWS
 
 _DEFAULT_INTERFACE = "$(ip -o route show default | awk '{print $5; exit}')"
 _PROBE_THEM = fix("this tries each rank, and NCCL with each feature off", PROBE_EVERY_RANK)

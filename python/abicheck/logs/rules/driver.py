@@ -3,9 +3,10 @@
 from abicheck.findings.actions import Ask, Install, Script, SetVariable
 from abicheck.findings.needs import OwnRequirements, Package
 from abicheck.findings.shorthand import apt, export, pip, prepend, run
-from abicheck.logs.rules.common import IN_A_NOTEBOOK, ON_MACOS, ON_WINDOWS, WHICH_FILE
 from abicheck.logs.rules.cuda_calls import WITHOUT_OTHER_CUDAS
+from abicheck.logs.rules.fixes import WHICH_FILE
 from abicheck.logs.rules.model import PROBE, SCAN, Advice, Weight, fix, rule, when
+from abicheck.logs.rules.signs import IN_A_NOTEBOOK, ON_MACOS, ON_WINDOWS
 
 
 def _on_the_path(*folders: str) -> SetVariable:
@@ -246,7 +247,7 @@ RULES = (
          """, "put the NVIDIA libraries that pip installed on the path, before Python starts",
          _on_the_path("cudnn", "cublas", "cuda_nvrtc", "cu13"), confidence="likely",
          otherwise=[fix("if it is not among them, this names the wheel that has it", SCAN)],
-         cases=[when(f"{ON_WINDOWS}\n .dll", _DLLS_ON_PATH, otherwise=[fix(
+         cases=[when(ON_WINDOWS, _DLLS_ON_PATH, otherwise=[fix(
              "if torch has another version, install the CUDA or cuDNN that its name gives")])]),
     rule("cuda-libraries/shadowed", Weight.CAUSE,
          "another cuDNN replaced the one that was wanted", """
@@ -265,7 +266,7 @@ RULES = (
          Mismatched NCCL version detected
          Error loading "{any}torch\\lib\\cudnn{any}dll
          """, WITHOUT_OTHER_CUDAS,
-         cases=[when(f"{ON_WINDOWS}\n .dll", "import torch before anything else that uses cuDNN, "
+         cases=[when(ON_WINDOWS, "import torch before anything else that uses cuDNN, "
                      "and take other cuDNN folders off PATH", otherwise=[WHICH_FILE])]),
     rule("cuda-runtime/hardware", Weight.ROOT, "a GPU has failed", """
          GPU has fallen off the bus

@@ -1,13 +1,8 @@
 """GPUs that a build or a kernel does not suit. Sources: torch, FlashAttention, xFormers, vLLM."""
 
-from abicheck.logs.rules.common import (
-    IN_COMFYUI,
-    IN_SGLANG,
-    IN_VLLM,
-    NEWER_XFORMERS,
-    WITHOUT_XFORMERS,
-)
+from abicheck.logs.rules.fixes import NEWER_XFORMERS, WITHOUT_XFORMERS
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+from abicheck.logs.rules.signs import IN_COMFYUI, IN_SGLANG, IN_VLLM
 
 _SDPA = "pass attn_implementation='sdpa' to from_pretrained, or turn off the program's flash option"
 

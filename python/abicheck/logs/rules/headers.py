@@ -6,15 +6,9 @@ from abicheck.findings.needs import CudaToolkit
 from abicheck.findings.shorthand import apt, brew, conda, export, pip, prepend, run
 from abicheck.knowledge import headers
 from abicheck.knowledge.headers import Development
-from abicheck.logs.rules.common import (
-    BUILD_TOOLS,
-    IN_CONDA,
-    IN_TRITON,
-    MATCHING_TOOLKIT,
-    ON_MACOS,
-    ON_WINDOWS,
-)
+from abicheck.logs.rules.fixes import BUILD_TOOLS, MATCHING_TOOLKIT
 from abicheck.logs.rules.model import Case, Rule, Weight, fix, rule, when
+from abicheck.logs.rules.signs import IN_CONDA, IN_TRITON, ON_MACOS, ON_WINDOWS
 
 _NO_HEADER = (
     "error: %s: No such file",
@@ -107,7 +101,7 @@ RULES = (
                   "cstddef", "assert.h", "vcruntime.h"]) + """
          fatal error LNK1104: cannot open file 'kernel32.lib'
          fatal error LNK1158: cannot run 'rc.exe'
-         """, BUILD_TOOLS, only_with=f"{ON_WINDOWS}\n error C1083\n fatal error LNK"),
+         """, BUILD_TOOLS, only_with=ON_WINDOWS),
     rule("toolchain/no-python-headers", Weight.ROOT, "this Python has no Python.h", f"""
          {missing(["Python.h", "pyconfig.h"])}
          Python.h: No such file or directory

@@ -3,14 +3,9 @@
 from abicheck.findings.actions import Ask
 from abicheck.findings.shorthand import conda, export, pip, run, uninstall
 from abicheck.knowledge.torch_wheels import TORCH_INDEX
-from abicheck.logs.rules.common import (
-    ALLOW_LONG_PATHS,
-    IN_A_NOTEBOOK,
-    ON_MACOS,
-    ON_WINDOWS,
-    TRITONS_PORT,
-)
+from abicheck.logs.rules.fixes import ALLOW_LONG_PATHS, TRITONS_PORT
 from abicheck.logs.rules.model import Weight, fix, rule, when
+from abicheck.logs.rules.signs import IN_A_NOTEBOOK, ON_MACOS, ON_WINDOWS
 
 _IN_AN_ISOLATED_BUILD = r"""
     pip-build-env-

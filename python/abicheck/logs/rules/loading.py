@@ -2,8 +2,9 @@
 
 from abicheck.findings.actions import Rebuild, Run
 from abicheck.findings.shorthand import conda, export, pip
-from abicheck.logs.rules.common import IN_A_NOTEBOOK, MATCHING_TOOLKIT, ON_MACOS, WHICH_FILE
+from abicheck.logs.rules.fixes import MATCHING_TOOLKIT, WHICH_FILE
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, steps, when
+from abicheck.logs.rules.signs import IN_A_NOTEBOOK, ON_MACOS
 
 _AGAIN = "with pip's --force-reinstall --no-deps --no-cache-dir"
 _NUMPY_1 = fix(

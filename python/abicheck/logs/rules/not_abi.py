@@ -2,8 +2,8 @@
 
 from abicheck.findings.actions import Ask, Run, Script
 from abicheck.findings.shorthand import export, run
-from abicheck.logs.rules.common import IN_COMFYUI, IN_DEEPSPEED, IN_SGLANG, IN_VLLM
 from abicheck.logs.rules.model import Weight, fix, rule, when
+from abicheck.logs.rules.signs import IN_COMFYUI, IN_DEEPSPEED, IN_SGLANG, IN_VLLM
 
 _CHECK_MODEL = "`abicheck.check_model(model, optimizer)` catches this before the first step"
 _MORE_RAM = (

@@ -2,7 +2,7 @@
 
 from abicheck.findings.actions import Ask
 from abicheck.findings.shorthand import conda, export, pip
-from abicheck.logs.rules.common import MATCHING_TOOLKIT
+from abicheck.logs.rules.fixes import MATCHING_TOOLKIT
 from abicheck.logs.rules.headers import missing
 from abicheck.logs.rules.model import Rule, Weight, fix, rule
 

@@ -2,14 +2,14 @@
 
 from abicheck.findings.actions import CurePackages
 from abicheck.findings.shorthand import pip
-from abicheck.logs.rules.common import (
+from abicheck.logs.rules.fixes import (
     DGL_FOR_TORCH,
     MATCH_THE_PACKAGES,
-    ON_WINDOWS,
     WITHOUT_XFORMERS,
     build_for_torch,
 )
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
+from abicheck.logs.rules.signs import ON_WINDOWS
 
 _FROM_ITS_CHECKOUT = fix(
     "build the package's extension: in its checkout, with CUDA_HOME at a toolkit of torch's CUDA "

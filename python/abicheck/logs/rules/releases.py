@@ -3,7 +3,7 @@
 from abicheck.findings.actions import Action
 from abicheck.findings.needs import FitTorch, Need, Package, TorchRelease
 from abicheck.findings.shorthand import export, mim, pip, replacing, uninstall
-from abicheck.logs.rules.common import FLASHINFERS_KERNELS, NEWER_BITSANDBYTES, NEWER_TORCH
+from abicheck.logs.rules.fixes import FLASHINFERS_KERNELS, NEWER_BITSANDBYTES, NEWER_TORCH
 from abicheck.logs.rules.model import Rule, Weight, fix, rule, when
 
 

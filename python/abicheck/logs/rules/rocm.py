@@ -3,8 +3,8 @@
 from abicheck.findings.actions import Ask, Install, Script
 from abicheck.findings.shorthand import export, pip, run
 from abicheck.knowledge.torch_wheels import TORCH_INDEX
-from abicheck.logs.rules.common import ON_MACOS, ON_WINDOWS
 from abicheck.logs.rules.model import Advice, Weight, fix, rule, when
+from abicheck.logs.rules.signs import ON_MACOS, ON_WINDOWS
 
 _BY_GENERATION = Script(
     "case $(rocminfo) in *gfx12*) ;; *gfx11*) export HSA_OVERRIDE_GFX_VERSION=11.0.0 ;; "

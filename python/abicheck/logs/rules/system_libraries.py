@@ -2,8 +2,8 @@
 
 from abicheck.findings.needs import SupplyLibrary
 from abicheck.findings.shorthand import apt, brew, conda, export, pip, replacing
-from abicheck.logs.rules.common import ON_MACOS, ON_WINDOWS
 from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, when
+from abicheck.logs.rules.signs import ON_MACOS, ON_WINDOWS
 
 _OTHER_TORCH = fix(
     "if FFmpeg's shared libraries are there, the package is for another torch; this tells", SCAN

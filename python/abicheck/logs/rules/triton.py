@@ -2,17 +2,9 @@
 
 from abicheck.findings.needs import OwnRequirements, Package, TorchRelease, TritonForTorch
 from abicheck.findings.shorthand import export, pip, unset
-from abicheck.logs.rules.common import (
-    IN_INDUCTOR,
-    IN_TRITON,
-    IN_VLLM,
-    NEWER_TORCH,
-    ON_MACOS,
-    ON_WINDOWS,
-    TRITONS_PORT,
-    WITHOUT_COMPILE,
-)
+from abicheck.logs.rules.fixes import NEWER_TORCH, TRITONS_PORT, WITHOUT_COMPILE
 from abicheck.logs.rules.model import Rule, Weight, fix, rule, steps, when
+from abicheck.logs.rules.signs import IN_INDUCTOR, IN_TRITON, IN_VLLM, ON_MACOS, ON_WINDOWS
 
 _TORCHS_OWN = fix("install the Triton that this torch pins", OwnRequirements(Package("torch")))
 _THE_PORT = fix("install Triton's Windows port, in the release for your torch", TRITONS_PORT)

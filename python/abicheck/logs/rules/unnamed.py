@@ -1,14 +1,9 @@
 """Failures of a binary whose message does not name the cause. Sources: torch, glibc, Windows."""
 
 from abicheck.findings.shorthand import export, pip
-from abicheck.logs.rules.common import (
-    DGL_FOR_TORCH,
-    MATCH_THE_PACKAGES,
-    ON_MACOS,
-    ON_WINDOWS,
-    VC_RUNTIME,
-)
+from abicheck.logs.rules.fixes import DGL_FOR_TORCH, MATCH_THE_PACKAGES, VC_RUNTIME
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, steps, when
+from abicheck.logs.rules.signs import ON_MACOS, ON_WINDOWS
 
 _BUILD_IT_AGAIN = fix(
     "build or install the extension in use again for this torch, with pip's --force-reinstall "

@@ -2,7 +2,7 @@
 
 from abicheck.findings.needs import TorchRelease
 from abicheck.findings.shorthand import pip
-from abicheck.logs.rules.common import MATCH_THE_PACKAGES, VC_RUNTIME
+from abicheck.logs.rules.fixes import MATCH_THE_PACKAGES, VC_RUNTIME
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 
 _WHICH_DLL = fix("this names the DLL or function that is really missing", SCAN)

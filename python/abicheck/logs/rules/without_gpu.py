@@ -2,8 +2,9 @@
 
 from abicheck.findings.needs import TorchForGpu
 from abicheck.findings.shorthand import conda, export, pip, replacing
-from abicheck.logs.rules.common import DGL_FOR_TORCH, MATCHING_TOOLKIT, ON_MACOS, build_for_torch
+from abicheck.logs.rules.fixes import DGL_FOR_TORCH, MATCHING_TOOLKIT, build_for_torch
 from abicheck.logs.rules.model import Weight, rule, when
+from abicheck.logs.rules.signs import ON_MACOS
 
 # fmt: off
 RULES = (

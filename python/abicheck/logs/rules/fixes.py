@@ -1,51 +1,10 @@
-"""The signs and fixes that several tables of rules share."""
+"""The fixes that several tables of rules share."""
 
 from abicheck.findings.actions import CurePackages
 from abicheck.findings.needs import CudaToolkit, FitTorch, Package, TorchForGpu, TritonForTorch
 from abicheck.findings.shorthand import export, pip, run, uninstall, winget
 from abicheck.knowledge.torch_wheels import TORCH_INDEX
 from abicheck.logs.rules.model import PROBE, SCAN, Advice, fix
-
-# Backslashes are ignored in a match, and only on Windows does site-packages lie directly in Lib.
-ON_WINDOWS = r"""
-    Lib\site-packages
-    python_embeded
-    WinError
-    C:\Users
-    :\Program Files
-    win_amd64
-    win-amd64
-    python.exe
-    cl.exe
-    nvcc.exe
-    DLL load failed
-    OS: Microsoft Windows
-    """
-ON_MACOS = """
-    .dylib
-    /opt/homebrew
-    macosx
-    -darwin
-    OS: macOS
-    /Library/Frameworks
-    /Library/Developer
-    /var/folders/
-    """
-IN_CONDA = "miniconda\n anaconda\n miniforge\n mambaforge\n conda/\n conda3/\n micromamba"
-IN_VLLM = "vllm/\n vllm.\n VllmWorker\n EngineCore"
-IN_SGLANG = "sglang/\n sglang.\n sgl_kernel"
-IN_COMFYUI = "ComfyUI"
-IN_DEEPSPEED = "deepspeed/\n deepspeed.\n cpu_adam\n fused_adam"
-IN_TRITON = r"""
-    triton/
-    triton\runtime
-    triton\backends
-    triton.
-    cuda_utils.c
-    """
-IN_INDUCTOR = "_inductor\n _dynamo\n InductorError\n BackendCompilerFailed"
-IN_A_NOTEBOOK = "ipykernel\n ipython-input\n Cell In[\n google.colab\n /kaggle/\n cell line:"
-ON_ROCM = "+rocm\n HIP error\n hipError\n /opt/rocm"
 
 MATCHING_TOOLKIT = (CudaToolkit(),)
 NEWER_TORCH = TorchForGpu(release="newer")
