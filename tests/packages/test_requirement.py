@@ -3,8 +3,7 @@
 import pytest
 from packaging.markers import default_environment
 
-from abicheck.packages.markers import holds
-from abicheck.packages.requirement import Requirement
+from abicheck.packages.requirement import Requirement, holds
 
 WINDOWS = {"python_version": "3.8", "sys_platform": "win32"}
 

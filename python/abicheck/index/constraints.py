@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from abicheck.index.settings import Settings
-from abicheck.packages.markers import Markers, holds
+from abicheck.packages.requirement import Markers, holds
 
 _INCLUDE = r"(?:-[cr]\s*|--(?:constraint|requirement)[\s=]+)(\S.*)"
 

@@ -5,8 +5,8 @@ The compilers go by the names of their cache kinds.
 
 # The distributions that provide each compiler.
 PROVIDERS = {
-    "inductor": ("torch",),
     "triton": ("triton", "triton-windows", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm"),
+    "inductor": ("torch",),
     "flashinfer": ("flashinfer-python",),
     "tvm_ffi": ("apache-tvm-ffi",),
 }

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 from abicheck.packages.distribution import Distribution, canonical
-from abicheck.packages.markers import Markers, holds, named_in
-from abicheck.packages.requirement import Requirement
+from abicheck.packages.requirement import Markers, Requirement, holds, named_in, parse
 
 _EXTRAS_ASKED_FOR = r"[\w.-]+ *\[([^\]]*)\]"
 
@@ -22,12 +21,12 @@ class Unmet(NamedTuple):
 
     def __str__(self) -> str:
         instead = f"you have {self.found.version}" if self.found else "that is not installed"
-        return f"{self.owner.name} {self.owner.version} requires {self.requirement}, and {instead}"
+        return f"{self.owner} requires {self.requirement}, and {instead}"
 
 
 class Dependencies:
     def __init__(self, distributions: Mapping[str, Distribution], markers: Markers) -> None:
-        """`distributions` holds the copy of each that Python imports."""
+        """Take the copy of each distribution that Python imports, by its name."""
         self._distributions, self._markers = distributions, markers
 
     def unmet(self, owner: Distribution) -> list[Unmet]:
@@ -38,7 +37,7 @@ class Dependencies:
             is_plainly_met = other and (wanted == name or wanted.endswith(f"=={other.version}"))
             if is_plainly_met or not self._binds(marker, extras):
                 continue
-            requirement = _parsed(wanted)
+            requirement = parse(wanted)
             if requirement and not (other and requirement.is_met_by(other.version)):
                 found.append(Unmet(owner, name, requirement, other))
         return found
@@ -91,11 +90,3 @@ class Dependencies:
 
     def _binds(self, marker: str, extras: Collection[str]) -> bool:
         return not marker or holds(marker, self._markers, extras)
-
-
-@lru_cache(maxsize=4096)  # Many packages have the same lines.
-def _parsed(line: str) -> Requirement | None:
-    try:
-        return Requirement(line)
-    except ValueError:  # An installer passes over such a line too.
-        return None

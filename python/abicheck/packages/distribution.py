@@ -6,7 +6,6 @@ than a whole scan.
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
@@ -16,11 +15,12 @@ from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 from abicheck.binary.walk import is_binary_name
+from abicheck.findings import Owner
 from abicheck.findings.needs import Package
 from abicheck.machine.files import FileSystem
-from abicheck.packages.markers import Markers
 from abicheck.packages.records import Recorded, from_columns, holders, parse_rows
-from abicheck.packages.requirement import Requirement
+from abicheck.packages.requirement import Markers, Requirement, parse
+from abicheck.system.memo import memo_on_first
 from abicheck.system.paths import is_within, path_in
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
@@ -53,7 +53,7 @@ def _from_sections(text: str) -> Iterator[str]:
 
 class Distribution:
     def __init__(self, folder: str, files: FileSystem, markers: Markers | None = None) -> None:
-        """`markers` are those of the machine that it is installed on, if that is known."""
+        """Describe a metadata folder. `markers` are those of its machine, if that is known."""
         self.folder = folder
         self._files, self._markers = files, markers or {}
         self.site, base = os.path.split(folder)
@@ -61,7 +61,13 @@ class Distribution:
         name, _, rest = base.rpartition(".")[0].partition("-")
         self.name = canonical(name)
         self.version = rest.partition("-")[0] or next(iter(self.headers("Version")), "")
-        self._requirements: dict[str, list[Requirement]] = {}
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @property
+    def as_owner(self) -> Owner:
+        return Owner("distribution", self.name, self.version)
 
     @property
     def subject(self) -> Package:
@@ -82,15 +88,11 @@ class Distribution:
         head = text.partition("\n\n")[0].replace("\r\n", "\n").partition("\n\n")[0]
         return re.findall(rf"(?i)\n{name}:[ \t]*(.*)", f"\n{head}")
 
+    @memo_on_first
     def requirements_on(self, name: str) -> list[Requirement]:
         """Return its requirements on a package that hold with no extra, if they can be parsed."""
-        if name not in self._requirements:
-            found = self._requirements[name] = []
-            for line in self.declared.get(name, ()):
-                with contextlib.suppress(ValueError):
-                    requirement = Requirement(line)
-                    found += [requirement] if requirement.applies(self._markers) else []
-        return self._requirements[name]
+        parsed = filter(None, map(parse, self.declared.get(name, ())))
+        return [requirement for requirement in parsed if requirement.applies(self._markers)]
 
     @cached_property
     def requires(self) -> list[str]:
@@ -138,7 +140,7 @@ class Distribution:
 
     @cached_property
     def binaries(self) -> list[str]:
-        """As recorded: some may be gone."""
+        """The binaries that RECORD lists, some of which may be gone."""
         return list(self._binary_rows)
 
     def sources(self) -> list[str]:
@@ -185,10 +187,8 @@ class Distribution:
     def direct_url(self) -> dict[str, object]:
         """Where it was installed from, unless that was an index."""
         text = self._text("direct_url.json")
-        if not text:
-            return {}
         try:
-            return dict(json.loads(text))
+            return dict(json.loads(text)) if text else {}
         except (RecursionError, TypeError, ValueError):
             return {}
 

@@ -148,7 +148,7 @@ def is_private(module: str) -> bool:
 
 def _place_of(path: str, python: Python) -> tuple[str, list[str]]:
     """Return the entry of sys.path that holds a file, and the names that lead from it there."""
-    home = max((entry for entry in python.path if is_within(path, entry)), key=len, default="")
+    home = modules.home_of(path, python)
     if not home:
         return "", []
     *folders, name = path[len(home) :].lstrip(os.sep).split(os.sep)

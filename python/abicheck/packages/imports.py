@@ -138,10 +138,8 @@ class Imports:
         return [e for e, name in names.items() if wanted.startswith(name + "_")] or self.entries
 
     def _source_of(self, module: str) -> str | None:
-        for file in (f"{module}{os.sep}__init__.py", f"{module}.py"):
-            if file in self._sources:
-                return file
-        return None
+        files = (f"{module}{os.sep}__init__.py", f"{module}.py")
+        return next(filter(self._sources.__contains__, files), None)
 
     def _read(self, module: str) -> None:
         file = self._source_of(module)

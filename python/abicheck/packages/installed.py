@@ -12,9 +12,11 @@ from abicheck.binary.walk import is_binary_name
 from abicheck.knowledge.symbols import name_key
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Python
+from abicheck.packages import modules
 from abicheck.packages.dependencies import Dependencies
 from abicheck.packages.distribution import Distribution, Site
-from abicheck.packages.markers import Markers
+from abicheck.packages.requirement import Markers
+from abicheck.system.memo import memo_on_first
 from abicheck.system.paths import ancestors, is_within
 
 
@@ -36,11 +38,8 @@ class Package:
             return [p for p in self.distribution.binaries if files.size_of(p) or files.exists(p)]
         if self.is_python:
             return self.files.walk([self.folder]).binaries
-        return [
-            os.path.join(self.folder, n)
-            for n in self.files.names_in(self.folder)
-            if is_binary_name(n)
-        ]
+        names = filter(is_binary_name, self.files.names_in(self.folder))
+        return [os.path.join(self.folder, name) for name in names]
 
     def named(self, name: str) -> list[str]:
         return self._by_name.get(name_key(name), [])
@@ -66,18 +65,14 @@ class Copies(NamedTuple):
 
 class Installed:
     def __init__(self, python: Python, files: FileSystem, markers: Markers | None = None) -> None:
-        """`markers` are those of the interpreter's machine, if that is known."""
+        """Describe an interpreter's packages. `markers` are its machine's, if that is known."""
         self.files, self.markers = files, markers or {}
         self._python = python
-        self._sites: dict[str, Site] = {}
-        self._by_folder: dict[str, tuple[list[Site], str | None]] = {}
-        self._shadows: dict[tuple[str, str], Copies | None] = {}
         self._packages: dict[object, Package] = {}
 
+    @memo_on_first
     def site(self, folder: str) -> Site:
-        if folder not in self._sites:
-            self._sites[folder] = Site(folder, self.files, self.markers)
-        return self._sites[folder]
+        return Site(folder, self.files, self.markers)
 
     @cached_property
     def distributions(self) -> list[Distribution]:
@@ -119,8 +114,8 @@ class Installed:
                 yield from self._importable_in(entry)
         for distribution in self._editable:
             for root in distribution.editable_roots():
-                modules = (root + suffix for suffix in ("", *self._python.extension_suffixes))
-                yield from (p for p in modules if self.files.is_folder(p) or self._is_binary(p))
+                builds = (root + suffix for suffix in ("", *self._python.extension_suffixes))
+                yield from (p for p in builds if self.files.is_folder(p) or self._is_binary(p))
 
     def _importable_in(self, entry: str) -> Iterator[str]:
         """Yield what can be imported from a project's folder, but not builds or environments."""
@@ -148,25 +143,23 @@ class Installed:
             self._packages[key] = Package(top or folder, owner, bool(top or owner), self.files)
         return self._packages[key]
 
+    @memo_on_first
     def _surroundings(self, folder: str) -> tuple[list[Site], str | None]:
         """Return the sites at or above a folder, and the top of the nearest Python package."""
-        if folder not in self._by_folder:
-            above, top = [folder, *ancestors(folder)], None
-            for place in above:
-                if "__init__.py" in self.site(place).names:
-                    top = place
-                elif top:
-                    break
-            self._by_folder[folder] = [s for s in map(self.site, above) if s.distributions], top
-        return self._by_folder[folder]
+        above, top = [folder, *ancestors(folder)], None
+        for place in above:
+            if "__init__.py" in self.site(place).names:
+                top = place
+            elif top:
+                break
+        return [site for site in map(self.site, above) if site.distributions], top
 
     def shadowing(self, path: str) -> Copies | None:
         """Return the copy that `import` finds first, if it is not the one that holds `path`."""
         place = self._top_level_of(path)
-        if place and place not in self._shadows:
-            self._shadows[place] = self._copy_before(*place)
-        return place and self._shadows[place]
+        return place and self._copy_before(*place)
 
+    @memo_on_first
     def _copy_before(self, home: str, name: str) -> Copies | None:
         name = name.removesuffix(".libs")
         ours = os.path.join(home, name)
@@ -187,11 +180,8 @@ class Installed:
         home, name = place
         folder, owner = os.path.join(home, name), self.site(home).owner_of(path)
         is_recorded = owner is not None and path in owner.binaries
-        return (
-            folder
-            if not is_recorded and (name.startswith("~") or self._is_package(folder))
-            else None
-        )
+        is_left = not is_recorded and (name.startswith("~") or self._is_package(folder))
+        return folder if is_left else None
 
     def _is_package(self, folder: str) -> bool:
         return self.files.is_file(os.path.join(folder, "__init__.py"))
@@ -201,11 +191,8 @@ class Installed:
 
     def _top_level_of(self, path: str) -> tuple[str, str] | None:
         """Return the entry of sys.path that holds it, and the name in that folder."""
-        entries = [entry for entry in self._python.path if is_within(path, entry)]
-        if not entries:
-            return None
-        home = max(entries, key=len)
-        return home, path[len(home) + 1 :].partition(os.sep)[0]
+        home = modules.home_of(path, self._python)
+        return (home, path[len(home) + 1 :].partition(os.sep)[0]) if home else None
 
 
 def _grouped_by_name(paths: Iterable[str]) -> dict[str, list[str]]:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abicheck.packages.distribution import canonical
-from abicheck.packages.markers import holds
-from abicheck.packages.requirement import Requirement
+from abicheck.packages.requirement import Requirement, holds, parse
 
 if TYPE_CHECKING:
     from abicheck.machine.files import FileSystem
@@ -48,7 +46,7 @@ class Declared(NamedTuple):
         return not self.marker or holds(self.marker, runtime.markers())
 
     def allows(self, line: str) -> bool:
-        """Whether the one version that the line asks for is sure to suit this entry."""
+        """Return whether the one version that the line asks for is sure to suit this entry."""
         exact = re.search(r"==([\w.+!]+)$", line)
         return bool(exact and self.specifier and Requirement(f"a{self.specifier}").admits(exact[1]))
 
@@ -58,7 +56,7 @@ def name_of(line: str) -> str:
 
 
 def read(path: str, files: FileSystem) -> dict[str, Any]:
-    """A file that cannot be parsed declares nothing here. Its own tool will say what is wrong."""
+    """Parse a TOML file. A malformed one declares nothing, and its own tool will say why."""
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -92,12 +90,10 @@ def in_pyproject(
 
 def in_list(lines: object, options: Options) -> Iterator[Declared]:
     for line in strings(lines):
-        with contextlib.suppress(ValueError):
-            found = Requirement(line).parsed
-            marker = str(found.marker or "")
-            yield Declared(
-                name_of(line), options, tuple(found.extras), str(found.specifier), marker
-            )
+        if requirement := parse(line):
+            found = requirement.parsed
+            extras, marker = tuple(found.extras), str(found.marker or "")
+            yield Declared(name_of(line), options, extras, str(found.specifier), marker)
 
 
 def in_table(entries: dict[str, Any], options: Options, path: str) -> Iterator[Declared]:

@@ -9,12 +9,18 @@ from abicheck.binary.model import Binary
 from abicheck.knowledge.symbols import is_torch_library
 from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Python
+from abicheck.system.paths import is_within
 
 _PYTHON_TAG = r"\.(?:cpython-|cp)(\d)(\d+)([a-z]*)(?:-[\w-]+)?\.(?:so|pyd)$"
 
 
 def stem_of(path: str) -> str:
     return os.path.basename(path).partition(".")[0]
+
+
+def home_of(path: str, python: Python) -> str:
+    """Return the innermost entry of sys.path that holds a file, or "" if none does."""
+    return max((entry for entry in python.path if is_within(path, entry)), key=len, default="")
 
 
 def module_name(path: str) -> str:

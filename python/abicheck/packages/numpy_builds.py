@@ -11,7 +11,7 @@ import re
 from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
 from abicheck.machine.files import FileSystem
-from abicheck.system.files import open_regular
+from abicheck.system.files import chunks
 from abicheck.system.text import numbers
 
 # NumPy's headers add an import check, and only NumPy 2's knows the new name of its core module.
@@ -31,6 +31,7 @@ _SIZES_OF_NUMPY_1 = {
     "aarch64": re.compile(rb"(?s)\x0c\x80\xd2(?<=([\0-\7])...).{4,160}?\1\x49\x81\xd2"),
 }
 _MOST_CODE_BYTES = 1 << 28
+_OVERLAP = 200  # This is longer than any match.
 
 # NumPy 2's import check names the oldest release whose C API the module can work with.
 _OLDEST_RELEASE = "C-API version 0x%x (NumPy {}.{}) but"
@@ -63,11 +64,5 @@ def needs_numpy_1(binary: Binary, files: FileSystem) -> bool:
 def _expects_sizes_of_numpy_1(binary: Binary) -> bool:
     pattern = _SIZES_OF_NUMPY_1.get(binary.machine)
     offset, size = section_ranges(binary.file).get(".text", (0, 0))
-    if pattern is None or not size:
-        return False
-    try:
-        with open_regular(binary.file) as file:
-            file.seek(offset)
-            return pattern.search(file.read(min(size, _MOST_CODE_BYTES))) is not None
-    except OSError:
-        return False
+    code = chunks(binary.file, offset, min(size, _MOST_CODE_BYTES), _OVERLAP)
+    return pattern is not None and any(map(pattern.search, code))

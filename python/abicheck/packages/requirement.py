@@ -1,17 +1,27 @@
-"""One line of a distribution's Requires-Dist."""
+"""One line of a distribution's Requires-Dist, and whether its marker holds on a machine."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Collection, Mapping
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from abicheck.packages.markers import Markers, holds
 from abicheck.system.text import MOST_DIGITS, has_overlong_number, numbers
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
+
+
+Markers = Mapping[str, str]  # As `Runtime.markers` gives them.
+
+# `packaging` would take whatever is not given from abicheck's own Python and machine.
+_UNKNOWN = {
+    **dict.fromkeys(("implementation_name", "os_name", "sys_platform", "platform_system"), ""),
+    **dict.fromkeys(("platform_machine", "platform_python_implementation", "platform_version"), ""),
+    **dict.fromkeys(("implementation_version", "platform_release"), "0"),
+    **dict.fromkeys(("python_full_version", "python_version"), "0"),
+}
 
 
 class Requirement:
@@ -50,3 +60,43 @@ class Requirement:
     def _without_builds(self) -> SpecifierSet:
         clauses = self.parsed.specifier
         return type(clauses)(",".join(str(clause).partition("+")[0] for clause in clauses))
+
+
+@lru_cache(maxsize=4096)  # Many packages have the same lines.
+def parse(line: str) -> Requirement | None:
+    """Return a line's requirement, or None if it is malformed. Installers pass those over too."""
+    try:
+        return Requirement(line)
+    except ValueError:
+        return None
+
+
+def holds(marker: str, markers: Markers, extras: Collection[str] = ()) -> bool:
+    """Return whether a marker is true with no extra, or with one of these.
+
+    A marker that cannot be evaluated is false, as an installer passes over its line too.
+    """
+    try:
+        return evaluate(marker, markers, extras)
+    except (KeyError, RecursionError, ValueError):
+        return False
+
+
+def evaluate(marker: str, markers: Markers, extras: Collection[str] = ()) -> bool:
+    """Like `holds`, but raise the error of a marker that cannot be evaluated."""
+    facts = tuple(markers.items())
+    return any(_evaluate(marker, facts, extra) for extra in ("", *named_in(marker, extras)))
+
+
+def named_in(marker: str, extras: Collection[str]) -> list[str]:
+    """Return those of these extras that a marker may be about."""
+    spelt_alike = marker.lower().replace("_", "-").replace(".", "-")
+    return [extra for extra in extras if extra in spelt_alike]
+
+
+@lru_cache(maxsize=4096)  # Packages share a few markers.
+def _evaluate(marker: str, facts: tuple[tuple[str, str], ...], extra: str) -> bool:
+    from packaging.markers import Marker  # A scan of a cache has no use for it.
+
+    environment = {**_UNKNOWN, **dict(facts), "extra": extra}
+    return not has_overlong_number(marker) and Marker(marker).evaluate(environment)

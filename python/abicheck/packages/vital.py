@@ -25,9 +25,7 @@ def is_vital(path: str, package: Package, system_libraries: Iterable[str]) -> bo
     others = [other for other in package.binaries if not is_bundled_name(os.path.basename(other))]
     if not package.files.is_folder(os.path.dirname(path)) and others:
         return False  # A whole part was removed, and the import does without it.
-    if path.endswith(".py"):
-        return True
-    if _is_imported_unguarded(path, package):
+    if path.endswith(".py") or _is_imported_unguarded(path, package):
         return True
     if modules.is_extension_module(path, None):
         return _is_cimported(path, package)
@@ -98,9 +96,8 @@ def _depends_on_only_library(path: str, package: Package, system_libraries: Iter
     stem = library_stem(os.path.basename(path)).lstrip("_")
     name = re.sub(r"(?<!^lib)[-_\d].*", "", stem)
     texts = [text for _, text in _sources_naming(name, package)] if name != "lib" else []
-    if any("find_library" in text for text in texts) and name in map(
-        library_stem, system_libraries
-    ):
+    may_take_the_systems = any("find_library" in text for text in texts)
+    if may_take_the_systems and name in map(library_stem, system_libraries):
         return False
     if _is_demanded(os.path.basename(path), package):
         return True

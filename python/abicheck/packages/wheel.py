@@ -38,11 +38,8 @@ class Unpacked(NamedTuple):
         A folder or a renamed wheel has none there, so the tags in its metadata are used.
         """
         named = [self.origin.removesuffix(".whl")] if self.origin != self.folder else []
-        recorded = (
-            t
-            for found in Site(self.folder, Disk()).distributions
-            for t in found.headers("Tag", "WHEEL")
-        )
+        owners = Site(self.folder, Disk()).distributions
+        recorded = (tag for owner in owners for tag in owner.headers("Tag", "WHEEL"))
         # A conda or hand-made folder may have no metadata, but the name of torch's extension module
         # shows the platform too.
         modules = " ".join(names_in(os.path.join(self.folder, "torch")))
@@ -76,18 +73,13 @@ def unpack(path: str, folder: str, progress: Progress | None = None) -> Unpacked
             progress.update(f"unpacked {os.path.basename(name)}")
 
     os.makedirs(folder)
+    places, moved = {}, {}
     with archive.open_zip(path) as wheel:
-        places = {
-            name: os.path.join(
-                folder, *re.sub(_INSTALLED_AT_THE_ROOT, "", name).lstrip("/").split("/")
-            )
-            for name in wheel.namelist()
-            if is_binary_name(name) or name.endswith(".py") or re.fullmatch(_METADATA, name)
-        }
+        for name in wheel.namelist():
+            if is_binary_name(name) or name.endswith(".py") or re.fullmatch(_METADATA, name):
+                installed = re.sub(_INSTALLED_AT_THE_ROOT, "", name)
+                places[name] = os.path.join(folder, *installed.lstrip("/").split("/"))
+                if installed != name and is_binary_name(name):
+                    moved[places[name]] = name
         archive.extract(wheel, places, report)
-    moved = {
-        place: name for name, place in places.items() if re.match(_INSTALLED_AT_THE_ROOT, name)
-    }
-    return Unpacked(
-        path, folder, {place: name for place, name in moved.items() if is_binary_name(name)}
-    )
+    return Unpacked(path, folder, moved)

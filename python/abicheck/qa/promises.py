@@ -14,8 +14,7 @@ from abicheck.knowledge.torch_wheels import releases_in_label
 from abicheck.machine.disk import Disk
 from abicheck.machine.runtime import WINDOWS_TAGS, Host
 from abicheck.packages.distribution import Distribution, canonical
-from abicheck.packages.markers import evaluate
-from abicheck.packages.requirement import Requirement
+from abicheck.packages.requirement import Requirement, evaluate
 from abicheck.packages.wheel import tags_in
 from abicheck.system.errors import AbicheckError
 from abicheck.system.paths import names_in

@@ -46,7 +46,7 @@ def judge(
         survey = damaged.survey(scene, paths)
         unmet = requirements.unmet_of(installed, scene)
         of_packages = [*verdicts.package_findings(found.targets, everything=found.is_everything)]
-        of_jit_compilers = [*jit_toolchain.diagnose(scene, paths)] if check_toolchain else []
+        of_jit_compilers = jit_toolchain.diagnose(scene, paths) if check_toolchain else []
         by_path = {report.path: report for report in reports}
     binaries = [by_path[target.path] for target in found.targets]
 

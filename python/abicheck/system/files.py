@@ -7,11 +7,13 @@ import io
 import os
 import stat
 import sys
+from collections.abc import Iterator
 
 if sys.platform != "win32":
     from resource import RUSAGE_SELF, getrusage
 
 TEXT_LIMIT = 4 << 20
+_CHUNK = 1 << 20
 _FEW_BLOCKS = 2048  # of 512 bytes; even a warm page cache misses now and then
 _FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOCTTY", "O_BINARY"))
 
@@ -41,6 +43,21 @@ def _size_if_regular(path: str | os.PathLike[str]) -> int:
     if not stat.S_ISREG(status.st_mode):
         raise NotRegularError(errno.EINVAL, "Not a regular file", os.fspath(path))
     return status.st_size
+
+
+def chunks(path: str, start: int = 0, size: int = sys.maxsize, overlap: int = 0) -> Iterator[bytes]:
+    """Yield a part of a file piece by piece, as far as it can be read, for a search.
+
+    Each piece runs `overlap` bytes into the next, so that no match of that length is cut in two.
+    """
+    try:
+        with open_regular(path) as file:
+            end = min(start + size, file.seek(0, os.SEEK_END))
+            for offset in range(start, end, _CHUNK):
+                file.seek(offset)
+                yield file.read(min(_CHUNK + overlap, end - offset))
+    except (OSError, ValueError):
+        return
 
 
 def read_text(path: str | os.PathLike[str], limit: int = TEXT_LIMIT) -> str | None:

@@ -11,25 +11,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abicheck.diagnose import caches
-from abicheck.diagnose.building.use import Use
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding
+from abicheck.findings import Evidence, Finding
 from abicheck.knowledge.jit_compilers import PROVIDERS
 from abicheck.knowledge.packages import HABITS
+from abicheck.packages.distribution import Distribution
 from abicheck.system.paths import is_within, names_in
 
 
-def diagnose(scene: Scene, paths: Sequence[str] = ()) -> Iterator[Finding]:
-    """With `paths`, only a compiler whose cache they cover is checked.
+def diagnose(scene: Scene, paths: Sequence[str] = ()) -> list[Finding]:
+    """Check the tools of each compiler in use, or of those whose caches `paths` cover.
 
     A fault that two compilers share is reported once.
     """
-    seen = set()
-    for use, findings in _checks(scene, uses(scene, paths)):
-        for finding in findings:
-            if (finding.code, finding.advice) not in seen:
-                seen.add((finding.code, finding.advice))
-                yield replace(finding, evidence=(*finding.evidence, use.evidence))
+    roots, found = caches.roots_in_use(scene), list[Finding]()
+    for kind, providers in PROVIDERS.items():
+        filled = [r for r in roots.get(kind, ()) if _is_covered(r, paths) and _has_entries(r)]
+        users = [] if paths else [name for name, h in HABITS.items() if kind in h.always_compiles]
+        packages = ", ".join(filter(scene.installed.distribution, users))
+        # A cache in the home folder may be the work of another environment.
+        installed = filter(None, map(scene.installed.distribution, providers))
+        if (filled or packages) and (provider := next(installed, None)):
+            sign = Evidence("used by", packages) if packages else Evidence("its cache", filled[0])
+            for finding in _faults(kind, scene, provider, filled):
+                found += news([replace(finding, evidence=(*finding.evidence, sign))], known=found)
+    return found
 
 
 def news(findings: Sequence[Finding], known: Sequence[Finding]) -> list[Finding]:
@@ -38,39 +44,19 @@ def news(findings: Sequence[Finding], known: Sequence[Finding]) -> list[Finding]
     return [finding for finding in findings if (finding.code, finding.advice) not in seen]
 
 
-def uses(scene: Scene, paths: Sequence[str] = ()) -> dict[str, Use]:
-    roots, found = caches.roots_in_use(scene), {}
-    for kind, providers in PROVIDERS.items():
-        filled = [r for r in roots.get(kind, ()) if _is_covered(r, paths) and _has_entries(r)]
-        users = [] if paths else [name for name, h in HABITS.items() if kind in h.always_compiles]
-        packages = tuple(filter(scene.installed.distribution, users))
-        # A cache in the home folder may be the work of another environment.
-        installed = filter(None, map(scene.installed.distribution, providers))
-        if (filled or packages) and (provider := next(installed, None)):
-            found[kind] = Use(provider, packages, tuple(filled))
-    return found
-
-
 def _is_covered(root: str, paths: Sequence[str]) -> bool:
     named = map(os.path.abspath, paths)
     return not paths or any(is_within(root, path) or is_within(path, root) for path in named)
 
 
 def _has_entries(root: str) -> bool:
-    """A mere import makes Inductor's folder, and may put a library directly into tvm-ffi's."""
+    """Return whether a cache has a filled subfolder. A mere import leaves files or empty ones."""
     return any(names_in(os.path.join(root, name)) for name in names_in(root))
 
 
-def _checks(scene: Scene, used: dict[str, Use]) -> Iterator[tuple[Use, Iterator[Finding]]]:
-    if not used:
-        return
+def _faults(kind: str, scene: Scene, provider: Distribution, roots: list[str]) -> Iterator[Finding]:
     from abicheck.diagnose.building import cxx_builders, triton_toolchain
 
-    if use := used.get("triton"):
-        yield use, triton_toolchain.diagnose(scene, use)
-    if use := used.get("inductor"):
-        yield use, cxx_builders.inductor(scene, use)
-    if use := used.get("flashinfer"):
-        yield use, cxx_builders.flashinfer(scene, use)
-    if use := used.get("tvm_ffi"):
-        yield use, cxx_builders.tvm_ffi(scene, use)
+    if kind == "triton":
+        return triton_toolchain.diagnose(scene, provider)
+    return cxx_builders.CHECKS[kind](scene, roots)

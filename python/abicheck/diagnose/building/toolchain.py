@@ -13,17 +13,11 @@ from abicheck.diagnose.caches import BuildFacts
 from abicheck.diagnose.remedies import from_the_system
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
-from abicheck.findings.actions import (
-    Install,
-    Remedy,
-    SetVariable,
-    Way,
-    one_way,
-)
+from abicheck.findings.actions import Install, Remedy, SetVariable, Way, one_way
 from abicheck.findings.needs import CudaToolkit
 from abicheck.knowledge import gcc
 from abicheck.machine.runtime import Runtime
-from abicheck.system import process, shell
+from abicheck.system import shell
 from abicheck.system.paths import is_embedded_python
 from abicheck.system.text import listed, minor_release, numbers
 
@@ -40,12 +34,17 @@ class Builder(NamedTuple):
 _TORCH = Builder("torch", "extensions", with_torchs_headers=True)
 
 
+def warning(code: str, message: str, advice: tuple[Way, ...], *evidence: Evidence) -> Finding:
+    """Return a fault of the tools. It is no error, since nothing fails until a job builds."""
+    return Finding(code, message, "warning", evidence, advice=advice)
+
+
 def diagnose(scene: Scene, builds: Sequence[BuildFacts] = ()) -> Iterator[Finding]:
     runtime = scene.runtime
     if runtime.torch is None:
         return
     yield from cxx_compiler(scene)
-    if not process.which("ninja", tools.build_path(runtime)):
+    if not tools.find("ninja", runtime):
         yield no_ninja()
     yield from python_files(runtime)
     cuda_flags = [build.cuda_flags for build in builds if build.cuda_flags is not None]
@@ -98,7 +97,7 @@ def cxx_compiler(scene: Scene, builder: Builder = _TORCH) -> Iterator[Finding]:
     if scene.runtime.uses_msvc:
         # On Windows, torch's extensions are always built with MSVC.
         name = "cl" if builder is _TORCH else runtime.environment.get("CXX") or "cl"
-        if not process.which(name, tools.build_path(runtime)):
+        if not tools.find(name, runtime):
             yield no_compiler(scene, builder)
         return
     command = tools.default_command(runtime, builder.compiler)
@@ -108,16 +107,12 @@ def cxx_compiler(scene: Scene, builder: Builder = _TORCH) -> Iterator[Finding]:
     elif builder.with_torchs_headers and runtime.torch and is_too_old(compiler, runtime):
         oldest = tools.requirements(runtime.torch.root).oldest_gcc
         message = f"torch {runtime.torch.version} needs GCC {oldest} or newer, not {compiler}"
-        yield Finding(
-            "toolchain/compiler-too-old", message, "warning", advice=_other_compiler(scene)
-        )
+        yield warning("toolchain/compiler-too-old", message, _other_compiler(scene))
     elif is_too_new(compiler, scene):
         message = (
             f"{compiler} is newer than the libstdc++ that loads here, so its builds may not load"
         )
-        yield Finding(
-            "toolchain/compiler-too-new", message, "warning", advice=_other_compiler(scene)
-        )
+        yield warning("toolchain/compiler-too-new", message, _other_compiler(scene))
 
 
 def no_compiler(scene: Scene, builder: Builder = _TORCH) -> Finding:
@@ -127,10 +122,10 @@ def no_compiler(scene: Scene, builder: Builder = _TORCH) -> Finding:
             "install Visual Studio's C++ Build Tools, and use their x64 Native Tools prompt"
         )
         message = f"{builds} with MSVC's `cl`, which is not on PATH"
-        return Finding("toolchain/no-compiler", message, "warning", advice=advice)
+        return warning("toolchain/no-compiler", message, advice)
     name = shell.command(*tools.default_command(scene.runtime, builder.compiler))
     message = f"{builds} with `{name}`, and there is no such working compiler"
-    return Finding("toolchain/no-compiler", message, "warning", advice=_other_compiler(scene))
+    return warning("toolchain/no-compiler", message, _other_compiler(scene))
 
 
 def build_with(other: Compiler) -> Remedy:
@@ -148,7 +143,7 @@ def _other_compiler(scene: Scene) -> tuple[Way, ...]:
 
 def no_ninja(message: str = "torch needs ninja to load any JIT extension") -> Finding:
     advice = one_way("install it", Install(("ninja",)))
-    return Finding("toolchain/no-ninja", message, "warning", advice=advice)
+    return warning("toolchain/no-ninja", message, advice)
 
 
 def python_files(runtime: Runtime) -> Iterator[Finding]:
@@ -156,52 +151,45 @@ def python_files(runtime: Runtime) -> Iterator[Finding]:
     if not tools.python_headers(runtime):
         yield no_python_headers(runtime)
     elif runtime.uses_msvc and not tools.has_python_library(runtime):
-        python = runtime.python
-        yield Finding(
-            "toolchain/no-python-headers",
-            "this Python has no python3XY.lib in its libs folder, so no extension can be linked",
-            "warning",
-            advice=one_way(
-                f"copy the libs folder of a full Python {python.version} into {python.prefix}"
-            ),
+        message = (
+            "this Python has no python3XY.lib in its libs folder, so no extension can be linked"
         )
+        yield warning("toolchain/no-python-headers", message, _copying("libs folder", runtime))
 
 
 def no_python_headers(runtime: Runtime) -> Finding:
     package = f"python{minor_release(runtime.python.version)}-dev"
     advice = one_way("install Python's headers", from_the_system(runtime, package, "python"))
     if is_embedded_python(runtime.python.executable):
-        full = f"a full Python {runtime.python.version}"
-        advice = one_way(
-            f"copy the include and libs folders of {full} into {runtime.python.prefix}"
-        )
-    return Finding(
-        "toolchain/no-python-headers",
-        "this Python has no Python.h, so no extension can be compiled for it",
-        "warning",
-        advice=advice,
-    )
+        advice = _copying("include and libs folders", runtime)
+    message = "this Python has no Python.h, so no extension can be compiled for it"
+    return warning("toolchain/no-python-headers", message, advice)
+
+
+def _copying(what: str, runtime: Runtime) -> tuple[Way, ...]:
+    python = runtime.python
+    return one_way(f"copy the {what} of a full Python {python.version} into {python.prefix}")
 
 
 def lack_of_nvcc(home: str | None) -> str:
     return f"{home} has no working nvcc" if home else "CUDA_HOME is unset and there is no nvcc"
 
 
+def mismatch_of(nvcc: Nvcc, cuda: str) -> str | None:
+    """Say that nvcc is of another major release than torch's CUDA, if it is."""
+    message = f"nvcc is CUDA {nvcc.version}, but torch was built with CUDA {cuda}"
+    return message if numbers(nvcc.version)[0] != numbers(cuda)[0] else None
+
+
 def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
     home = tools.cuda_home(runtime)
-    nvcc = tools.describe_nvcc(home) if home else None
+    nvcc = tools.describe_nvcc(home)
     if nvcc is None:
         message = f"{lack_of_nvcc(home)}, so no CUDA extension can be built"
-        yield Finding("toolchain/no-nvcc", message, "warning", advice=toolkit(cuda))
+        yield warning("toolchain/no-nvcc", message, toolkit(cuda))
         return
-    if numbers(nvcc.version)[0] != numbers(cuda)[0]:
-        yield Finding(
-            "toolchain/nvcc-mismatch",
-            f"nvcc is CUDA {nvcc.version}, but torch was built with CUDA {cuda}",
-            "warning",
-            (Evidence("nvcc", nvcc.path),),
-            advice=toolkit(cuda),
-        )
+    if fault := mismatch_of(nvcc, cuda):
+        yield warning("toolchain/nvcc-mismatch", fault, toolkit(cuda), Evidence("nvcc", nvcc.path))
     if not runtime.uses_msvc:
         yield from host_compiler(runtime, nvcc)
     listed_for_torch = re.findall(
@@ -211,16 +199,11 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
     known = nvcc.architectures() if asked else []
     if known and (unknown := sorted(asked.difference(known), key=int)):
         usable = ";".join(f"{a[:-1]}.{a[-1]}" for a in sorted(asked.intersection(known), key=int))
-        yield Finding(
-            "toolchain/unsupported-architecture",
-            f"nvcc {nvcc.version} cannot compile for {listed(f'sm_{a}' for a in unknown)}",
-            "warning",
-            (Evidence("it knows", f"sm_{min(known, key=int)} to sm_{max(known, key=int)}"),),
-            advice=one_way(
-                "leave those out, or use a toolkit that knows them",
-                SetVariable("TORCH_CUDA_ARCH_LIST", usable),
-            ),
-        )
+        message = f"nvcc {nvcc.version} cannot compile for {listed(f'sm_{a}' for a in unknown)}"
+        setting = SetVariable("TORCH_CUDA_ARCH_LIST", usable)
+        advice = one_way("leave those out, or use a toolkit that knows them", setting)
+        span = Evidence("it knows", f"sm_{min(known, key=int)} to sm_{max(known, key=int)}")
+        yield warning("toolchain/unsupported-architecture", message, advice, span)
 
 
 def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
@@ -242,7 +225,7 @@ def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
         summary = f"install GCC {limit}, and set CC to its gcc"
         advice = one_way(summary, install, SetVariable("CC", program))
     message = f"nvcc {nvcc.version} takes GCC {limit} at most, but would be given {host}"
-    yield Finding("toolchain/host-compiler-too-new", message, "warning", advice=advice)
+    yield warning("toolchain/host-compiler-too-new", message, advice)
 
 
 def toolkit(cuda: str, least: tuple[int, ...] = ()) -> tuple[Way, ...]:

@@ -33,7 +33,7 @@ class Compiler(NamedTuple):
         return f"{self.command[-1]} ({self.family} {self.version})"
 
     def file(self, name: str) -> str | None:
-        """Where its linker finds a library of this name."""
+        """Return where its linker finds a library of this name."""
         path = _ask([*self.command, f"-print-file-name={name}"]).strip()
         return path if os.path.isabs(path) and os.path.exists(path) else None
 
@@ -62,14 +62,19 @@ def _ask(arguments: Sequence[str]) -> str:
 
 
 def build_path(runtime: Runtime) -> str:
-    """PATH as a job has it once its environment is activated."""
+    """Return PATH as a job has it once its environment is activated."""
     own = os.path.dirname(runtime.python.executable)
     more = [os.path.join(own, "Scripts")] if runtime.uses_msvc else []
     return os.pathsep.join([*runtime.folders_in("PATH"), own, *more])
 
 
+def find(name: str, runtime: Runtime) -> str | None:
+    """Return the path of the program that a build would run under this name."""
+    return process.which(name, build_path(runtime))
+
+
 def describe_compiler(command: Sequence[str], runtime: Runtime) -> Compiler | None:
-    program = process.which(command[0], build_path(runtime)) if command else None
+    program = find(command[0], runtime) if command else None
     if program is None:
         return None
     found = re.search(r"(gcc|clang) version (\d[\d.]*)", _ask([program, *command[1:], "-v"]))
@@ -86,13 +91,13 @@ def c_counterpart(program: str) -> str:
 
 
 def compiles_c(program: str) -> bool:
-    """A slim image may have the compiler without the C library's headers."""
+    """Return whether it compiles C with the C library's headers, which a slim image may lack."""
     arguments = [program, "-fsyntax-only", "-include", "stdlib.h", "-x", "c", os.devnull]
     return process.run(arguments, timeout=_TIME_LIMIT).ok
 
 
 def linker_finds(compiler: Sequence[str], name: str, folders: Sequence[str]) -> bool:
-    """Whether a link finds this library, given these folders with -L.
+    """Return whether a link finds this library, given these folders with -L.
 
     The linker itself is asked, because it searches folders that the compiler knows nothing of.
     """
@@ -113,7 +118,7 @@ def default_command(runtime: Runtime, default: str = "c++") -> list[str]:
 
 
 def compilers(runtime: Runtime, first: Sequence[str] = ()) -> Iterator[Compiler]:
-    """Every C++ compiler in reach, likeliest first: CXX, then the environment's and PATH's."""
+    """Yield every C++ compiler in reach: `first`, CXX, then the environment's and PATH's."""
     prefixes = [runtime.python.prefix, *runtime.folders_in("CONDA_PREFIX")]
     toolsets = [f"/opt/rh/{name}/root/usr" for name in names_in("/opt/rh")]
     folders = [
@@ -130,8 +135,7 @@ def compilers(runtime: Runtime, first: Sequence[str] = ()) -> Iterator[Compiler]
     seen = set()
     for group in ([list(first), default_command(runtime)], named):
         for command in filter(None, group):
-            program = process.which(command[0], build_path(runtime))
-            identity = (os.path.realpath(program or ""), *command[1:])
+            identity = (os.path.realpath(find(command[0], runtime) or ""), *command[1:])
             if identity not in seen and (compiler := describe_compiler(command, runtime)):
                 seen.add(identity)
                 yield compiler
@@ -157,7 +161,7 @@ def python_headers(runtime: Runtime) -> str | None:
 
 
 def has_python_library(runtime: Runtime) -> bool:
-    """Whether there is the python3XY.lib that every extension module is linked with on Windows."""
+    """Return whether this Python has the python3XY.lib that modules link with on Windows."""
     python = runtime.python
     stem = "python" + minor_release(python.version).replace(".", "")
     homes = (python.prefix, python.base_prefix, os.path.dirname(python.executable))
@@ -168,7 +172,7 @@ def has_python_library(runtime: Runtime) -> bool:
 def cuda_home(runtime: Runtime) -> str | None:
     """Guess the CUDA toolkit's folder in the way that torch does."""
     named = runtime.environment.get("CUDA_HOME") or runtime.environment.get("CUDA_PATH")
-    nvcc = process.which("nvcc", build_path(runtime))
+    nvcc = find("nvcc", runtime)
     homes = ["/usr/local/cuda"]
     if runtime.uses_msvc:
         toolkits = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA"
@@ -183,10 +187,11 @@ def library_folders(home: str) -> list[str]:
     return [path for lib in (*targets, f"{home}/lib") for path in (lib, f"{lib}/stubs")]
 
 
-def describe_nvcc(home: str, program: str | None = None) -> Nvcc | None:
-    path = program or process.which("nvcc", os.path.join(home, "bin"))
+def describe_nvcc(home: str | None, program: str | None = None) -> Nvcc | None:
+    """Describe a toolkit's nvcc, or `program` in its place. Return None if it does not work."""
+    path = home and (program or process.which("nvcc", os.path.join(home, "bin")))
     found = re.search(r"release (\d+\.\d+)", _ask([path, "--version"])) if path else None
-    if not (path and found):
+    if not (home and path and found):
         return None
     # The nvcc on PATH is often a wrapper, far from its toolkit.
     top = re.search(r"(?m)^#\$ TOP=(.+)$", _ask([path, "--dryrun", "-E", "-x", "cu", os.devnull]))

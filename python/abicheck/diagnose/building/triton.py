@@ -10,12 +10,11 @@ from abicheck.knowledge import triton as known
 from abicheck.knowledge.cuda_libraries import DRIVER_SONAME
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import Distribution
-from abicheck.system.files import open_regular
+from abicheck.system.files import chunks
 from abicheck.system.text import numbers
 
 DRIVER_LINK = "libcuda.so"  # what `-lcuda` asks the linker for
 _BANNER = rb"Cuda compilation tools, release (\d\d?)\.(\d\d?),"
-_BLOCK_BYTES = 1 << 20
 _TOOL_FOLDERS = (("backends", "nvidia", "bin"), ("third_party", "cuda", "bin"))
 
 
@@ -75,13 +74,7 @@ class Triton(NamedTuple):
 
 def ptxas_release(path: str) -> known.Release | None:
     """Read the release from the text that `ptxas --version` prints. A wrapper script has none."""
-    try:
-        with open_regular(path) as file:
-            tail = b""
-            while block := file.read(_BLOCK_BYTES):
-                if found := re.search(_BANNER, tail + block):
-                    return int(found[1]), int(found[2])
-                tail = block[-len(_BANNER) :]
-    except (OSError, ValueError):
-        return None
+    for chunk in chunks(path, overlap=len(_BANNER)):
+        if found := re.search(_BANNER, chunk):
+            return int(found[1]), int(found[2])
     return None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from abicheck.diagnose import driver
 from abicheck.diagnose.building import tools
+from abicheck.diagnose.building.toolchain import warning
 from abicheck.diagnose.building.triton import PtxasChoice, Triton, ptxas_release
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
@@ -28,7 +29,7 @@ def diagnose(scene: Scene, triton: Triton) -> Iterator[Finding]:
         if triton.release < (first := known.first_triton_for(gpu.number)):
             message = f"{triton} cannot generate code for {gpu}"
             summary = f"upgrade torch to a release that goes with Triton {_dotted(first)} or newer"
-            yield Finding(_CODE, message, "warning", advice=one_way(summary))
+            yield warning(_CODE, message, one_way(summary))
         else:
             yield from _for_gpu(scene, triton, gpu)
 
@@ -39,15 +40,15 @@ def _for_gpu(scene: Scene, triton: Triton, gpu: Sm) -> Iterator[Finding]:
     path = named if os.path.isfile(named) else choice.own
     if path is None:
         return
-    evidence = (Evidence(choice.variable if path == named else "ptxas", path),)
+    evidence = Evidence(choice.variable if path == named else "ptxas", path)
     if not (os.path.isfile(path) and os.access(path, os.X_OK)):
         message = f"the ptxas that {triton} needs for {gpu} is gone, or cannot be run"
         again = (Reinstall(triton.distribution.subject),)
         advice = _other_ptxas(triton, gpu, choice) if path == named else again
-        yield Finding(_CODE, message, "warning", evidence, advice=advice)
+        yield warning(_CODE, message, advice, evidence)
     elif (release := ptxas_release(path)) and (fault := _fault(triton, release, gpu)):
         message = f"{triton} uses the ptxas of CUDA {_dotted(release)}, {fault}"
-        yield Finding(_CODE, message, "warning", evidence, advice=_other_ptxas(triton, gpu, choice))
+        yield warning(_CODE, message, _other_ptxas(triton, gpu, choice), evidence)
 
 
 def _fault(triton: Triton, ptxas: Release, gpu: Sm) -> str | None:

@@ -10,8 +10,8 @@ from abicheck.diagnose import caches, remedies
 from abicheck.diagnose.building import toolchain as checks
 from abicheck.diagnose.building import tools, triton_ptxas
 from abicheck.diagnose.building.cxx_builders import link_to_driver
+from abicheck.diagnose.building.toolchain import warning
 from abicheck.diagnose.building.triton import Triton
-from abicheck.diagnose.building.use import Use
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Install, SetVariable, Way, one_way
@@ -21,15 +21,15 @@ from abicheck.knowledge import triton as known
 from abicheck.knowledge.torch_builds import triton_for
 from abicheck.machine import cluster
 from abicheck.machine.runtime import Runtime
-from abicheck.system import process
+from abicheck.packages.distribution import Distribution
 from abicheck.system.text import listed, minor_release
 
 _PIN = r"((?:pytorch-)?triton[\w-]*) ?\(?([=~]=)([^\s;)]+)"
 
 
-def diagnose(scene: Scene, use: Use) -> Iterator[Finding]:
+def diagnose(scene: Scene, provider: Distribution) -> Iterator[Finding]:
     runtime = scene.runtime
-    triton = Triton(use.provider, runtime)
+    triton = Triton(provider, runtime)
     if not triton.release:
         return
     yield from _release(scene, triton)
@@ -71,12 +71,9 @@ def _release(scene: Scene, triton: Triton) -> Iterator[Finding]:
         index = torch_wheels.index_for(torch.version) if name.endswith("rocm") else None
         action = Install((name + operator + version,), origin=index)
         advice = one_way(f"install Triton {wanted}", action)
-    yield Finding(
-        "toolchain/triton-release",
-        f"torch {torch.version} goes with Triton {wanted}, not {ours.version}, "
-        "so torch.compile may fail on a GPU",
-        "warning",
-        advice=advice,
+    message = f"torch {torch.version} goes with Triton {wanted}, not {ours.version}"
+    yield warning(
+        "toolchain/triton-release", f"{message}, so torch.compile may fail on a GPU", advice
     )
 
 
@@ -93,25 +90,28 @@ def _c_compiler(triton: Triton) -> Iterator[Finding]:
         fault = f"{program} cannot compile a file that includes stdlib.h"
     else:
         return
+    yield _no_c_compiler(fault, _other_c_compiler(runtime))
+
+
+def _no_c_compiler(fault: str, advice: tuple[Way, ...]) -> Finding:
     message = f"Triton compiles a C module to launch its kernels, but {fault}"
-    yield Finding("toolchain/no-c-compiler", message, "warning", advice=_other_c_compiler(runtime))
+    return warning("toolchain/no-c-compiler", message, advice)
 
 
 def _chosen_compiler(runtime: Runtime) -> str | None:
     """Return Triton's compiler. It takes all of $CC as one name, and never tries `cc`."""
     named = runtime.environment.get("CC")
     names = ("gcc", "clang") if named is None else (named,)
-    path = tools.build_path(runtime)
-    return next(filter(None, (process.which(name, path) for name in names)), None)
+    return next(filter(None, (tools.find(name, runtime) for name in names)), None)
 
 
 def _other_c_compiler(runtime: Runtime) -> tuple[Way, ...]:
     """Return the way to a C compiler, first of the release that $CC names for nvcc's sake."""
-    named, path = runtime.environment.get("CC"), tools.build_path(runtime)
+    named = runtime.environment.get("CC")
     meant = (named or "").split()[-1:]
     names = [*map(tools.c_counterpart, meant), "gcc", "clang", "cc"]
     names += (tools.c_counterpart(other.command[-1]) for other in tools.compilers(runtime))
-    for program in dict.fromkeys(process.which(name, path) for name in names):
+    for program in dict.fromkeys(tools.find(name, runtime) for name in names):
         if program and tools.compiles_c(program):
             return one_way(f"compile it with {program}", SetVariable("CC", program))
     install = remedies.from_the_system(runtime, "gcc libc6-dev", "gcc")
@@ -123,13 +123,8 @@ def _c_compiler_on_windows(triton: Triton) -> Iterator[Finding]:
     """Warn if $CC names no program. Without it, triton-windows finds a compiler by itself."""
     named = triton.runtime.environment.get("CC")
     if named and not _chosen_compiler(triton.runtime):
-        yield Finding(
-            "toolchain/no-c-compiler",
-            f"Triton compiles a C module to launch its kernels, but CC is {named}, "
-            "which is not the name of a program",
-            "warning",
-            advice=one_way("let Triton choose the compiler", unset("CC")),
-        )
+        advice = one_way("let Triton choose the compiler", unset("CC"))
+        yield _no_c_compiler(f"CC is {named}, which is not the name of a program", advice)
 
 
 def _libcuda(triton: Triton, driver: str) -> Iterator[Finding]:
@@ -151,8 +146,7 @@ def _libcuda(triton: Triton, driver: str) -> Iterator[Finding]:
         advice = one_way("tell Triton where it is", SetVariable("TRITON_LIBCUDA_PATH", home))
     else:
         advice = link_to_driver(runtime, name, export("TRITON_LIBCUDA_PATH", ""))
-    evidence = (Evidence("driver", driver),)
-    yield Finding("toolchain/no-libcuda", message, "warning", evidence, advice=advice)
+    yield warning("toolchain/no-libcuda", message, advice, Evidence("driver", driver))
 
 
 def shared_cache(scene: Scene) -> Iterator[Finding]:

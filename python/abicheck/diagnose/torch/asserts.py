@@ -13,11 +13,10 @@ from abicheck.binary import limits
 from abicheck.binary.model import Binary
 from abicheck.binary.sections import section_ranges
 from abicheck.knowledge.torch_index import assert_index, header_key
-from abicheck.system.files import open_regular
+from abicheck.system.files import chunks
 from abicheck.system.memo import memo_on_first
 
 _ASSERTION = rb' INTERNAL ASSERT FAILED at "?([^"\0]{1,1000}\.h)"?:(\d{1,6}),'
-_CHUNK = 1 << 20
 _OVERLAP = 1100  # This is longer than any match.
 
 
@@ -40,13 +39,6 @@ def releases_of(binary: Binary) -> tuple[str, ...]:
 def _places_in(path: str) -> Iterator[tuple[str, int]]:
     sections = section_ranges(path)
     start, size = sections.get(".rodata") or sections.get(".rdata") or (0, 0)
-    end = start + min(size, limits.SEARCH_BYTES)
-    try:
-        with open_regular(path) as file:
-            for offset in range(start, end, _CHUNK):
-                file.seek(offset)
-                chunk = file.read(min(_CHUNK + _OVERLAP, end - offset))
-                for header, line in re.findall(_ASSERTION, chunk):
-                    yield header.decode("utf-8", "replace"), int(line)
-    except OSError:
-        return
+    for chunk in chunks(path, start, min(size, limits.SEARCH_BYTES), _OVERLAP):
+        for header, line in re.findall(_ASSERTION, chunk):
+            yield header.decode("utf-8", "replace"), int(line)

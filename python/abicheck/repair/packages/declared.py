@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from abicheck.diagnose.scene import Scene
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import Distribution, canonical
-from abicheck.packages.markers import holds
+from abicheck.packages.requirement import holds
 from abicheck.system.text import has_overlong_number
 
 _EXTRA_IN_A_MARKER = r"""extra *== *["']([\w.-]+)"""
