@@ -220,11 +220,15 @@ class _Poetry(Project):
     def _install(self, names: list[str]) -> list[str]:
         """Install what is locked, with the groups and extras that these packages belong to."""
         chosen: dict[str, None] = {}
-        for entry in (self._locked.get(name, "") for name in names):
+        for name in names:
+            entry = self._locked.get(name, "")
             groups = re.search(r'(?m)^groups = \["(.+?)"', entry)
             extra = re.search(r'(?m)^markers = .*?extra == \\"(.+?)\\"', entry)
             chosen |= {f"--with={groups[1]}": None} if groups and groups[1] != "main" else {}
-            chosen |= {f"--extras={extra[1]}": None} if extra else {}
+            # Poetry 1 does not note the extra in its lock.
+            places = (found.options for found in self._declarations(name))
+            own = next((place[1] for place in places if place[:1] == ("--optional",)), None)
+            chosen |= {f"--extras={extra[1] if extra else own}": None} if extra or own else {}
         return ["poetry", "-C", self.folder, "install", "--no-root", *chosen]
 
 
