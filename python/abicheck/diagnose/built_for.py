@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from abicheck.binary.model import Binary
+from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch import torch_release
 from abicheck.findings import BuiltFor
 from abicheck.knowledge.cuda_libraries import cuda_major_of
 from abicheck.knowledge.symbols import is_torch_library
+from abicheck.loader.process import Resolution
 from abicheck.packages import modules
 from abicheck.system.text import minor_release
 
@@ -25,17 +27,19 @@ _STRING_ABI_MARKS = (
 )
 
 
-def built_for(target: Target, binary: Binary | None, beside: Sequence[Binary] = ()) -> BuiltFor:
-    """`beside` are the libraries that it loads."""
+def built_for(target: Target, alone: Resolution, scene: Scene) -> BuiltFor:
+    """Return what a binary was built for. `alone` holds the libraries that it loads."""
+    binary, beside = alone.binary, [loaded.binary for loaded in alone.closure]
     found = apart_from_torch(target.path, binary)
     return found._replace(
         python=found.python or target.build.python,
         torch=_torch(target, binary, beside) if binary else None,
+        gpu=scene.gpu_code(target.path).names if binary else (),
     )
 
 
 def apart_from_torch(path: str, binary: Binary | None) -> BuiltFor:
-    """What can be told without looking its imports up."""
+    """Return what can be told of a binary without looking its imports up."""
     cuda = next(filter(None, map(cuda_major_of, binary.needed if binary else ())), None)
     return BuiltFor(
         python=modules.python_in_name(path),

@@ -16,8 +16,7 @@ from abicheck.diagnose import (
     wrong_platform,
 )
 from abicheck.diagnose.case import Case
-from abicheck.diagnose.platform_diagnosis import diagnosis_of
-from abicheck.diagnose.torch import torch_abi, torch_pin
+from abicheck.diagnose.torch import torch_abi
 from abicheck.findings import Finding
 
 Diagnosis = Callable[[Case], Iterable[Finding]]
@@ -29,13 +28,13 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
     wrong_platform.diagnose,
     python_abi.diagnose,
     torch_abi.diagnose,
-    lambda case: diagnosis_of(case.scene).diagnose(case),
+    lambda case: case.diagnosis.diagnose(case),
     cpu_isa.diagnose,
     cuda_libraries.diagnose,
     missing_library.diagnose,
     missing_symbol.diagnose,
     numpy_abi.diagnose,
-    torch_pin.diagnose,
+    torch_abi.diagnose_loadable,
     driver.diagnose,
     gpu_arch.diagnose,
 )
@@ -43,4 +42,4 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
 
 def diagnose(case: Case) -> list[Finding]:
     found = (finding for diagnosis in DIAGNOSES for finding in diagnosis(case))
-    return [diagnosis_of(case.scene).annotated(finding, case) for finding in found]
+    return [case.diagnosis.annotated(finding, case) for finding in found]

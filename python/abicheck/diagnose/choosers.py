@@ -9,6 +9,7 @@ from typing import Protocol
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.findings import BinaryReport, Finding
+from abicheck.system.memo import memo_on_first
 
 
 class Chooser:
@@ -53,25 +54,24 @@ def imported_folder(name: str, scene: Scene) -> str | None:
 class Choosers:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self._by_folder: dict[str, Chooser | None] = {}
 
     def of(self, target: Target) -> Chooser | None:
         chooser = self._in(os.path.dirname(target.path))
         return chooser if chooser and chooser.governs(target.path) else None
 
     def of_scan(self, targets: Sequence[Target], everything: bool) -> Iterator[Chooser]:
-        """Of the packages scanned as a whole. An installed one counts even with no binary left."""
+        """Yield those of the packages that are scanned whole, even if no binary is left."""
         folders = [os.path.dirname(target.path) for target in targets if not target.named]
         scene = self._scene
         owners = map(scene.installed.distribution, scene.kinds.packages) if everything else ()
         folders += [os.path.join(owner.site, owner.name) for owner in owners if owner]
         return filter(None, map(self._in, dict.fromkeys(folders)))
 
+    @memo_on_first
     def _in(self, folder: str) -> Chooser | None:
         scene = self._scene
         load = scene.kinds.packages.get(os.path.basename(folder))
-        if load and folder not in self._by_folder:
-            kind: PackageKind = load()
-            is_reachable = scene.files.is_folder(folder) and not scene.installed.shadowing(folder)
-            self._by_folder[folder] = kind.chooser(folder, scene) if is_reachable else None
-        return self._by_folder.get(folder)
+        if not (load and scene.files.is_folder(folder)) or scene.installed.shadowing(folder):
+            return None
+        kind: PackageKind = load()
+        return kind.chooser(folder, scene)

@@ -8,21 +8,17 @@ from dataclasses import replace
 
 from abicheck.diagnose import missing_library, remedies
 from abicheck.diagnose.case import Case, how_found, names_of, needs
+from abicheck.diagnose.driver import torchs_cuda
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
-from abicheck.findings.actions import (
-    SetVariable,
-    Way,
-    one_way,
-    ways,
-)
+from abicheck.findings.actions import SetVariable, Way, one_way, ways
 from abicheck.findings.needs import OwnRequirements, Reinstall, SupplyLibrary
 from abicheck.knowledge import cuda_libraries as known
 from abicheck.knowledge.symbols import is_bundled_name, name_key, origin_of
 from abicheck.loader.process import Loaded, MissingLibrary, MissingSymbol, MissingVersion, Problem
 from abicheck.packages import modules
 from abicheck.system.paths import is_within
-from abicheck.system.text import listed, numbers
+from abicheck.system.text import listed
 
 
 def diagnose(case: Case) -> Iterator[Finding]:
@@ -43,12 +39,13 @@ def no_driver(library: str, what_to_do: str) -> Finding:
     return Finding("driver/not-installed", message, library=library, advice=one_way(what_to_do))
 
 
-def not_found(names: Sequence[str], torchs_cuda: int | None, *advice: Way) -> Finding:
+def not_found(names: Sequence[str], ours: int | None, *advice: Way) -> Finding:
+    """Report NVIDIA's libraries as missing. `ours` is the major release of torch's CUDA."""
     theirs = next(filter(None, map(known.cuda_major_of, names)), None)
     finding = replace(missing_library.not_found(names, *advice), code="cuda-libraries/missing")
-    if not theirs or not torchs_cuda or theirs == torchs_cuda:
+    if not theirs or not ours or theirs == ours:
         return finding
-    message = f"built for CUDA {theirs}, but this torch brings CUDA {torchs_cuda}"
+    message = f"built for CUDA {theirs}, but this torch brings CUDA {ours}"
     return replace(finding, message=f"{message}: it lacks {listed(names)}")
 
 
@@ -61,7 +58,7 @@ def other_version(name: str, symbols: tuple[str, ...], way: Way) -> Finding:
 
 def _missing(case: Case, problems: list[MissingLibrary]) -> Finding:
     names = list(dict.fromkeys(problem.name for problem in problems))
-    ours = _torch_cuda(case)
+    ours = torchs_cuda(case.runtime)
     theirs = next(filter(None, map(known.cuda_major_of, names)), None)
     matching = None
     if theirs and theirs != ours and (case.target.entry or modules.links_torch(case.binary)):
@@ -82,11 +79,6 @@ def _declared_wheels(case: Case) -> OwnRequirements | None:
     unmet = case.scene.installed.dependencies.unmet(owner) if owner else ()
     lacks_one = any(each.name.startswith(("nvidia-", "cuda-toolkit")) for each in unmet)
     return OwnRequirements(owner.subject) if owner and lacks_one else None
-
-
-def _torch_cuda(case: Case) -> int | None:
-    torch = case.runtime.torch
-    return next(iter(numbers(torch.cuda or "")), None) if torch else None
 
 
 def _torchs_own(case: Case, problems: Sequence[Problem]) -> Way | None:
@@ -113,9 +105,8 @@ def _wrong_copy(case: Case) -> Iterator[Finding]:
     evidence = [Evidence("needs", f"version {p.version}") for p in versions[:1]]
     evidence += [*needs(symbols), *case.needed_by(everything)]
     if provider:
-        evidence.append(
-            Evidence("loads", f"{case.scene.files.real_path(provider.path)}, {how_found(provider)}")
-        )
+        where = case.scene.files.real_path(provider.path)
+        evidence.append(Evidence("loads", f"{where}, {how_found(provider)}"))
     unshadow = remedies.without_folder(case, everything, provider)
     way = unshadow or _torchs_own(case, everything) or remedies.matching_build(case)
     finding = replace(other_version(name, symbols, way), evidence=tuple(evidence))
@@ -136,10 +127,8 @@ def _provider(problem: MissingSymbol, case: Case) -> Loaded | None:
     if wanted is None or library in case.missing_libraries:
         return None
     alike = [x for x in case.resolution.closure if known.cuda_library(x.path) is wanted]
-    return next(
-        (x for x in alike if name_key(x.binary.soname or "") == name_key(library)),
-        next(iter(alike), None),
-    )
+    named = (x for x in alike if name_key(x.binary.soname or "") == name_key(library))
+    return next(named, alike[0] if alike else None)
 
 
 def shadowed_in_process(scene: Scene) -> Iterator[Finding]:

@@ -6,17 +6,17 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from abicheck.diagnose import overwritten
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding
-from abicheck.findings.actions import Way
+from abicheck.findings import SEVERITIES, BinaryReport, Evidence, Finding, Owner
+from abicheck.findings.actions import Install, Remedy, Uninstall, Way
 from abicheck.findings.needs import Reinstall
+from abicheck.knowledge.installers import CHECKED_BY_TORCH, is_gpu_build_of, without_cuda
 from abicheck.packages.damage import Clash, Damage, Harm
 from abicheck.packages.installed import Package
-from abicheck.packages.inventory import Inventory, inventories
+from abicheck.packages.inventory import Inventory
 from abicheck.packages.vital import is_vital
 from abicheck.system.paths import is_within
-from abicheck.system.text import listed
+from abicheck.system.text import count, listed, minor_release, numbers
 
 _SHOWN_FILES = 3
 
@@ -36,18 +36,8 @@ def survey(scene: Scene, paths: Sequence[str]) -> Survey:
     sites = runtime.python.path
     if roots and not any(is_within(r, s) or is_within(s, r) for r in roots for s in sites):
         return Survey()
-    damage = records_under(scene, roots)
+    damage = Damage(scene.installed, scene.runtime.python, scene.files, roots)
     return Survey(damage.clashes(), damage.harmed())
-
-
-def records_under(scene: Scene, roots: Sequence[str] = ()) -> Damage:
-    """Return what compares the files under these folders, or all files, with their records."""
-    return Damage(
-        inventories(scene.installed, scene.runtime.python),
-        scene.runtime.python,
-        scene.files,
-        lambda path: not roots or any(is_within(path, root) for root in roots),
-    )
 
 
 def diagnose(
@@ -56,7 +46,7 @@ def diagnose(
     """Report the damage, but not what the scan has already said in `binaries` and `general`."""
     said = [(binary.path, each) for binary in binaries for each in binary.findings]
     said += [(each.path or "", each) for each in general]
-    findings = [overwritten.finding(clash, scene, binaries) for clash in found.clashes]
+    findings = [_overwritten(clash, scene, binaries) for clash in found.clashes]
     for harm in found.harmed:
         findings += _of_package(harm, scene, said)
     return findings
@@ -74,7 +64,7 @@ def _of_package(harm: Harm, scene: Scene, said: list[tuple[str, Finding]]) -> It
     ]
     vital = _first_vital(missing, package, scene)
     fails = vital is not None or any(effect.severity == "error" for effect in effects)
-    again, enough = overwritten.reinstalling(package), SEVERITIES[: 1 if fails else 2]
+    again, enough = _reinstalling(package), SEVERITIES[: 1 if fails else 2]
     if any(e.severity in enough and _reinstalls(e, again) for e in effects):
         return
     missing.sort(key=lambda path: path != vital)
@@ -106,9 +96,9 @@ def finding(harm: Harm, scene: Scene, *, fails: bool) -> Finding:
         message,
         severity="error" if fails else "warning",
         evidence=tuple(evidence),
-        advice=(overwritten.reinstalling(package),),
+        advice=(_reinstalling(package),),
         path=(missing or changed)[0],
-        owners=(overwritten.owner_of(package),),
+        owners=(_owner_of(package),),
     )
 
 
@@ -120,3 +110,103 @@ def _first_vital(missing: list[str], owner: Inventory, scene: Scene) -> str | No
             return path
     package = Package(owner.distribution.site, owner.distribution, True, scene.files)
     return next((p for p in missing if is_vital(p, package, scene.runtime.search.cache)), None)
+
+
+def _overwritten(clash: Clash, scene: Scene, binaries: Sequence[BinaryReport]) -> Finding:
+    """Report packages that own the same files, of which only one's copies are there."""
+    ranked = sorted(clash.owners, key=lambda o: _claim_to_stay(o, clash, scene), reverse=True)
+    losers = [owner for owner in ranked if clash.overwritten(owner)]
+    paths = list(clash.on_disk)
+    harm = None
+    if losers:
+        loser, paths = losers[0], clash.overwritten(losers[0])
+        winners = list(dict.fromkeys(owner for path in paths for owner in clash.on_disk[path]))
+        harm = _harm(loser, winners, scene, binaries)
+        message = f"{listed(map(str, winners))} has overwritten {count(len(paths), 'file')}"
+        message += f" of {listed(map(str, losers))}" + (f": {harm}" if harm else "")
+    else:
+        message = f"{listed(map(str, ranked))} own {count(len(paths), 'file')} together"
+        message += ", with different contents, and the copies on disk match no record"
+    evidence = [Evidence("file", path) for path in paths[:_SHOWN_FILES]]
+    evidence += filter(None, (_wanted_by(owner, scene) for owner in ranked[1:]))
+    # Where nothing fails and torch has no stake, which one to keep is the user's choice.
+    choices = ranked[:1] if harm or _is_torchs(ranked[0], scene) else ranked
+    return Finding(
+        "packaging/file-overwritten",
+        message,
+        severity="error" if harm else "warning",
+        evidence=tuple(evidence),
+        advice=tuple(_keeping(kept, ranked) for kept in choices),
+        path=paths[0],
+        owners=tuple(map(_owner_of, dict.fromkeys([*losers, *ranked]))),
+    )
+
+
+def _owner_of(inventory: Inventory) -> Owner:
+    found = inventory.distribution or inventory
+    return Owner("distribution", found.name, found.version)
+
+
+def _reinstalling(owner: Inventory) -> Way:
+    """Return the way to install a package again, which may be a library that only conda knows."""
+    if owner.distribution and not owner.from_conda:
+        return Reinstall(owner.distribution.subject)
+    action = Install((f"{owner.name}={owner.version}",), "conda", again=True, restores=True)
+    return Remedy(f"reinstall {owner.name}", (action,))
+
+
+def _claim_to_stay(owner: Inventory, clash: Clash, scene: Scene) -> tuple[bool, ...]:
+    """Rank a package. One with a word more in its name, such as "contrib", was likely chosen."""
+    others = [other.name for other in clash.owners if other is not owner]
+    return (
+        _is_torchs(owner, scene),
+        owner.from_conda,
+        any(is_gpu_build_of(owner.name, other) for other in others),
+        any(set(other.split("-")) < set(owner.name.split("-")) for other in others),
+        bool(clash.overwritten(owner)),
+    )
+
+
+def _is_torchs(owner: Inventory, scene: Scene) -> bool:
+    torch = scene.installed.distribution("torch")
+    return torch is not None and bool(torch.requirements_on(owner.name))
+
+
+def _harm(
+    loser: Inventory, winners: list[Inventory], scene: Scene, binaries: Sequence[BinaryReport]
+) -> str | None:
+    """Say what fails because these have overwritten its files, if anything is known to."""
+    project, cuda = without_cuda(loser.name)
+    for winner in winners:
+        # Whoever installs a package with "gpu" in its name means to use one, if not from here.
+        is_wanted = scene.runtime.gpus or "gpu" in loser.name.split("-")
+        if is_wanted and is_gpu_build_of(loser.name, winner.name):
+            return "the build on disk is for the CPU, so the GPU goes unused"
+        their_project, their_cuda = without_cuda(winner.name)
+        if project in CHECKED_BY_TORCH and project == their_project and _is_torchs(loser, scene):
+            library = CHECKED_BY_TORCH[project]
+            ours, theirs = numbers(loser.version)[:2], numbers(winner.version)[:2]
+            if theirs < ours or theirs[:1] != ours[:1]:
+                built, found = minor_release(loser.version), minor_release(winner.version)
+                return f"torch was built for {library} {built}, and refuses {found}"
+            if cuda != their_cuda:
+                return f"torch needs the {library} for CUDA {cuda}, not for CUDA {their_cuda}"
+    for binary in binaries:
+        is_its_own = binary.status == "broken" and binary.owner == _owner_of(loser)
+        if is_its_own and any(found.family == "missing-symbol" for found in binary.findings):
+            return f"{loser.name} cannot load with those copies"
+    return None
+
+
+def _wanted_by(owner: Inventory, scene: Scene) -> Evidence | None:
+    users = [d.name for d in scene.installed.distributions if d.requirements_on(owner.name)]
+    return Evidence("required", f"{owner.name}, by {listed(users)}") if users else None
+
+
+def _keeping(kept: Inventory, owners: list[Inventory]) -> Remedy:
+    """Return the way to keep only this one. Removing the others deletes the shared files too."""
+    others, again = [owner for owner in owners if owner is not kept], _reinstalling(kept)
+    names = tuple(other.name for other in others)
+    steps = (Uninstall(names), *(again.actions if isinstance(again, Remedy) else [again]))
+    summary = f"uninstall {listed(names)}, then reinstall {kept.name}"
+    return Remedy(summary, () if any(other.from_conda for other in others) else steps)

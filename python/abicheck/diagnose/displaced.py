@@ -77,7 +77,7 @@ def _torch_gone(scene: Scene, condas: CondaPackage | None) -> Iterator[Finding]:
         message,
         "error" if native or pips else "warning",
         advice=advice,
-        owners=(*map(_owner, native or users), gone),
+        owners=(*(user.as_owner for user in native or users), gone),
     )
 
 
@@ -99,8 +99,7 @@ def _pip_over_conda(
         if other.installer == "conda" and _is_built_on(other, found, scene)
     ]
     summary = f"uninstall pip's {found.name}, and reinstall conda's"
-    message = f"pip's {found.name} {found.version} has replaced conda's {package.name}"
-    message += f" {package.version}"
+    message = f"pip's {found} has replaced conda's {package.name} {package.version}"
     message += f", and so broken {listed(o.name for o in sufferers)}" if sufferers else ""
     return Finding(
         PIP_OVER_CONDA,
@@ -108,7 +107,7 @@ def _pip_over_conda(
         "error" if sufferers else "note",
         (Evidence("recorded", package.record), Evidence("installed", found.folder)),
         advice=one_way(summary, Uninstall((found.name,)), _from_conda(scene, package)),
-        owners=(*map(_owner, sufferers), _owner(found)),
+        owners=tuple(each.as_owner for each in (*sufferers, found)),
     )
 
 
@@ -123,7 +122,3 @@ def _from_conda(scene: Scene, package: CondaPackage) -> Install:
     packages = filter(None, (package, *map(recorded.get, LINKED_INTO.get(package.name, ()))))
     builds = tuple(f"{each.name}={each.version}={each.build}" for each in packages)
     return Install(builds, "conda", again=True, restores=True)
-
-
-def _owner(found: Distribution) -> Owner:
-    return Owner("distribution", found.name, found.version)

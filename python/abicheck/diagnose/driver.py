@@ -1,4 +1,4 @@
-"""driver: NVIDIA's driver is too old, or at odds with its own parts."""
+"""driver: NVIDIA's driver is too old, at odds with its own parts, or returns an error."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from abicheck.findings.actions import Remedy, SetVariable, Way, one_way, ways
 from abicheck.findings.needs import TorchForGpu
 from abicheck.findings.shorthand import run
 from abicheck.knowledge import gpus
+from abicheck.knowledge.cuda_errors import CudaError
 from abicheck.knowledge.cuda_libraries import cuda_library, cuda_major_of
 from abicheck.machine.runtime import MISMATCH, Runtime
 from abicheck.system.text import numbers
@@ -21,7 +22,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
     if case.binary is None or case.runtime.driver is None or cuda_library(case.target.path):
         return
     cuda = next(filter(None, map(cuda_major_of, case.binary.needed)), None)
-    told_of_torch = cuda == _torchs_cuda(case.runtime) and not case.target.named
+    told_of_torch = cuda == torchs_cuda(case.runtime) and not case.target.named
     if cuda and not told_of_torch and (finding := _too_old("it", cuda, case.runtime)):
         yield finding
 
@@ -33,16 +34,11 @@ def of_machine(scene: Scene) -> Iterator[Finding]:
         message = f"the NVIDIA driver does not work: {MISMATCH}, as after an update"
         yield Finding("driver/mismatched-parts", message, advice=one_way(reboot))
     elif runtime.driver_fault:
-        yield Finding(
-            "driver/no-answer",
-            f"the NVIDIA driver did not describe its GPUs: {runtime.driver_fault}",
-            "warning",
-            advice=one_way(
-                "see what the driver says; `--gpu` judges without it", run("nvidia-smi")
-            ),
-        )
+        message = f"the NVIDIA driver did not describe its GPUs: {runtime.driver_fault}"
+        advice = one_way("see what the driver says; `--gpu` judges without it", run("nvidia-smi"))
+        yield Finding("driver/no-answer", message, "warning", advice=advice)
     yield from _stray_library(scene)
-    cuda = _torchs_cuda(runtime)
+    cuda = torchs_cuda(runtime)
     if cuda and (finding := _too_old("torch", cuda, runtime, TorchForGpu())):
         yield finding
 
@@ -62,7 +58,8 @@ def evidence(runtime: Runtime) -> tuple[Evidence, ...]:
     return (Evidence("loads", runtime.libcuda or ""),) if is_forward else ()
 
 
-def _torchs_cuda(runtime: Runtime) -> int | None:
+def torchs_cuda(runtime: Runtime) -> int | None:
+    """Return the major release of torch's CUDA, if there is a torch that has one."""
     return next(iter(numbers(runtime.torch.cuda or "")), None) if runtime.torch else None
 
 
@@ -98,3 +95,10 @@ def _stray_library(scene: Scene) -> Iterator[Finding]:
     elif name := next((gpu.name for gpu in runtime.gpus if "GeForce" in gpu.name), None):
         message = f"libcuda {library} on driver {driver} needs a data-centre GPU, not a {name}"
         yield Finding("driver/forward-compatibility", message, evidence=loads, advice=advice)
+
+
+def cuda_error(error: CudaError, *evidence: Evidence) -> Finding:
+    """Return the finding for a CUDA error that a probe met or a log shows, with its usual cause."""
+    message = f"{error.cause} (CUDA error {error.number}, {error.text})"
+    advice = one_way(error.next_step, *error.steps)
+    return Finding(error.code, message, evidence=evidence, advice=advice)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from abicheck.diagnose import driver, remedies
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.gpu_fit import Gap, gap
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import BinaryReport, Evidence, Finding
+from abicheck.findings import BinaryReport, Evidence, Finding, Severity
 from abicheck.findings.actions import Way, ways
 from abicheck.findings.codes import CODES
 from abicheck.findings.needs import BuildForGpu, TorchForGpu
@@ -18,12 +18,16 @@ from abicheck.knowledge import gpus
 from abicheck.knowledge.architectures import Gfx
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.machine.runtime import Gpu, Runtime
+from abicheck.packages import variants
+from abicheck.packages.imports import imports_of
+from abicheck.packages.installed import Package
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed
 
 _TORCH_CUDA_LIBRARIES = ("libtorch_cuda", "libc10_cuda", "torch_cuda", "c10_cuda")
 
 Gaps = dict[Gpu | None, Gap]
+_NAMES_A_CHIP = r"(?:^|[-_./])(sm_?\d{2,3}[af]?|\d{2,3}[af]|ampere|hopper|blackwell)(?=[-_./]|$)"
 
 
 def lacks_code(finding: Finding) -> bool:
@@ -42,8 +46,6 @@ def diagnose(case: Case) -> Iterator[Finding]:
             "error" if scene.has_driver else "warning",
             advice=(remedies.fresh_copy(case),),
         )
-        return
-    if not (case.runtime.gpus or case.runtime.driver):
         return
     # NVIDIA's libraries hold stubs and per-chip kernels, and compile others at run time.
     if cuda_library(path) or (owner and owner.name.startswith("nvidia-")):
@@ -64,15 +66,16 @@ def diagnose(case: Case) -> Iterator[Finding]:
 
 
 def gaps_in(path: str | None, scene: Scene) -> Gaps:
+    """Return what a binary lacks for each NVIDIA GPU. With only a driver, the key is None."""
     runtime = scene.runtime
     if path is None or not (runtime.gpus or runtime.driver):
         return {}
     found: Gaps = {}
     for gpu in dict.fromkeys(runtime.gpus) or [None]:
         chip = gpu.architecture if gpu else None
-        if not isinstance(chip, Gfx) and (
-            lacking := gap(scene.gpu_code(path), chip, runtime.cuda_driver)
-        ):
+        if isinstance(chip, Gfx):
+            continue
+        if lacking := gap(scene.gpu_code(path), chip, runtime.cuda_driver):
             found[gpu] = lacking
     return found
 
@@ -138,33 +141,47 @@ def _findings(subject: str, gaps: Gaps, runtime: Runtime, way: Way | None) -> It
     for gpu, found in gaps.items():
         kinds.setdefault((found.fatal, found.isa is not None), {})[gpu] = found
     for _, alike in sorted(kinds.items(), key=lambda item: not item[0][0]):
-        first = next(iter(alike.values()))
         where = listed(_name(gpu) for gpu in alike if gpu) or "any GPU"
-        evidence = [Evidence("has", ", ".join(first.names))]
-        if first.lacking < first.total:
-            evidence.append(Evidence("in", f"{first.lacking} of its {first.total} CUDA sources"))
-        finding = Finding(
-            "gpu-arch/no-kernel-image" if first.fatal else "gpu-arch/some-kernels-missing",
-            f"{subject} has no code for {where}, so its kernels would fail with "
-            "“no kernel image is available”",
-            "error" if first.fatal else "warning",
-            tuple(evidence),
-            advice=ways(way),
-        )
-        if first.isa:
-            finding = _ptx_too_new(finding, f"for {where} {subject}", first.isa, runtime)
-        elif first.lacking < first.total and not first.fatal:
-            finding = replace(finding, message=f"{subject} lacks some kernels for {where}")
-        yield finding
+        yield _finding(subject, where, next(iter(alike.values())), runtime, way)
 
 
-def _ptx_too_new(base: Finding, subject: str, isa: tuple[int, int], runtime: Runtime) -> Finding:
-    least = gpus.driver_for_ptx(isa)
-    return replace(
-        base,
-        code="driver/ptx-too-new",
-        message=f"{subject} has only PTX {isa[0]}.{isa[1]}, "
-        f"which needs driver {least} or newer, not {runtime.cuda_driver}",
-        evidence=(*base.evidence, *driver.evidence(runtime)),
-        advice=(*(base.advice if runtime.gpus else ()), driver.upgrade(least, runtime)),
-    )
+def _finding(subject: str, where: str, found: Gap, runtime: Runtime, way: Way | None) -> Finding:
+    code = "gpu-arch/no-kernel-image" if found.fatal else "gpu-arch/some-kernels-missing"
+    message = f"{subject} has no code for {where}, so its kernels would fail with "
+    message += "“no kernel image is available”"
+    evidence, advice = [Evidence("has", ", ".join(found.names))], ways(way)
+    if found.lacking < found.total:
+        evidence.append(Evidence("in", f"{found.lacking} of its {found.total} CUDA sources"))
+    if found.isa:
+        code, least = "driver/ptx-too-new", gpus.driver_for_ptx(found.isa)
+        message = f"for {where} {subject} has only PTX {found.isa[0]}.{found.isa[1]}, "
+        message += f"which needs driver {least} or newer, not {runtime.cuda_driver}"
+        evidence += driver.evidence(runtime)
+        advice = ways(way if runtime.gpus else None, driver.upgrade(least, runtime))
+    elif found.lacking < found.total and not found.fatal:
+        message = f"{subject} lacks some kernels for {where}"
+    severity: Severity = "error" if found.fatal else "warning"
+    return Finding(code, message, severity, tuple(evidence), advice=advice)
+
+
+def why_unused(path: str, package: Package, scene: Scene) -> str | None:
+    """Return why a package leaves a binary with no code for this GPU alone, if it does."""
+    if not package.is_python or scene.loading.users_of(path, package):
+        return None
+    others = [p for p in package.binaries if p != path and scene.gpu_code(p).containers]
+    if chip := re.search(_NAMES_A_CHIP, os.path.relpath(path, package.folder)):
+        family = variants.families(package.binaries, package.folder, by_number=True).get(path, ())
+        siblings = [other for other in others if other in family]
+        if not siblings or not all(gaps_in(other, scene) for other in siblings):
+            return f"it is the module for another GPU ({chip[1]})"
+        # Where none of them runs, one stands for them all.
+        return None if path == max(family) else "it is one of several modules for other GPUs"
+    code = scene.gpu_code(path)
+    forms = [form for container in code.containers for form in container]
+    is_narrow = len({form.number // 10 for form in forms if form.kind == "sm"}) == 1
+    is_narrow |= all(form.suffix for form in forms)  # Such code runs on one chip or family only.
+    # Built with one list of architectures, its siblings would all be as narrow.
+    by_design = is_narrow and any(scene.gpu_code(other).names != code.names for other in others)
+    if by_design and not imports_of(package).always_loads(path):
+        return "it is an optional part for one family of GPUs"
+    return None

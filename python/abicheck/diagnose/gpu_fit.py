@@ -21,7 +21,10 @@ class Gap(NamedTuple):
 
 
 def gap(code: GpuCode, gpu: Sm | None, driver: str | None) -> Gap | None:
-    """With no `gpu`, only what would fail on every GPU; with no `driver`, a new enough one."""
+    """Return the containers that fail on this GPU and driver, if any that matter do.
+
+    With no `gpu`, those are the ones that fail on every GPU. No `driver` means a new enough one.
+    """
 
     def fits(form: Code) -> bool:
         return gpu is None or gpus.runs_on(form, gpu)
@@ -54,7 +57,7 @@ def _chips(forms: Collection[Code]) -> set[Sm]:
 
 
 def _is_specialised(forms: Collection[Code], gpu: Sm, beside_portable_code: bool) -> bool:
-    """Written for particular chips, and picked at run time only on those."""
+    """Return whether a container is written for particular chips, and picked only on those."""
     if all(form.suffix for form in forms):
         return True
     chips = _chips(forms)

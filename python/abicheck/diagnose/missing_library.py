@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
+from abicheck.binary.model import Binary
 from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case
-from abicheck.diagnose.copies import copies_of
-from abicheck.diagnose.platform_diagnosis import diagnosis_of
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Remedy, Way, ways
 from abicheck.findings.needs import Reinstall, SupplyLibrary
@@ -47,14 +47,13 @@ def search(
     evidence = list(case.needed_by(problems))
     for attempt in problems[0].tried:
         skipped = f"; it {attempt.skipped_because}" if attempt.skipped_because else ""
-        evidence.append(
-            Evidence("tried", f"{os.path.normpath(attempt.path)} ({attempt.route}{skipped})")
-        )
+        where = f"{os.path.normpath(attempt.path)} ({attempt.route}{skipped})"
+        evidence.append(Evidence("tried", where))
     names = dict.fromkeys(problem.name for problem in problems)
     copies = [path for name in names if (path := next(copies_of(name, case), None))]
     evidence += [Evidence("a copy is", path) for path in copies]
     folders = list(dict.fromkeys(map(os.path.dirname, copies)))
-    way = diagnosis_of(case.scene).searching(case, problems, folders) if folders else None
+    way = case.diagnosis.searching(case, problems, folders) if folders else None
     return tuple(dict.fromkeys(evidence)), way
 
 
@@ -74,12 +73,22 @@ def restore(case: Case, names: Sequence[str]) -> Reinstall | None:
 
 def hides_symbols(case: Case) -> bool:
     """Return whether a library is absent, so that an undefined symbol may be one of its own."""
-    return any(
-        isinstance(p, MissingLibrary) or _is_unmapped(p, case) for p in case.resolution.problems
-    )
+    refused = {p.path for p in case.resolution.problems if isinstance(p, Rejected)}
+    return bool(case.missing_libraries or refused - {x.path for x in case.resolution.closure})
 
 
-def _is_unmapped(problem: object, case: Case) -> bool:
-    return isinstance(problem, Rejected) and all(
-        x.path != problem.path for x in case.resolution.closure
-    )
+def copies_of(name: str, case: Case) -> Iterator[str]:
+    """Yield loadable files of this name, nearest first. A disk is too large to search whole."""
+    seen, beside = set(), os.path.join(os.path.dirname(case.target.path), name)
+    holders = (case.target.package, case.scene.installed)
+    packaged = (path for holder in holders if holder for path in holder.named(name))
+    for path in chain([beside], case.diagnosis.likely_copies(name, case, packaged)):
+        if is_loadable(path, case) and (binary := case.scene.files.read(path)) not in seen:
+            seen.add(binary)
+            yield os.path.normpath(path)
+
+
+def is_loadable(path: str, case: Case) -> bool:
+    binary = case.scene.files.read(path)
+    wanted = (case.scene.platform.binary_format, case.runtime.platform.machine)
+    return isinstance(binary, Binary) and (binary.format, binary.machine) == wanted

@@ -6,20 +6,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abicheck.diagnose import (
-    cxx11_abi,
-    missing_library,
-    other_package,
-    remedies,
-    signatures,
-)
-from abicheck.diagnose.case import Case, how_found, names_of, needs
+from abicheck.diagnose import missing_library, other_package, remedies, signatures
+from abicheck.diagnose.case import Case, loads, names_of, needs
 from abicheck.findings import Evidence, Finding
-from abicheck.findings.actions import (
-    Install,
-    Way,
-    one_way,
-)
+from abicheck.findings.actions import Install, Way, one_way
 from abicheck.knowledge.system_libraries import DROPPED_BY_MKL
 from abicheck.loader.process import MissingSymbol, MissingVersion
 from abicheck.system.text import count, listed
@@ -37,8 +27,8 @@ def diagnose(case: Case) -> Iterator[Finding]:
     symbols = names_of(problems)
     evidence = [*needs(symbols), *case.needed_by(problems)]
     offered = signatures.offered_instead(symbols[0], (x.binary for x in case.resolution.closure))
-    if cxx11_abi.is_string_abi_mismatch(symbols[0], offered):
-        yield cxx11_abi.finding(
+    if signatures.is_string_abi_mismatch(symbols[0], offered):
+        yield signatures.other_strings(
             symbols, offered[0], "the library that it calls", remedies.rebuild(case)
         )
         return
@@ -51,8 +41,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
         dlls = listed(problem.symbol.library or "" for problem in problems)
         message = f"needs {count(len(symbols), 'export')} missing from {dlls}"
         finding = replace(finding, message=message)
-        if provider := case.library(library):
-            offers.append(Evidence("loads", f"{provider.path}, {how_found(provider)}"))
+        offers += loads(case.library(library))
     elif holder := next(holders, None):
         library, offers = os.path.basename(holder.path), []
         message = f"uses {library} without being linked to it"
@@ -84,17 +73,16 @@ def mkl_too_new(symbols: tuple[str, ...], is_conda: bool) -> Finding:
 
 
 def _versions(case: Case) -> Iterator[Finding]:
+    """Yield a finding for each library that lacks a version, with the symbols that this costs."""
     versions = case.claim(MissingVersion)
     for library in dict.fromkeys(problem.library for problem in versions):
         problems = [problem for problem in versions if problem.library == library]
         its_symbols = _claim_symbols_of(case, library)
         provider, symbols = problems[0].provider, names_of(its_symbols)
-        evidence = [*needs(symbols), *case.needed_by(problems)]
-        if provider:
-            evidence.append(Evidence("loads", f"{provider.path}, {how_found(provider)}"))
+        evidence = (*needs(symbols), *case.needed_by(problems), *loads(provider))
         way = remedies.without_folder(case, [*problems, *its_symbols], provider)
         finding = lacks_version(library, problems[0].version, way or remedies.rebuild(case))
-        yield replace(finding, evidence=tuple(evidence), symbols=symbols)
+        yield replace(finding, evidence=evidence, symbols=symbols)
 
 
 def _claim_symbols_of(case: Case, library: str) -> list[MissingSymbol]:
@@ -103,8 +91,6 @@ def _claim_symbols_of(case: Case, library: str) -> list[MissingSymbol]:
 
 def _mkl(case: Case) -> Iterator[Finding]:
     problems = case.claim(MissingSymbol, lambda p: p.symbol.name in DROPPED_BY_MKL)
-    if problems:
-        evidence = (*needs(names_of(problems)), *case.needed_by(problems))
-        yield replace(
-            mkl_too_new(names_of(problems), case.runtime.python.is_conda), evidence=evidence
-        )
+    if symbols := names_of(problems):
+        evidence = (*needs(symbols), *case.needed_by(problems))
+        yield replace(mkl_too_new(symbols, case.runtime.python.is_conda), evidence=evidence)

@@ -24,21 +24,16 @@ def diagnose(case: Case) -> Iterator[Finding]:
     elif not (is_numpy_2 and _admits_this_numpy(case, numpy.version)) and (
         oldest := newer_numpy_needed(binary, numpy.version, case.scene.files)
     ):
-        yield _numpy_too_old(oldest, numpy.version)
+        message = f"needs NumPy {oldest} or newer, so it refuses to work with NumPy {numpy.version}"
+        yield Finding(
+            "numpy-abi/mismatch", message, advice=(MeetRequirement("numpy", f">={oldest}"),)
+        )
 
 
 def _admits_this_numpy(case: Case, version: str) -> bool:
     """Return whether a package's own requirement vouches for it, which spares a second search."""
     owner = case.target.distribution
     return owner is not None and all(r.admits(version) for r in owner.requirements_on("numpy"))
-
-
-def _numpy_too_old(oldest: str, version: str) -> Finding:
-    return Finding(
-        "numpy-abi/mismatch",
-        f"needs NumPy {oldest} or newer, so it refuses to work with NumPy {version}",
-        advice=(MeetRequirement("numpy", f">={oldest}"),),
-    )
 
 
 def built_for_numpy_1(case: Case, version: str) -> Finding:

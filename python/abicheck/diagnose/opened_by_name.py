@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from abicheck.binary.model import Binary
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
-from abicheck.findings import Finding, Owner
+from abicheck.findings import Finding
 from abicheck.findings.needs import SupplyLibrary
 from abicheck.knowledge.cuda_libraries import OPENED_FOR_THE_GPU, cuda_major_of
 from abicheck.knowledge.packages import Wrapper, habits_of
@@ -25,6 +25,7 @@ _OF_A_LITERAL = r"""\(\s*["']lib"""
 
 
 def diagnose(targets: Sequence[Target], scene: Scene, everything: bool) -> Iterator[Finding]:
+    """Report the libraries that packages open on import or on a GPU, and that are absent."""
     if scene.platform.binary_format != "elf":
         return
     owners = dict.fromkeys(target.distribution for target in targets if not target.named)
@@ -49,7 +50,7 @@ def _import_fails(owner: Distribution, module: str, missing: list[str]) -> Findi
         f"importing {module} opens {listed(missing)}, which is not installed",
         advice=(SupplyLibrary(tuple(missing)),),
         library=missing[0],
-        owners=(Owner("distribution", owner.name, owner.version),),
+        owners=(owner.as_owner,),
     )
 
 
@@ -104,7 +105,7 @@ def _for_the_gpu(targets: Sequence[Target], scene: Scene) -> Iterator[Finding]:
                 library=missing[0],
                 path=paths[missing[0]],
                 confidence="likely",
-                owners=(Owner("distribution", owner.name, owner.version),),
+                owners=(owner.as_owner,),
             )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from abicheck.binary.model import Binary, Import
 from abicheck.diagnose.case import Case, names_of
-from abicheck.findings import Finding, Owner
+from abicheck.findings import Finding
 from abicheck.findings.actions import CurePackages, one_way
 from abicheck.knowledge.symbols import origin_of
 from abicheck.loader.process import MissingSymbol
@@ -20,22 +20,23 @@ _C_PREFIX = r"[a-z][a-z0-9]+_|[A-Z]{3,}(?=[A-Z][a-z]|_)"
 
 
 def finding_for(case: Case, problems: Sequence[MissingSymbol]) -> Finding | None:
+    """Report these symbols as lacking in another package, if one is known to supply their like."""
     ours = case.target.distribution
     theirs = _supplier(case, problems[0].symbol) if ours else None
     if ours is None or theirs is None:
         return None
-    symbols, us, them = names_of(problems), *(f"{x.name} {x.version}" for x in (ours, theirs))
+    symbols = names_of(problems)
     asked = ", ".join(map(str, ours.requirements_on(theirs.name)))
-    summary = f"install the release of {theirs.name} that {us} was built against"
+    summary = f"install the release of {theirs.name} that {ours} was built against"
     summary += f" (it admits too many: {asked})" if asked else ""
-    summary += f", or a release of {ours.name} that was made for {them}"
+    summary += f", or a release of {ours.name} that was made for {theirs}"
     return Finding(
         "missing-symbol/other-package",
-        f"{us} needs {count(len(symbols), 'symbol')} that {them} does not export",
+        f"{ours} needs {count(len(symbols), 'symbol')} that {theirs} does not export",
         advice=one_way(summary, CurePackages(ours.subject)),
         library=problems[0].symbol.library,
         symbols=symbols,
-        owners=tuple(Owner("distribution", x.name, x.version) for x in (ours, theirs)),
+        owners=(ours.as_owner, theirs.as_owner),
     )
 
 

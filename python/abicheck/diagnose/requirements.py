@@ -33,9 +33,8 @@ def _is_for_us_to_judge(unmet: Unmet, scene: Scene) -> bool:
     conda and Linux distributions go by their own lists of dependencies, often under other names.
     A torch that is absent, or only supposed, has findings of its own.
     """
-    if unmet.name == "torch" and not (unmet.found and scene.runtime.torch):
-        return False
-    if unmet.name == "torch" and "torch" in scene.runtime.assumed:
+    has_torch = unmet.found and scene.runtime.torch and "torch" not in scene.runtime.assumed
+    if unmet.name == "torch" and not has_torch:
         return False
     return not all(map(_is_a_packagers, filter(None, (unmet.owner, unmet.found))))
 
@@ -61,13 +60,6 @@ def diagnose(unmet: Sequence[Unmet], binaries: Sequence[BinaryReport]) -> Iterat
 def finding(unmet: Unmet) -> Finding:
     owner, found, wanted = unmet.owner, unmet.found, unmet.requirement.parsed
     by_url = Remedy(f"install {unmet.name} from the address that {owner.name} gives for it")
-    return Finding(
-        UNMET,
-        str(unmet),
-        "warning",
-        advice=(by_url if wanted.url else MeetRequirement(unmet.name, str(wanted.specifier)),),
-        owners=(
-            Owner("distribution", owner.name, owner.version),
-            Owner("distribution", unmet.name, found.version if found else None),
-        ),
-    )
+    way = by_url if wanted.url else MeetRequirement(unmet.name, str(wanted.specifier))
+    other = found.as_owner if found else Owner("distribution", unmet.name)
+    return Finding(UNMET, str(unmet), "warning", advice=(way,), owners=(owner.as_owner, other))

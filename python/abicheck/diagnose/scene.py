@@ -15,6 +15,7 @@ from abicheck.machine import Machine
 from abicheck.machine.assumed_driver import AssumedDriver
 from abicheck.machine.disk import this_machine
 from abicheck.packages.installed import Installed
+from abicheck.system.memo import memo_on_first
 
 
 class Scene:
@@ -29,7 +30,6 @@ class Scene:
         self.installed = installed or Installed(runtime.python, self.files, runtime.markers())
         self.obstacle = self.platform.why_unsupported(runtime)  # why nothing can be judged
         self._what_ifs: dict[object, Scene] = {}
-        self._gpu_code: dict[str, GpuCode] = {}
 
     @cached_property
     def process(self) -> Process:
@@ -41,15 +41,12 @@ class Scene:
 
     @cached_property
     def has_driver(self) -> bool:
-        runtime = self.runtime
-        return bool(runtime.assumed or runtime.gpus) or self.platform.finds_driver(
-            runtime, self.files
-        )
+        is_given = bool(self.runtime.assumed or self.runtime.gpus)
+        return is_given or self.platform.finds_driver(self.runtime, self.files)
 
+    @memo_on_first
     def gpu_code(self, path: str) -> GpuCode:
-        if path not in self._gpu_code:
-            self._gpu_code[path] = self.files.gpu_code(path)
-        return self._gpu_code[path]
+        return self.files.gpu_code(path)
 
     def afresh(self, installed: Installed | None = None) -> Scene:
         """Return a scene that reads the host's files again, as it must once a repair wrote some."""

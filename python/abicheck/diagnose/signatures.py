@@ -1,20 +1,23 @@
-"""What a library offers under the name of a C++ symbol that it lacks."""
+"""cxx11-abi: what a library offers in place of a C++ symbol, such as one with other strings."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Way
 from abicheck.system.memo import memo_on_first
 
 _MOST_OVERLOADS = 50
 
 
 def offered_instead(symbol: str, libraries: Iterable[Binary]) -> list[str]:
-    """Demangled exports of the same qualified name, the most alike first."""
+    """Return the demangled exports that have the same qualified name, the most alike first."""
     needed = demangle(symbol)
     name = _qualified_name(needed)
     parts = [part for part in name.split("::")[-2:] if part.isidentifier()]
@@ -33,7 +36,7 @@ def offered_instead(symbol: str, libraries: Iterable[Binary]) -> list[str]:
     return sorted(
         found,
         key=lambda offered: (
-            not differs_only_in_string_abi(needed, offered),
+            not _differs_only_in_string_abi(needed, offered),
             len(words ^ set(re.findall(r"\w+", offered))),
             abs(len(offered) - len(needed)),
         ),
@@ -45,12 +48,25 @@ def _exports_containing(library: Binary, fragment: str) -> list[str]:
     return list(map(demangle, islice(library.exports_containing(fragment), _MOST_OVERLOADS)))
 
 
-def differs_only_in_string_abi(one: str, other: str) -> bool:
+def _differs_only_in_string_abi(one: str, other: str) -> bool:
     return one != other and _without_abi(one) == _without_abi(other)
 
 
-def uses_cxx11_abi(signature: str) -> bool:
-    return "__cxx11" in signature or "abi:cxx11" in signature
+def is_string_abi_mismatch(symbol: str, offered: list[str]) -> bool:
+    """Return whether an offered symbol differs from the missing one only in its `std::string`."""
+    return any(_differs_only_in_string_abi(demangle(symbol), other) for other in offered)
+
+
+def other_strings(symbols: tuple[str, ...], offered: str, provider: str, way: Way) -> Finding:
+    """Report that `provider` has these symbols with the other `std::string`, as `offered` shows."""
+    its_abi = int("__cxx11" in offered or "abi:cxx11" in offered)
+    evidence = (Evidence("needs", demangle(symbols[0])), Evidence("offered", offered))
+    return replace(mismatch(symbols, provider, its_abi, way), evidence=evidence)
+
+
+def mismatch(symbols: tuple[str, ...], provider: str, its_abi: int, way: Way) -> Finding:
+    message = f"built with _GLIBCXX_USE_CXX11_ABI={1 - its_abi}, but {provider} with {its_abi}"
+    return Finding("cxx11-abi/mismatch", message, symbols=symbols, advice=(way,))
 
 
 def _without_abi(signature: str) -> str:

@@ -35,8 +35,7 @@ class Target(NamedTuple):
     def owner(self) -> Owner | None:
         if self.entry:
             return Owner("cache-entry", self.entry.name)
-        found = self.distribution
-        return Owner("distribution", found.name, found.version) if found else None
+        return self.distribution.as_owner if self.distribution else None
 
     def load_in(self, scene: Scene) -> LoadResult:
         """Open it as its package or its cache's owner does."""

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from abicheck.binary.model import Binary
+from abicheck.diagnose.scene import Scene
+from abicheck.diagnose.torch.torch_release import users_of_torch
 from abicheck.knowledge import cuda_libraries, packages
 from abicheck.knowledge.symbols import (
     is_bundled_name,
@@ -16,15 +15,12 @@ from abicheck.knowledge.symbols import (
     name_key,
     origin_of,
 )
-from abicheck.loader.in_context import PackageLoader
-from abicheck.loader.process import MissingLibrary, MissingSymbol, Problem, Process, Rejected
+from abicheck.loader.process import MissingLibrary, MissingSymbol, Problem, Rejected
 from abicheck.packages import cargo, modules, numpy_builds, picking, source_hints, variants
 from abicheck.packages.imports import When, imports_of
 from abicheck.packages.installed import Package
+from abicheck.system.memo import memo_on_first
 from abicheck.system.text import listed, numbers
-
-if TYPE_CHECKING:
-    from abicheck.machine.runtime import Runtime
 
 _NEVER_LOADED = {
     "linker-script": "it is a script for the linker",
@@ -47,32 +43,21 @@ def _shows_another_target(problem: Problem) -> bool:
 
 
 class PackageUsage:
-    def __init__(
-        self,
-        package: Package,
-        runtime: Runtime,
-        process: Process,
-        loading: PackageLoader,
-        has_driver: bool,
-    ) -> None:
-        self._package = package
-        self._runtime = runtime
-        self._in_process = {loaded.binary for loaded in process.libraries}
-        self._loading = loading
-        self._has_driver = has_driver
+    def __init__(self, package: Package, scene: Scene) -> None:
+        self._package, self._runtime, self._loading = package, scene.runtime, scene.loading
+        self._in_process = {loaded.binary for loaded in scene.process.libraries}
+        self._has_driver = scene.has_driver
         self._reasons: dict[str, str | None] = {}
-        self._known_marks: dict[str, list[str]] = {}
-        self._for_other_torches: dict[str, bool] = {}
-        self._other_versions: dict[tuple[str, ...], list[str]] = {}
 
     def why_unused(self, path: str) -> str | None:
+        """Return why nothing here loads a binary that fails to load, or None if something may."""
         if path not in self._reasons:
             self._reasons[path] = None  # so that a cycle of libraries ends
             self._reasons[path] = self._decide(path)
         return self._reasons[path]
 
     def why_unused_though_loadable(self, path: str) -> str | None:
-        """For a binary that would fail only after loading."""
+        """Return why nothing here runs a binary that would fail only after loading."""
         if self._loading.alone(path).binary in self._in_process:
             return None
         if reason := self._hidden_build(path):
@@ -123,9 +108,8 @@ class PackageUsage:
         first = modules.imported_instead(path, self._runtime.python, self._package.files)
         if not (first and self._package.is_python and self._is_module(path)):
             return None
-        if self._loading.users_of(path, self._package):
-            return None
-        return f"Python imports {os.path.basename(first)} instead"
+        is_linked_to = self._loading.users_of(path, self._package)
+        return None if is_linked_to else f"Python imports {os.path.basename(first)} instead"
 
     def _not_for_loading(self, path: str) -> str | None:
         problem = next(iter(self._loading.alone(path).problems), None)
@@ -137,33 +121,27 @@ class PackageUsage:
         harmless = self._package.is_python and (
             self._has_working_entry or not self._is_module(path)
         )
-        if self._runtime.is_windows and problem.reason in (
-            "other-system",
-            "mach-o",
-        ):
+        if self._runtime.is_windows and problem.reason in ("other-system", "mach-o"):
             is_misnamed = path.lower().endswith((".dll", ".pyd"))
             return "it is not for Windows" if harmless and not is_misnamed else None
         return _NEVER_LOADED.get(problem.reason) if harmless and not path.endswith(".so") else None
 
     def _other_variant(self, path: str) -> str | None:
         family = self._marked_families.get(path)
-        if family is None:
-            return None
-        if self._is_always_imported(path):
+        if family is None or self._is_always_imported(path):
             return None
         # `import` does not fall back on a later build of the same module.
         others = [other for other in family if other != path and not self._hidden_build(other)]
         others = [other for other in others if not self._is_for_another_torch(other)]
         return self._why_another_variant_counts(path, others)
 
+    @memo_on_first
     def _is_for_another_torch(self, path: str) -> bool:
-        if path not in self._for_other_torches:
-            mark = variants.torch_mark(self._marks(path))
-            self._for_other_torches[path] = mark is not None and self._suits(mark) is False
-        return self._for_other_torches[path]
+        mark = variants.torch_mark(self._marks(path))
+        return mark is not None and self._suits(mark) is False
 
     def _for_another_torch(self, path: str, family: list[str]) -> str | None:
-        """Where there is no variant for this torch, the newest that fails stands for them all."""
+        """Excuse the variant for another torch. If none fits, the newest that fails is broken."""
         mark = variants.torch_mark(self._marks(path)) or ""
         reason = f"it is the variant for another torch ({mark})"
         if self.is_passed_over(path):
@@ -192,7 +170,7 @@ class PackageUsage:
         return None
 
     def _other_copy(self, path: str) -> str | None:
-        """One library in several folders, whose names say nothing that abicheck knows."""
+        """Excuse a library that has a working copy in a folder whose name tells nothing."""
         copies = (p for p in self._package.named(os.path.basename(path)) if p != path)
         usable = (p for p in copies if self._works(p) and not self._is_for_another_torch(p))
         working = next((p for p in usable if self._are_alternatives(path, p)), None)
@@ -247,25 +225,25 @@ class PackageUsage:
         )
 
     def _other_library_version(self, path: str) -> str | None:
-        """One file per FFmpeg, say: each asks for other versions of the same libraries."""
-        missing = self._missing_libraries(path, alone=False)
-        family = self._numbered_families.get(path)
-        if not family:
+        """Excuse one of several files for different versions of a library, such as FFmpeg."""
+        if not (family := self._numbered_families.get(path)):
             return None
-        key = (family[0], *missing)  # a thousand numbered kernels all lack the same
-        if key not in self._other_versions:
-            self._other_versions[key] = [
-                other for other in family if self._wants_another_version(other, missing)
-            ]
-        return self._why_another_variant_counts(
-            path, [p for p in self._other_versions[key] if p != path]
+        others = self._wanting_other_versions(
+            family[0], *self._missing_libraries(path, alone=False)
         )
+        return self._why_another_variant_counts(path, [p for p in others if p != path])
 
-    def _wants_another_version(self, path: str, names: list[str]) -> bool:
-        closure = self._loading.best(path, self._package).resolution.closure
-        needed = {name for loaded in closure for name in loaded.binary.needed}
-        stems = set(map(library_stem, needed))
-        return any(name not in needed and library_stem(name) in stems for name in names)
+    @memo_on_first  # A thousand numbered kernels all lack the same.
+    def _wanting_other_versions(self, first: str, *names: str) -> list[str]:
+        """Return the files of this one's family that need another version of one of `names`."""
+
+        def wants_another(path: str) -> bool:
+            closure = self._loading.best(path, self._package).resolution.closure
+            needed = {name for loaded in closure for name in loaded.binary.needed}
+            stems = set(map(library_stem, needed))
+            return any(name not in needed and library_stem(name) in stems for name in names)
+
+        return list(filter(wants_another, self._numbered_families[first]))
 
     def _why_another_variant_counts(self, path: str, others: list[str]) -> str | None:
         """Return why this variant is unused: another one loads.
@@ -284,7 +262,7 @@ class PackageUsage:
         return None if likeliest == path else f"it is a variant of {os.path.basename(likeliest)}"
 
     def _is_gpu_back_end(self, path: str) -> bool:
-        """A package with "gpu" in its name is installed for the sake of its CUDA library."""
+        """Return whether it is the CUDA library that a package named "gpu" is installed for."""
         owner = self._package.distribution
         return (
             self._has_driver
@@ -317,7 +295,7 @@ class PackageUsage:
         return None
 
     def _is_found_by_pattern(self, path: str) -> bool:
-        """A package that loads whichever files it finds, and names none, works without them."""
+        """Return whether its package loads whichever files it finds, and so needs none."""
         searches = source_hints.mentions(self._package, "glob(")
         return (
             searches
@@ -326,7 +304,7 @@ class PackageUsage:
         )
 
     def _separate_part(self, path: str) -> str | None:
-        """A library that only a submodule loads, such as the operators for another framework."""
+        """Excuse a library that only a submodule loads, such as another framework's operators."""
         if self._is_module(path) or modules.links_torch(self._loading.alone(path).binary):
             return None
         lacks_only = (MissingLibrary, MissingSymbol)
@@ -354,7 +332,7 @@ class PackageUsage:
         return "it is a plug-in: no module needs it, and its package's Python does not name it"
 
     def _is_picked(self, path: str) -> bool:
-        """Whether it is the one of its family whose name matches this runtime."""
+        """Return whether it is the one of its family whose name matches this runtime."""
         if path not in self._marked_families:
             return False
         marks = self._marks(path)
@@ -365,21 +343,16 @@ class PackageUsage:
         importable = modules.is_importable(path, self._runtime.python)
         return importable and True in answers and False not in answers and "nocublaslt" not in marks
 
+    @memo_on_first
     def _marks(self, path: str) -> list[str]:
-        if path not in self._known_marks:
-            marks = variants.marks_in(os.path.relpath(path, self._package.folder))
-            self._known_marks[path] = [*marks, *filter(None, [self._implied_marks.get(path)])]
-        return self._known_marks[path]
-
-    def _has_one_on_torch(self, paths: Sequence[str]) -> bool:
-        read = (b for b in map(self._package.files.read, paths) if isinstance(b, Binary))
-        return any(map(is_torch_library, {name for binary in read for name in binary.needed}))
+        marks = variants.marks_in(os.path.relpath(path, self._package.folder))
+        return [*marks, *filter(None, [self._implied_marks.get(path)])]
 
     def _suits(self, mark: str) -> bool | None:
         return variants.suits(mark, self._runtime, self._has_driver)
 
     def _missing_libraries(self, path: str, *, alone: bool = True) -> list[str]:
-        """Those it lacks. With `alone`, none unless they explain its whole failure."""
+        """Return the libraries that it lacks. With `alone`, only if they explain all its faults."""
         problems = self._loading.best(path, self._package).resolution.problems
         names = [p.name for p in problems if isinstance(p, MissingLibrary)]
         lacks_torch = any(map(is_torch_library, names))
@@ -412,7 +385,7 @@ class PackageUsage:
         return importable and self._loading.best(path, self._package).resolution.loads
 
     def _can_stand_in(self, path: str) -> bool:
-        """A variant that loads and then refuses this NumPy is no substitute for another."""
+        """Return whether a variant loads and accepts this NumPy, so that it can replace another."""
         numpy, binary = self._runtime.numpy, self._loading.alone(path).binary
         if binary is None or not self._works(path):
             return False
@@ -450,10 +423,10 @@ class PackageUsage:
     def _implied_marks(self) -> dict[str, str]:
         """Return the marks of files that name their torch by its number alone, as in `2.13/`."""
         package, marks = self._package, dict[str, str]()
-        if not (self._runtime.torch and self._has_one_on_torch(package.binaries)):
+        if not (self._runtime.torch and users_of_torch(package.files, package.binaries)):
             return marks
         for first, family in self._numbered_families.items():
-            if first == family[0] and self._has_one_on_torch(family):
+            if first == family[0] and users_of_torch(package.files, family):
                 spelt = variants.marks_in(os.path.relpath(first, package.folder))
                 if not variants.torch_mark(spelt):
                     marks |= variants.implied_torch_marks(family, package.folder)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abicheck.binary.model import BadBinary
-from abicheck.diagnose import catalogue, environment, gpu_arch, gpu_variants, opened_by_name, usage
+from abicheck.diagnose import catalogue, environment, gpu_arch, usage
 from abicheck.diagnose.built_for import built_for
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.choosers import Choosers
@@ -16,6 +15,7 @@ from abicheck.findings import BinaryReport, Finding, Status
 from abicheck.loader.process import Rejected, Resolution
 from abicheck.packages import modules
 from abicheck.packages.installed import Package
+from abicheck.system.memo import memo_on_first
 
 
 def _lacks_only_gpu_code(findings: list[Finding]) -> bool:
@@ -26,7 +26,6 @@ class Judge:
     def __init__(self, scene: Scene) -> None:
         self.choosers = Choosers(scene)
         self._scene = scene
-        self._usage: dict[Package, usage.PackageUsage] = {}
         self._warned: set[object] = set()
         self._resident = {loaded.binary for loaded in scene.process.libraries}
 
@@ -46,10 +45,6 @@ class Judge:
                 loaded.binary.symbols.release()
         return report._replace(owner=target.owner)
 
-    def package_findings(self, targets: Sequence[Target], everything: bool) -> Iterator[Finding]:
-        """Report the faults of packages that lie in none of their binaries."""
-        return opened_by_name.diagnose(targets, self._scene, everything)
-
     def why_torch_fails(self, failure: Resolution) -> list[Finding]:
         target = Target(failure.path, package=self._scene.installed.package_of(failure.path))
         return catalogue.diagnose(Case(target, failure, self._scene))
@@ -57,13 +52,8 @@ class Judge:
     def _judge(self, target: Target, alone: Resolution) -> BinaryReport:
         scene, entry = self._scene, target.entry
         report = BinaryReport(
-            target.path,
-            alone.loads,
-            "ok",
-            built_for=built_for(target, alone.binary, [x.binary for x in alone.closure]),
+            target.path, alone.loads, "ok", built_for=built_for(target, alone, scene)
         )
-        if alone.binary and (gpu := scene.gpu_code(target.path).names):
-            report = report._replace(built_for=report.built_for._replace(gpu=gpu))
         if obstacle := self._obstacle(target, alone):
             return report._replace(loads=None, status="unknown", findings=(obstacle,))
         resolution, how = target.load_in(scene) if alone.closure else (alone, None)
@@ -95,20 +85,16 @@ class Judge:
             reason = reason and str(reason)
         return report._replace(status=status, findings=tuple(findings), reason=reason)
 
+    @memo_on_first
     def _usage_of(self, package: Package) -> usage.PackageUsage:
-        if package not in self._usage:
-            scene = self._scene
-            self._usage[package] = usage.PackageUsage(
-                package, scene.runtime, scene.process, scene.loading, scene.has_driver
-            )
-        return self._usage[package]
+        return usage.PackageUsage(package, self._scene)
 
     def _is_passed_over(self, target: Target) -> bool:
         package = None if target.named else target.package
         return package is not None and self._usage_of(package).is_passed_over(target.path)
 
     def _is_first_warning(self, target: Target, cause: Finding) -> bool:
-        """A part may be several files that all lack the same thing."""
+        """Return whether a package's part has not yet been warned of for this cause."""
         key = (target.package, cause.code, cause.library)
         is_first = key not in self._warned
         self._warned.add(key)
@@ -121,7 +107,7 @@ class Judge:
         return gpu_arch.follows_from_torch(target.path, self._scene)
 
     def _obstacle(self, target: Target, alone: Resolution) -> Finding | None:
-        """What keeps a binary from being judged at all."""
+        """Return what keeps a binary from being judged at all, if anything does."""
         for problem in alone.problems:
             if isinstance(problem, Rejected) and problem.reason == "unreadable":
                 return environment.unreadable(problem.path, problem.detail)
@@ -152,9 +138,8 @@ class Judge:
             return "broken", None
         rules = self._usage_of(package)
         if _lacks_only_gpu_code(findings):
-            reason = rules.why_unused_though_loadable(target.path) or gpu_variants.why_unused(
-                target.path, package, scene, lambda path: not gpu_arch.gaps_in(path, scene)
-            )
+            reason = rules.why_unused_though_loadable(target.path)
+            reason = reason or gpu_arch.why_unused(target.path, package, scene)
         else:
             reason = rules.why_unused(target.path)
         return ("unused" if reason else "broken"), reason

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Import
-from abicheck.diagnose import cuda_runtime, cxx11_abi
+from abicheck.diagnose import driver, signatures
 from abicheck.diagnose.torch import torch_abi, torch_release
 from abicheck.diagnose.torch.torch_release import FIRST_WITH_NEW_STRINGS, WITH_BOTH_STRINGS
 from abicheck.findings import Evidence, Finding
@@ -131,7 +131,7 @@ def _symbol(error: LoadError, facts: Facts) -> Finding | None:
             "bitsandbytes-setup/missing-export", message, evidence=needs, symbols=(name,)
         )
     if re.match(r"cu[A-Z]|nvml[A-Z]", name):
-        finding = cuda_runtime.finding_for(cuda_errors.BY_NUMBER[_CALL_NEEDS_NEWER_DRIVER], *needs)
+        finding = driver.cuda_error(cuda_errors.BY_NUMBER[_CALL_NEEDS_NEWER_DRIVER], *needs)
         return replace(
             finding, message="needs a function that this NVIDIA driver lacks", confidence="likely"
         )
@@ -172,7 +172,7 @@ def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) 
     if is_cut_off or facts.system == "darwin":
         return _likely("torch-abi/missing-symbol", torch_abi.headline(ours, None), way)
     if _is_the_string_abi(name, index, ours):
-        mismatch = cxx11_abi.mismatch((name,), "this torch", int("cxx11" not in name), way)
+        mismatch = signatures.mismatch((name,), "this torch", int("cxx11" not in name), way)
         return replace(mismatch, confidence="likely")
     if installed in releases or len(releases) == len(index.releases):
         message = "torch has this symbol, so the extension is imported before torch, or not linked"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abicheck.binary.model import Binary
@@ -13,7 +13,8 @@ from abicheck.machine.files import FileSystem
 from abicheck.machine.runtime import Python
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution, canonical
-from abicheck.packages.inventory import Inventory
+from abicheck.packages.installed import Installed
+from abicheck.packages.inventory import Inventory, inventories
 from abicheck.packages.records import has_other_bytes, holders
 from abicheck.system.paths import ancestors, is_within
 
@@ -38,9 +39,9 @@ class Harm(NamedTuple):
     changed: list[str]
 
 
-def _contested_folders(inventories: Sequence[Inventory]) -> set[str]:
+def _contested_folders(owners: Sequence[Inventory]) -> set[str]:
     """Return the top-level packages that bear one distribution's name, and that another lists."""
-    found = [each.distribution for each in inventories if each.distribution]
+    found = [each.distribution for each in owners if each.distribution]
     names = {each.name for each in found}
     return {
         os.path.join(each.site, package)
@@ -51,37 +52,34 @@ def _contested_folders(inventories: Sequence[Inventory]) -> set[str]:
 
 
 class Damage:
-    def __init__(
-        self,
-        inventories: Sequence[Inventory],
-        python: Python,
-        files: FileSystem,
-        wanted: Callable[[str], bool],
-    ) -> None:
-        """Only the files for which `wanted` holds are looked at."""
-        self._python, self._files, self._wanted = python, files, wanted
-        self._claims: dict[str, list[Inventory]] = {}
-        for inventory in inventories:
-            for path in inventory.binaries:
-                self._claims.setdefault(path, []).append(inventory)
-        self._claim_sources(inventories)
+    """Compares the files under `roots`, or with none all files, with their records."""
 
-    def _claim_sources(self, inventories: Sequence[Inventory]) -> None:
-        """Add the Python files above a binary, and those of a package that two wheels bring.
+    def __init__(
+        self, installed: Installed, python: Python, files: FileSystem, roots: Sequence[str] = ()
+    ) -> None:
+        self._python, self._files, self._roots = python, files, roots
+        self._claims: dict[str, list[Inventory]] = {}
+        owners = inventories(installed, python)
+        native = self._folders_that_matter(owners)
+        self._sources = {owner: owner.sources_in(native) for owner in owners}
+        for lists in ({owner: owner.binaries for owner in owners}, self._sources):
+            for owner, paths in lists.items():
+                for path in paths:
+                    self._claims.setdefault(path, []).append(owner)
+
+    def _folders_that_matter(self, owners: Sequence[Inventory]) -> set[str]:
+        """Return the folders above a binary, and those of a package that two wheels bring.
 
         Unrelated wheels often ship the same stray `tests` or `build_backend.py`, to no effect.
         """
         sites = self._python.path
-        folders = {os.path.dirname(path) for path in self._claims}
+        folders = {os.path.dirname(path) for owner in owners for path in owner.binaries}
         above = {place for folder in folders for place in (folder, *ancestors(folder))}
         native = {f for f in above if any(f != site and is_within(f, site) for site in sites)}
-        native.update(_contested_folders(inventories))
-        self._sources: dict[Inventory, list[str]] = {}
-        for inventory in inventories:
-            near = inventory.sources_in(native)
-            self._sources[inventory] = near
-            for path in near:
-                self._claims.setdefault(path, []).append(inventory)
+        return native | _contested_folders(owners)
+
+    def _wanted(self, path: str) -> bool:
+        return not self._roots or any(is_within(path, root) for root in self._roots)
 
     def clashes(self) -> list[Clash]:
         """Return the groups of packages that clash with one another. One cure serves each group."""

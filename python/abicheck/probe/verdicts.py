@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from abicheck.diagnose import cpu_isa, cuda_runtime
+from abicheck.diagnose import cpu_isa, driver
 from abicheck.findings import Check, Evidence, Finding, Fix, worst_first
 from abicheck.findings.actions import Remedy
 from abicheck.knowledge import cuda_errors
@@ -101,7 +101,7 @@ def _finding(result: Result, driver_works: bool) -> Finding:
         evidence.append(Evidence("ruled out", "the driver alone runs a kernel on this GPU"))
     error = cuda_errors.BY_NUMBER.get(result.cuda_error or 0) or cuda_errors.error_in(result.detail)
     if error and (result.name not in _OWN_FINDING or not error.code.startswith("cuda-runtime")):
-        return cuda_runtime.finding_for(error, *evidence)
+        return driver.cuda_error(error, *evidence)
     if result.ending == "illegal-instruction":
         way = Remedy("install a build for this CPU")
         return replace(cpu_isa.illegal_instruction(None, way), evidence=tuple(evidence))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from abicheck.diagnose.torch import asserts, torch_release
+from abicheck.diagnose.torch import torch_release
 from abicheck.findings import Table
 from abicheck.knowledge.symbols import is_dll, is_torch_library, name_key
 from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index, index_for
@@ -52,7 +52,7 @@ class TorchFit:
 
     def _fit(self, member: Member, symbols: list[str]) -> Fit:
         is_stable = not torch_release.uses_cxx_abi(symbols)
-        headers = () if is_stable else asserts.releases_of(member.binary)
+        headers = () if is_stable else torch_release.by_assertions(member.binary)
         if self.index is None:
             return Fit(symbols, None, is_stable, headers)
         indexed = {name_key(name) for release in self.index.releases for name in release.needs}

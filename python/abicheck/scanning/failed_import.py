@@ -12,7 +12,7 @@ from abicheck.advice.setup import MachineSetup
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose import damaged, displaced, requirements
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Finding, Fix, Owner
+from abicheck.findings import Evidence, Finding, Fix
 from abicheck.findings.actions import Run, one_way
 from abicheck.knowledge.import_errors import NATIVE_FAILURE
 from abicheck.logs.command import cause_of
@@ -63,7 +63,7 @@ class Installation:
 
     @cached_property
     def _records(self) -> Damage:
-        return damaged.records_under(self.scene)
+        return Damage(self.scene.installed, self.scene.runtime.python, self.scene.files)
 
 
 class FailedImport:
@@ -149,7 +149,7 @@ class FailedImport:
             f"{self._what_happens}{inside}",
             evidence=tuple(evidence),
             advice=tuple(advice),
-            owners=tuple(map(_owner, filter(None, (self.package, other)))),
+            owners=tuple(each.as_owner for each in (self.package, other) if each),
         )
 
     def _other_release(self) -> Finding | None:
@@ -174,7 +174,7 @@ class FailedImport:
             "which it imports and which fails",
             evidence=self._quoted(),
             fix=Fix(f"cure {other.name} first"),
-            owners=(_owner(self.package), _owner(other)),
+            owners=(self.package.as_owner, other.as_owner),
         )
 
     def not_confirmed(self) -> Finding:
@@ -187,7 +187,7 @@ class FailedImport:
             "warning",
             evidence=self._quoted(),
             advice=one_way("try the import yourself", self._to_repeat()),
-            owners=(_owner(self.package),),
+            owners=(self.package.as_owner,),
         )
 
     @property
@@ -233,7 +233,3 @@ class FailedImport:
             Evidence(label, line if len(line) <= _LONGEST_QUOTE else line[:_LONGEST_QUOTE] + "...")
             for label, line in zip(("error", "cause"), lines, strict=False)
         )
-
-
-def _owner(found: Distribution) -> Owner:
-    return Owner("distribution", found.name, found.version)

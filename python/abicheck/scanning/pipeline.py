@@ -12,6 +12,7 @@ from abicheck.diagnose import (
     driver,
     environment,
     gpu_arch,
+    opened_by_name,
     requirements,
 )
 from abicheck.diagnose.building import jit_toolchain, toolchain
@@ -45,7 +46,9 @@ def judge(
     with verdicts_on(found.targets, verdicts, scene, progress) as reports:
         survey = damaged.survey(scene, paths)
         unmet = requirements.unmet_of(installed, scene)
-        of_packages = [*verdicts.package_findings(found.targets, everything=found.is_everything)]
+        of_packages = [
+            *opened_by_name.diagnose(found.targets, scene, everything=found.is_everything)
+        ]
         of_jit_compilers = jit_toolchain.diagnose(scene, paths) if check_toolchain else []
         by_path = {report.path: report for report in reports}
     binaries = [by_path[target.path] for target in found.targets]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from abicheck.binary.read import read_binary
-from abicheck.diagnose.torch import asserts
+from abicheck.diagnose.torch import torch_release
 from support import codes, library, scan
 from support.snippets import defines, uses
 from support.torch_releases import EVERYWHERE, STABLE, built_with
@@ -142,7 +142,7 @@ def test_a_release_that_was_asked_about_and_cannot_be_vouched_for_fails_strict(t
     ],
 )
 def test_headers_of_no_release_prove_nothing(tmp_path, source):
-    assert asserts.releases_of(read_binary(str(library(tmp_path / "op.so", source)))) == ()
+    assert torch_release.by_assertions(read_binary(str(library(tmp_path / "op.so", source)))) == ()
 
 
 def test_real_headers_show_their_release(tmp_path, cpu_python):
@@ -154,6 +154,6 @@ def test_real_headers_show_their_release(tmp_path, cpu_python):
     op = library(tmp_path / "op.so", source, cxx=True, flags=["-std=c++20", f"-I{include}"])
     asked = [cpu_python, "-c", "from importlib.metadata import version; print(version('torch'))"]
     ours = ".".join(subprocess.check_output(asked, text=True).split(".")[:2])
-    found = asserts.releases_of(read_binary(str(op)))
+    found = torch_release.by_assertions(read_binary(str(op)))
     assert ours in found
     assert len(found) <= 2

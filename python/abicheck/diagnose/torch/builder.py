@@ -15,7 +15,7 @@ from typing import NamedTuple
 from abicheck.binary.model import Binary
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
-from abicheck.diagnose.torch import asserts, torch_release
+from abicheck.diagnose.torch import torch_release
 from abicheck.findings import BinaryReport, Severity
 from abicheck.knowledge import torch_wheels
 from abicheck.knowledge.symbols import is_bundled_name, is_torch_library
@@ -100,7 +100,7 @@ def _clues(target: Target, binary: Binary, scene: Scene, version: str) -> Iterat
     owner = target.distribution
     by_symbols = torch_release.with_its_symbols(binary, torch_release.torch_imports(binary))
     yield Clue("its symbols", _with_look_alike(by_symbols or (), version))
-    by_headers = _with_look_alike(asserts.releases_of(binary), version)
+    by_headers = _with_look_alike(torch_release.by_assertions(binary), version)
     yield Clue("the lines of torch's headers that its assertions name", by_headers, "error")
     if owner:
         named = torch_wheels.release_in_path(os.path.relpath(target.path, owner.site))
@@ -118,9 +118,8 @@ def _clues(target: Target, binary: Binary, scene: Scene, version: str) -> Iterat
         is_beside = target.entry or (owner and owner.site == installed.site)
         if is_beside or owner is None:
             text = f"torch {installed.version}, which is installed and has its symbols"
-            yield Clue(
-                text, [minor_release(installed.version)], "error" if is_beside else "warning"
-            )
+            severity: Severity = "error" if is_beside else "warning"
+            yield Clue(text, [minor_release(installed.version)], severity)
 
 
 def _with_look_alike(minors: Sequence[str], version: str) -> tuple[str, ...]:

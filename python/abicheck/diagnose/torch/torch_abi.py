@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from abicheck.binary.demangle import demangle
 from abicheck.binary.model import Binary, Import
-from abicheck.diagnose import cxx11_abi, remedies, signatures
-from abicheck.diagnose.case import EXAMPLES, Case, names_of
-from abicheck.diagnose.torch import made_for, torch_release
+from abicheck.diagnose import remedies, signatures
+from abicheck.diagnose.case import EXAMPLES, Case, names_of, needs
+from abicheck.diagnose.torch import builder, torch_release
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Remedy, Way, one_way
-from abicheck.findings.needs import Reinstall
+from abicheck.findings.needs import Reinstall, TorchMismatch, TorchThatBuilt
 from abicheck.knowledge.symbols import (
     ACCELERATORS,
     accelerator_in,
@@ -20,10 +20,12 @@ from abicheck.knowledge.symbols import (
     is_torch_library,
     origin_of,
 )
-from abicheck.loader.process import MissingLibrary, MissingSymbol
+from abicheck.knowledge.torch_index import Release
+from abicheck.loader.process import MissingLibrary, MissingSymbol, Problem
 from abicheck.machine.runtime import Torch
+from abicheck.packages import modules
 from abicheck.system.paths import is_within
-from abicheck.system.text import count, listed, minor_release
+from abicheck.system.text import listed, minor_release
 
 _MOST_COMPARED = 60  # each costs a search of torch's names, and only two are shown
 
@@ -38,7 +40,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
     libraries = list(dict.fromkeys(problem.name for problem in lacking))
     if torch is None:
         if libraries or problems:
-            yield _no_torch(case, libraries)
+            yield _no_torch(case, next(iter(libraries), None))
         return
     absent = {accelerator_in(name) for name in libraries}
     # What a missing library would have defined proves nothing about the release.
@@ -51,17 +53,21 @@ def diagnose(case: Case) -> Iterator[Finding]:
         return
     instead = {name: signatures.offered_instead(name, offered) for name in symbols[:_MOST_COMPARED]}
     other_strings = tuple(
-        name for name in instead if cxx11_abi.is_string_abi_mismatch(name, instead[name])
+        name for name in instead if signatures.is_string_abi_mismatch(name, instead[name])
     )
     user = (problems or lacking)[0].user.binary
     asked = torch_release.torch_imports(user, [x.binary for x in case.resolution.closure])
-    way = made_for.way_out(case, user)
+    way = _way_out(case, user)
     if len(other_strings) < len(instead):
         changed = tuple(name for name in symbols if name not in other_strings)
         message = headline(torch.version, torch_release.by_contents(user, asked))
-        yield _other_release(message, changed, instead, way)
+        telling = sorted(changed, key=lambda name: (not instead.get(name), len(name)))
+        finding = Finding("torch-abi/missing-symbol", message, symbols=changed, advice=(way,))
+        yield replace(finding, evidence=tuple(needs(telling, instead)))
     if other_strings:
-        yield cxx11_abi.finding(other_strings, instead[other_strings[0]][0], "this torch", way)
+        yield signatures.other_strings(
+            other_strings, instead[other_strings[0]][0], "this torch", way
+        )
     if libraries:
         yield _other_variant(torch, libraries, way)
 
@@ -87,24 +93,6 @@ def headline(ours: str | None, releases: Sequence[str] | None) -> str:
     return f"built for torch {torch_release.named(releases)}{have}"
 
 
-def _other_release(
-    message: str, symbols: tuple[str, ...], instead: dict[str, list[str]], way: Way
-) -> Finding:
-    evidence = []
-    for name in sorted(symbols, key=lambda name: (not instead.get(name), len(name)))[:EXAMPLES]:
-        evidence.append(Evidence("needs", demangle(name)))
-        evidence += [Evidence("torch has", offered) for offered in instead.get(name, [])[:1]]
-    if len(symbols) > EXAMPLES:
-        evidence.append(Evidence("", f"and {count(len(symbols) - EXAMPLES, 'more symbol')}"))
-    return Finding(
-        "torch-abi/missing-symbol",
-        message,
-        evidence=tuple(evidence),
-        symbols=symbols,
-        advice=(way,),
-    )
-
-
 def _other_variant(torch: Torch, libraries: list[str], way: Way) -> Finding:
     wanted = ACCELERATORS.get(next(filter(None, map(accelerator_in, libraries)), ""))
     ours = "ROCm" if torch.hip else "CUDA" if torch.cuda else "CPU-only"
@@ -121,10 +109,7 @@ def _other_variant(torch: Torch, libraries: list[str], way: Way) -> Finding:
 
 
 def _fault_inside_torch(
-    case: Case,
-    torch: Torch,
-    problems: list[MissingLibrary | MissingSymbol],
-    symbols: tuple[str, ...],
+    case: Case, torch: Torch, problems: Sequence[Problem], symbols: tuple[str, ...]
 ) -> Finding:
     """Report that one of torch's libraries fails on another, from elsewhere or another build."""
     libraries = (x for x in case.resolution.closure if is_torch_library(x.path))
@@ -143,12 +128,67 @@ def mixed_installation(symbols: tuple[str, ...], way: Way) -> Finding:
     return Finding("torch-abi/mixed-installation", message, symbols=symbols, advice=(way,))
 
 
-def _no_torch(case: Case, libraries: list[str]) -> Finding:
-    return Finding(
-        "torch-abi/no-torch",
-        f"needs torch, which {case.runtime.python.executable} does not have",
-        library=next(iter(libraries), None),
-        advice=one_way(
-            "pass the interpreter that has torch as --python, or a torch wheel as --with"
-        ),
-    )
+def _no_torch(case: Case, library: str | None) -> Finding:
+    message = f"needs torch, which {case.runtime.python.executable} does not have"
+    advice = one_way("pass the interpreter that has torch as --python, or a torch wheel as --with")
+    return Finding("torch-abi/no-torch", message, library=library, advice=advice)
+
+
+def diagnose_loadable(case: Case) -> Iterator[Finding]:
+    """Report a binary whose symbols resolve, although it was made for another torch release."""
+    torch, binary, owner = case.runtime.torch, case.binary, case.target.distribution
+    if not (torch and binary and case.resolution.loads and modules.links_torch(binary)):
+        return
+    if builder.is_tied_to_a_release(case.target.path, binary, case.scene):
+        minors, objection = builder.builder_of(case.target, binary, case.scene)
+        if objection:
+            yield Finding(
+                "torch-abi/pin-mismatch",
+                f"built for torch {torch_release.named(minors)}; you have "
+                f"{minor_release(torch.version)}. It loads, but can crash or give wrong results",
+                objection.severity or "warning",
+                (Evidence("going by", objection.text),),
+                advice=(_way_out(case),),
+                confidence="likely",
+            )
+            return
+    pins = owner.requirements_on("torch") if owner else ()
+    if owner and (pin := next((pin for pin in pins if not pin.admits(torch.version)), None)):
+        yield Finding(
+            "torch-abi/pin-mismatch",
+            f"its symbols resolve, but {owner.name} requires {pin} and you have {torch.version}",
+            "warning",
+            advice=(TorchMismatch(owner.subject),),
+        )
+
+
+def _way_out(case: Case, user: Binary | None = None) -> Way:
+    """Return the need for a binary and a torch that fit. `user` is any other library at fault."""
+    if case.target.entry:
+        return remedies.rebuild(case)
+    binary, owner, torch = user or case.binary, case.target.distribution, case.runtime.torch
+    releases, why = _releases(case, binary) if binary else ([], "")
+    binaries = torch_release.users_of_torch(case.scene.files, owner.binaries if owner else ())
+    if why:  # A package with a binary for each torch has no release that they all fit.
+        releases = torch_release.fitted_by_all(binaries, releases) or releases
+    needed = (name for each in (*binaries, case.binary) if each for name in each.needed)
+    lacks_cuda = not (torch and torch.cuda) and any(map(accelerator_in, needed))
+    package, versions = case.target.subject, tuple(release.version for release in releases)
+    return TorchMismatch(package, TorchThatBuilt(package, versions, why, lacks_cuda))
+
+
+def _releases(case: Case, binary: Binary) -> tuple[list[Release], str]:
+    """Return the releases that a binary may work with, and why it is sure to, if it is."""
+    index = torch_release.index_of(binary)
+    asked = torch_release.torch_imports(binary, [x.binary for x in case.resolution.closure])
+    if not (index and asked):
+        return [], ""
+    releases = index.exporting(asked)
+    if not torch_release.uses_cxx_abi(asked):
+        return releases, "which has all that it uses of the stable ABI"
+    owner = case.scene.installed.distribution("torch")
+    if owner and owner.installer == "conda" and any("cxx11" in name for name in asked):
+        releases = [*torch_release.with_other_strings(asked, index), *releases]
+    minors = builder.builder_of(case.target, binary, case.scene).minors
+    releases = [release for release in releases if release.minor in minors]
+    return releases, "the release that built it" if len(minors) == 1 else ""

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from abicheck.binary import limits
 from abicheck.binary.model import Binary
-from abicheck.diagnose.torch import asserts
+from abicheck.binary.sections import section_ranges
 from abicheck.knowledge.symbols import is_dll, is_torch_library, origin_of
-from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index, index_for
+from abicheck.knowledge.torch_index import Release, TorchIndex, assert_index, header_key, index_for
 from abicheck.knowledge.torch_wheels import is_stable_symbol
+from abicheck.system.files import chunks
 from abicheck.system.memo import memo_on_first
 from abicheck.system.text import numbers
 
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 _STRING_MARKS = ("Ss", "__cxx11", "B5cxx11")
 # PyPI changed its string ABI at 2.7; PyTorch's own 2.6+cu126 had the new one already.
 WITH_BOTH_STRINGS, FIRST_WITH_NEW_STRINGS = "2.6", "2.7"
+_ASSERTION = rb' INTERNAL ASSERT FAILED at "?([^"\0]{1,1000}\.h)"?:(\d{1,6}),'
+_OVERLAP = 1100  # This is longer than any match.
 
 
 def index_of(binary: Binary) -> TorchIndex | None:
@@ -26,7 +31,7 @@ def index_of(binary: Binary) -> TorchIndex | None:
 
 
 def torch_imports(binary: Binary, beside: Sequence[Binary] = ()) -> list[str]:
-    """`beside` are the libraries that it loads: one of those may add to torch's namespaces."""
+    """Return what a binary asks of torch, without what the libraries `beside` it define."""
     others = [b for b in beside if b is not binary and not is_torch_library(b.path)]
     return [
         name
@@ -65,7 +70,7 @@ def by_contents(binary: Binary, names: Sequence[str]) -> tuple[str, ...] | None:
     found = with_its_symbols(binary, names)
     if len(found or ()) == 1 or not uses_cxx_abi(names):
         return found
-    return tuple(m for m in asserts.releases_of(binary) if not found or m in found) or found
+    return tuple(m for m in by_assertions(binary) if not found or m in found) or found
 
 
 def with_its_symbols(binary: Binary, names: Sequence[str]) -> tuple[str, ...] | None:
@@ -91,7 +96,10 @@ def releases_with(names: Sequence[str], index: TorchIndex) -> list[Release]:
 
 
 def with_other_strings(names: Sequence[str], index: TorchIndex) -> list[Release]:
-    """Each release is indexed with PyPI's string ABI, but was built elsewhere with the other."""
+    """Return the releases that would have these symbols if built with the other string ABI.
+
+    Each release is indexed with PyPI's, but was built elsewhere with the other.
+    """
     is_cxx11 = any("cxx11" in name for name in names)
     return [r for r in index.exporting(_without_strings(names)) if r.cxx11abi is (not is_cxx11)]
 
@@ -124,3 +132,29 @@ def named(releases: Sequence[str]) -> str:
     if len(names) < 3 or names != known[start : start + len(names)]:
         return " or ".join(names)
     return f"{names[0]} or later" if names[-1] == known[-1] else f"{names[0]} to {names[-1]}"
+
+
+@memo_on_first
+def by_assertions(binary: Binary) -> tuple[str, ...]:
+    """Return the minor releases whose headers assert at every place that the binary names.
+
+    Each `TORCH_INTERNAL_ASSERT` in torch's inline code leaves its header and line in the binary's
+    read-only data, and those lines move from one release to the next. The result is empty if it
+    names none, or if its headers were no release's, as a nightly's are.
+    """
+    index = assert_index()
+    places = {place for place in _places_in(binary.file) if header_key(place[0]) in index.headers}
+    common = -1 if places else 0
+    for header, line in places:
+        # torch adds a line to each header as it installs it, so its source tree's lines differ.
+        is_installed = re.search(r"\binclude[/\\]", header)
+        common &= index.lines_of(header_key(header)).get(line, 0) if is_installed else 0
+    return index.minors_in(common)
+
+
+def _places_in(path: str) -> Iterator[tuple[str, int]]:
+    sections = section_ranges(path)
+    start, size = sections.get(".rodata") or sections.get(".rdata") or (0, 0)
+    for chunk in chunks(path, start, min(size, limits.SEARCH_BYTES), _OVERLAP):
+        for header, line in re.findall(_ASSERTION, chunk):
+            yield header.decode("utf-8", "replace"), int(line)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abicheck.diagnose.cuda_runtime import finding_for
+from abicheck.diagnose.driver import cuda_error
 from abicheck.findings.shorthand import export, pip, prepend, run, uninstall, unset
 from abicheck.knowledge.cuda_errors import ERRORS, RARE_DRIVER_NAMES, CudaError, driver_name
 from abicheck.logs.rules.fixes import (
@@ -107,7 +107,7 @@ def _phrases(error: CudaError) -> tuple[str, ...]:
 def _cuda_errors() -> Iterator[Rule]:
     # Where one error's text starts with another's, the longer must be tried first.
     for error in sorted(ERRORS, key=lambda error: -len(error.text)):
-        finding, weight = replace(finding_for(error), confidence="certain"), Weight.CAUSE
+        finding, weight = replace(cuda_error(error), confidence="certain"), Weight.CAUSE
         own = _FIXES.get(error.number) or finding.advice
         if finding.family == "cuda-runtime":
             # There is no doubt about the error, but many different faults lead to it.

@@ -10,7 +10,7 @@ from dataclasses import replace
 from abicheck.binary.sections import compilers
 from abicheck.diagnose import remedies
 from abicheck.diagnose.case import Case, how_found, names_of, needs
-from abicheck.diagnose.copies import copies_of
+from abicheck.diagnose.missing_library import copies_of
 from abicheck.diagnose.system_libraries import RELINK, conda_update, cxx_too_old, gcc_of
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Remedy, SetVariable, ways

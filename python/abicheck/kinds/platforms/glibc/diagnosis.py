@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from abicheck.diagnose import remedies
-from abicheck.diagnose.case import Case
-from abicheck.diagnose.platform_diagnosis import PlatformDiagnosis
+from abicheck.diagnose.case import Case, PlatformDiagnosis
 from abicheck.findings import Finding
 from abicheck.findings.actions import Remedy
 from abicheck.kinds.platforms.glibc import c_library, cxx_runtime

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from abicheck.diagnose.case import Case
-from abicheck.diagnose.platform_diagnosis import PlatformDiagnosis
+from abicheck.diagnose.case import Case, PlatformDiagnosis
 from abicheck.findings import Finding
 from abicheck.findings.actions import Remedy
 from abicheck.kinds.platforms.windows import dll_faults, search

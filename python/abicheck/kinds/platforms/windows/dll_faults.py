@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from abicheck.diagnose import missing_library, remedies
-from abicheck.diagnose.case import Case, how_found, names_of, needs
-from abicheck.diagnose.copies import is_loadable
+from abicheck.diagnose.case import Case, loads, names_of, needs
+from abicheck.diagnose.missing_library import is_loadable
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Remedy, one_way
 from abicheck.findings.codes import CODES
@@ -70,10 +70,6 @@ def _update_runtime(case: Case, old: Loaded | None) -> Remedy:
     return way._replace(summary=f"rename {old.path}, which hides System32's, and {way.summary}")
 
 
-def _loads(library: Loaded | None) -> tuple[Evidence, ...]:
-    return (Evidence("loads", f"{library.path}, {how_found(library)}"),) if library else ()
-
-
 def _vc_runtime_missing(case: Case) -> Iterator[Finding]:
     if problems := case.claim(MissingLibrary, lambda p: windows.is_vc_runtime(p.name)):
         yield Finding(
@@ -94,7 +90,7 @@ def _vc_runtime_too_old(case: Case) -> Iterator[Finding]:
         yield Finding(
             "windows-dll/vc-runtime-too-old",
             f"the {name} that loads here is too old: it lacks {count(len(symbols), 'export')}",
-            evidence=(*needs(symbols), *case.needed_by(problems), *_loads(case.library(name))),
+            evidence=(*needs(symbols), *case.needed_by(problems), *loads(case.library(name))),
             library=name,
             symbols=symbols,
             advice=(_update_runtime(case, case.library(name)),),
@@ -108,7 +104,7 @@ def _old_mutexes(case: Case) -> Iterator[Finding]:
         yield Finding(
             "windows-dll/old-msvcp140",
             f"{subject} {first.detail}, which crashes at its first std::mutex",
-            evidence=_loads(library),
+            evidence=loads(library),
             library=windows.CXX_LIBRARY,
             confidence="likely",
             advice=(_update_runtime(case, library),),
