@@ -14,14 +14,7 @@ import sys
 import time
 from typing import NamedTuple
 
-from abicheck.cli.run import bystander, endings, post_mortem
-from abicheck.cli.run.process_tree import (
-    ProcessTree,
-    environment_of,
-    may_hold,
-    parent_of,
-    program_of,
-)
+from abicheck.cli.run import bystander, endings, post_mortem, process_tree
 from abicheck.cli.run.script_watch import ScriptWatch
 from abicheck.hook import variables
 from abicheck.hook.errors import say_once
@@ -64,7 +57,7 @@ def start(program: str, *, script: ScriptWatch | None) -> dict[str, str]:
 class _Watcher:
     def __init__(self, program: str, fifo: str, script: ScriptWatch | None) -> None:
         self._job = os.getpid()
-        self._tree = ProcessTree(self._job)
+        self._tree = process_tree.ProcessTree(self._job)
         self._stderr = os.readlink("/proc/self/fd/2")
         self._script = script
         self._fifo = fifo
@@ -132,19 +125,19 @@ class _Watcher:
             if self._script:
                 self._script.saw(pid)
             if pid not in self._watched and _is_python(pid):
-                self._follow(pid, program_of(pid))
+                self._follow(pid, process_tree.program_of(pid))
 
     def _follow(self, pid: int, program: str) -> None:
         try:
             ending = self._watched.pop(pid).ending if pid in self._watched else endings.Ending(pid)
         except OSError:
             return
-        environment = environment_of(pid) or {}
+        environment = process_tree.environment_of(pid) or {}
         # A Python in a container of its own announces a number that is another process's here.
         is_ours = environment.get(variables.WITNESS) == self._fifo
         if is_ours or pid == self._job or (not environment and ending.has_begun()):
             is_torchruns = "TORCHELASTIC_RUN_ID" in environment
-            is_left = is_torchruns and has_a_launcher(environment, parent_of(pid))
+            is_left = is_torchruns and has_a_launcher(environment, process_tree.parent_of(pid))
             self._watched[pid] = _Watched(ending, program, environment, is_left)
         else:
             ending.close()
@@ -173,8 +166,9 @@ class _Watcher:
         """Return whether only this process still keeps a reader of standard error waiting."""
         if not self._stderr.startswith(("pipe:", "socket:")):
             return False
-        return not any(may_hold(pid, self._stderr) for pid in self._tree.walk(lambda _: False))
+        pids = self._tree.walk(lambda _: False)
+        return not any(process_tree.may_hold(pid, self._stderr) for pid in pids)
 
 
 def _is_python(pid: int) -> bool:
-    return program_of(pid).startswith("python")
+    return process_tree.program_of(pid).startswith("python")
