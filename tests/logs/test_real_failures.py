@@ -138,7 +138,7 @@ def test_two_openmp_runtimes(explain, tmp_path):
 def test_every_error_of_the_driver_is_known_by_its_name(explain, cuda_python):
     header = next(cuda_python.parent.parent.glob("lib/*/*/nvidia/*/include/cuda.h")).read_text()
     numbers = {name: int(n) for name, n in re.findall(r"(CUDA_ERROR_\w+) *= *(\d+)", header)}
-    ours = {cuda_errors.driver_name(error): error for error in cuda_errors.ERRORS}
+    ours = {error.driver_name: error for error in cuda_errors.ERRORS}
     del ours[None]
     assert {name: numbers[name] for name in ours} == {n: e.number for n, e in ours.items()}
     assert set(numbers) == {*ours, *cuda_errors.RARE_DRIVER_NAMES}

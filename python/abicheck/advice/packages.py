@@ -24,7 +24,7 @@ from abicheck.findings.needs import (
     TorchRelease,
 )
 from abicheck.findings.shorthand import export, pip, replacing, word
-from abicheck.knowledge import torch_builds
+from abicheck.knowledge import torch_builds, torch_facts
 from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.packages import conda_name, habits_of
 from abicheck.knowledge.recipes import Recipe, recipe_for
@@ -153,7 +153,7 @@ def _beyond_its_table(need: FitTorch, recipe: Recipe, summary: str, setup: Setup
     last, ours = recipe.known_up_to or "", setup.torch or ""
     if numbers(ours)[:2] <= numbers(last) and recipe.name in torch.MOVE_WITH_TORCH:
         return _paired_by_asking(need, recipe, summary)
-    if numbers(last) < numbers(ours)[:2] and torch_builds.is_known(ours):
+    if numbers(last) < numbers(ours)[:2] and torch_facts.is_known(ours):
         summary = f"{recipe.name} ended with torch {last}: go back to that pair"
         return Remedy(
             summary, (TorchRelease(last), pip(f"{recipe.name}{recipe.release_for(last)}"))

@@ -13,10 +13,10 @@ from abicheck.advice.spell.values import paired, release_by_then, release_of, sp
 from abicheck.findings.actions import Ask, Install, Remedy
 from abicheck.findings.needs import TorchForGpu, TorchRelease, TorchThatBuilt, TritonForTorch
 from abicheck.findings.shorthand import word
-from abicheck.knowledge import gpus, torch_builds
+from abicheck.knowledge import gpus, torch_builds, torch_facts
 from abicheck.knowledge.architectures import GpuArch, Sm
 from abicheck.knowledge.recipes import RECIPES
-from abicheck.knowledge.torch_builds import KNOWN_UP_TO, Build
+from abicheck.knowledge.torch_builds import Build
 from abicheck.knowledge.torch_wheels import TORCH_INDEX, index_for
 from abicheck.packages.requirement import Requirement
 from abicheck.system.text import listed, minor_release, numbers
@@ -28,7 +28,7 @@ _NEWEST_GPU = Sm(120)
 _MOST_WIDELY_RUN_CUDA = 12
 # This index has wheels for the Python of JetPack 6 alone, and only the Orin runs that JetPack.
 _JETSON_INDEX, _PYTHON_OF_JETPACK_6 = "https://pypi.jetson-ai-lab.io/jp6/cu126", "3.10"
-BEYOND_WHAT_IS_KNOWN = f"abicheck knows torch up to {KNOWN_UP_TO}"
+BEYOND_WHAT_IS_KNOWN = f"abicheck knows torch up to {torch_facts.KNOWN_UP_TO}"
 
 
 def for_gpu(need: TorchForGpu, setup: Setup) -> Iterator[Remedy]:
@@ -44,7 +44,7 @@ def for_gpu(need: TorchForGpu, setup: Setup) -> Iterator[Remedy]:
     elif not (found := _candidates(need, wanted, setup)):
         yield Remedy(_why_none(need, wanted, setup))
     else:
-        if setup.torch and not torch_builds.is_known(setup.torch):
+        if setup.torch and not torch_facts.is_known(setup.torch):
             yield Remedy(
                 f"take a build of torch {minor_release(setup.torch)} for {names or 'this machine'} "
                 f"from pytorch.org. {BEYOND_WHAT_IS_KNOWN}, so it cannot say which"
@@ -209,7 +209,7 @@ def obstacle(version: str, setup: Setup, label: str | None = None) -> str | None
     build = _build(version, label, setup)
     if build is None:
         is_cuda = label.startswith("cu") and not setup.has_condas_torch
-        is_sure = is_cuda and torch_builds.is_known(version) and _builds(setup)
+        is_sure = is_cuda and torch_facts.is_known(version) and _builds(setup)
         return f"torch {version} has no {label} build" if is_sure else None
     why = _misfit(build, setup.gpus, setup)
     return why and f"torch {version} {why}"

@@ -6,10 +6,34 @@ a test holds the names and texts equal to the real runtime library's.
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
-from abicheck.findings.actions import Action, Script
-from abicheck.findings.shorthand import export, run, unset
+from abicheck.findings.actions import Remedy, Script, Way, one_way
+from abicheck.findings.shorthand import export, prepend, run, unset
+
+XID = Script("sudo dmesg | grep -i xid")
+BLOCKING = export("CUDA_LAUNCH_BLOCKING", "1")
+WITHOUT_PEERS = export("NCCL_P2P_DISABLE", "1")
+_HOSTS_DRIVER_FIRST = prepend(
+    "LD_LIBRARY_PATH",
+    "/usr/local/nvidia/lib64:/usr/local/nvidia/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64",
+)
+_FIND_THE_KERNEL = "make launches synchronous, so that the traceback names the kernel"
+_NO_CODE = "a binary has no code for this GPU"
+BUILD_FOR_THE_GPU = one_way(
+    "install a build for this GPU of the package in the traceback's last frame, or of torch, or "
+    "rebuild it with the GPU in TORCH_CUDA_ARCH_LIST. This says which binary lacks the code, and "
+    "gives the command",
+    run("abicheck scan"),
+)
+_WITHOUT_GRAPHS = one_way(
+    "run without CUDA graphs (vLLM: --enforce-eager; SGLang: --disable-cuda-graph; torch.compile: "
+    "the default mode), or keep copies to the host, such as .item(), out of the captured code"
+)
+_NEWER_DRIVER = one_way(
+    "update the NVIDIA driver, or install builds for an older CUDA", run("nvidia-smi")
+)
 
 
 class CudaError(NamedTuple):
@@ -18,196 +42,194 @@ class CudaError(NamedTuple):
     text: str
     code: str
     cause: str
-    next_step: str
-    steps: tuple[Action, ...] = ()
+    advice: tuple[Way, ...] = one_way(_FIND_THE_KERNEL, BLOCKING)
 
+    @property
+    def driver_name(self) -> str | None:
+        """The name that the driver API gives this error, if it has the error at all."""
+        if self.number in _ONLY_IN_THE_RUNTIME:
+            return None
+        words = re.sub("[A-Z]", r"_\g<0>", self.name.removeprefix("cudaError"))
+        return "CUDA_ERROR_" + _OTHER_DRIVER_NAMES.get(self.number, words[1:].upper())
 
-_XID = Script("sudo dmesg | grep -i xid")
-_BLOCKING = export("CUDA_LAUNCH_BLOCKING", "1")
-_FIND_THE_KERNEL = "make launches synchronous, so that the traceback names the kernel"
-_NO_CODE = "a binary has no code for this GPU"
-_FIND_THE_BINARY = "find which binary it is with `abicheck scan`"
-_WITHOUT_GRAPHS = (
-    "run without CUDA graphs (vLLM: --enforce-eager; SGLang: --disable-cuda-graph; torch.compile: "
-    "the default mode), or keep copies to the host, such as .item(), out of the captured code"
-)
-_NEWER_DRIVER = "update the NVIDIA driver, or install builds for an older CUDA"
 
 # fmt: off
 ERRORS = (
     CudaError(1, "cudaErrorInvalidValue", "invalid argument", "cuda-runtime/invalid-argument",
               "a CUDA call was given a bad value: often a kernel that asks for more shared memory "
-              "than this GPU has, or a copy with a wrong pointer or size",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "than this GPU has, or a copy with a wrong pointer or size"),
     CudaError(2, "cudaErrorMemoryAllocation", "out of memory", "not-abi/out-of-memory",
               "the GPU is out of memory",
-              "use a smaller batch or model, and see what else is on the GPU",
-              (run("nvidia-smi"),)),
+              one_way("use a smaller batch or model, and see what else is on the GPU",
+                      run("nvidia-smi"))),
     CudaError(3, "cudaErrorInitializationError", "initialization error",
               "cuda-runtime/initialization",
               "CUDA could not start, most often in a process forked after CUDA was first used",
-              "start workers with the spawn method, or keep CUDA tensors out of a DataLoader's "
-              "workers (num_workers=0); if none is forked, check the driver"),
+              one_way("start workers with the spawn method, or keep CUDA tensors out of a "
+                      "DataLoader's workers (num_workers=0); if none is forked, check the driver")),
     CudaError(9, "cudaErrorInvalidConfiguration", "invalid configuration argument",
               "cuda-runtime/launch-limits",
-              "a kernel was launched with an empty grid, or one over this GPU's limits",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "a kernel was launched with an empty grid, or one over this GPU's limits"),
     CudaError(12, "cudaErrorInvalidPitchValue", "invalid pitch argument",
               "cuda-runtime/invalid-argument", "a 2D or 3D copy was given a bad row pitch",
-              "correct the program: each pitch must be at least the width of the copy, in bytes"),
+              one_way("correct the program: each pitch must be at least the width of the copy, "
+                      "in bytes")),
     CudaError(21, "cudaErrorInvalidMemcpyDirection", "invalid copy direction for memcpy",
               "cuda-runtime/invalid-argument", "a copy was given a kind that does not exist",
-              "correct the program: pass a cudaMemcpyKind, such as cudaMemcpyDefault"),
+              one_way("correct the program: pass a cudaMemcpyKind, such as cudaMemcpyDefault")),
     CudaError(34, "cudaErrorStubLibrary", "CUDA driver is a stub library", "driver/stub",
               "the libcuda that loads is the toolkit's stub, which is only for linking",
-              "take the toolkit's stubs folder out of LD_LIBRARY_PATH"),
+              one_way("take the toolkit's stubs folder out of LD_LIBRARY_PATH")),
     CudaError(35, "cudaErrorInsufficientDriver",
               "CUDA driver version is insufficient for CUDA runtime version",
               "driver/too-old-for-runtime",
               "the NVIDIA driver is older than this CUDA needs, or there is no driver at all",
-              _NEWER_DRIVER, (run("nvidia-smi"),)),
+              _NEWER_DRIVER),
     CudaError(36, "cudaErrorCallRequiresNewerDriver",
               "API call is not supported in the installed CUDA driver",
               "driver/too-old-for-runtime", "the NVIDIA driver is too old for this call",
-              _NEWER_DRIVER, (run("nvidia-smi"),)),
+              _NEWER_DRIVER),
     CudaError(46, "cudaErrorDevicesUnavailable", "busy or unavailable", "driver/device-busy",
               "another process holds the GPU in exclusive mode, or the GPU needs a reset",
-              "see what is using it", (run("nvidia-smi"),)),
+              one_way("see what is using it", run("nvidia-smi"))),
     CudaError(98, "cudaErrorInvalidDeviceFunction", "invalid device function",
-              "gpu-arch/no-kernel-image", _NO_CODE, _FIND_THE_BINARY),
+              "gpu-arch/no-kernel-image", _NO_CODE, BUILD_FOR_THE_GPU),
     CudaError(100, "cudaErrorNoDevice", "no CUDA-capable device is detected", "driver/no-device",
               "the driver sees no GPU",
-              "check CUDA_VISIBLE_DEVICES, and that the job or container was given a GPU",
-              (run("nvidia-smi -L"),)),
+              one_way("check CUDA_VISIBLE_DEVICES, and that the job or container was given a GPU",
+                      run("nvidia-smi -L"))),
     CudaError(101, "cudaErrorInvalidDevice", "invalid device ordinal", "not-abi/no-such-device",
               "the program asks for a GPU number that this process does not have",
-              "start no more ranks than there are GPUs in CUDA_VISIBLE_DEVICES",
-              (run("nvidia-smi -L"),)),
+              one_way("start no more ranks than there are GPUs in CUDA_VISIBLE_DEVICES",
+                      run("nvidia-smi -L"))),
     CudaError(102, "cudaErrorDeviceNotLicensed", "device doesn't have valid Grid license",
               "driver/not-working", "this virtual GPU has no licence",
-              "have whoever runs the machine restore its vGPU licence", (run("nvidia-smi -q"),)),
+              one_way("have whoever runs the machine restore its vGPU licence",
+                      run("nvidia-smi -q"))),
     CudaError(200, "cudaErrorInvalidKernelImage", "device kernel image is invalid",
               "driver/too-old-for-runtime",
-              "the driver cannot read GPU code from a newer CUDA than its own",
-              _NEWER_DRIVER, (run("nvidia-smi"),)),
+              "the driver cannot read GPU code from a newer CUDA than its own", _NEWER_DRIVER),
     CudaError(201, "cudaErrorDeviceUninitialized", "invalid device context",
               "cuda-runtime/initialization", "this thread or process has no CUDA context",
-              "call torch.cuda.set_device in the thread that makes the call, and start worker "
-              "processes with the spawn method"),
+              one_way("call torch.cuda.set_device in the thread that makes the call, and start "
+                      "worker processes with the spawn method")),
     CudaError(209, "cudaErrorNoKernelImageForDevice",
               "no kernel image is available for execution on the device",
-              "gpu-arch/no-kernel-image", _NO_CODE, _FIND_THE_BINARY),
+              "gpu-arch/no-kernel-image", _NO_CODE, BUILD_FOR_THE_GPU),
     CudaError(214, "cudaErrorECCUncorrectable", "uncorrectable ECC error encountered",
               "cuda-runtime/hardware", "the GPU's memory has failed",
-              "use another GPU, and have this one reset (a reboot does it) or replaced", (_XID,)),
+              one_way("use another GPU, and have this one reset (a reboot does it) or replaced",
+                      XID)),
     CudaError(217, "cudaErrorPeerAccessUnsupported",
               "peer access is not supported between these two devices", "cuda-runtime/peer-copy",
               "these GPUs cannot reach each other's memory, as most GeForce cards cannot",
-              "run without peer-to-peer (vLLM and SGLang: also --disable-custom-all-reduce)",
-              (export("NCCL_P2P_DISABLE", "1"),)),
+              one_way("run without peer-to-peer (vLLM and SGLang: also "
+                      "--disable-custom-all-reduce)", WITHOUT_PEERS)),
     CudaError(218, "cudaErrorInvalidPtx", "a PTX JIT compilation failed",
               "gpu-arch/no-kernel-image",
               "a binary has only PTX for this GPU, and the driver cannot compile it",
-              _FIND_THE_BINARY),
+              BUILD_FOR_THE_GPU),
     CudaError(220, "cudaErrorNvlinkUncorrectable", "uncorrectable NVLink error",
               "cuda-runtime/hardware", "an NVLink has failed",
-              "report this machine to whoever runs it", (_XID,)),
+              one_way("report this machine to whoever runs it", XID)),
     CudaError(221, "cudaErrorJitCompilerNotFound", "PTX JIT compiler library not found",
               "driver/mismatched-parts", "the driver's libnvidia-ptxjitcompiler is missing",
-              "reinstall the driver, or give the container all of its libraries"),
+              one_way("reinstall the driver, or give the container all of its libraries")),
     CudaError(222, "cudaErrorUnsupportedPtxVersion",
               "the provided PTX was compiled with an unsupported toolchain", "driver/ptx-too-new",
               "a binary has only PTX for this GPU, from a newer CUDA than the driver knows",
-              "update the driver, or rebuild the binary with machine code for this GPU",
-              (run("nvidia-smi"),)),
+              (Remedy("update the NVIDIA driver to one for the CUDA that built the binary, or "
+                      "install the package's build for at most the CUDA that this shows",
+                      (run("nvidia-smi"),)),
+               Remedy("on a data-centre GPU, install NVIDIA's cuda-compat package for that CUDA "
+                      "instead", (prepend("LD_LIBRARY_PATH", "/usr/local/cuda/compat"),)))),
     CudaError(223, "cudaErrorJitCompilationDisabled", "PTX JIT compilation was disabled",
               "driver/not-working",
               "a binary has only PTX for this GPU, and compiling it is turned off",
-              "allow it again", (unset("CUDA_DISABLE_PTX_JIT"),)),
+              one_way("allow it again", unset("CUDA_DISABLE_PTX_JIT"))),
     CudaError(226, "cudaErrorContained",
               "Invalid access of peer GPU memory over nvlink or a hardware error",
               "cuda-runtime/hardware", "a GPU or an NVLink failed, or a peer's process ended",
-              "find the first error on any rank; if there is none, report the machine", (_XID,)),
+              one_way("find the first error on any rank; if there is none, report the machine",
+                      XID)),
     CudaError(304, "cudaErrorOperatingSystem",
               "OS call failed or operation not supported on this OS", "driver/not-working",
               "the system refused a call of the driver's: a sandbox hides /dev/nvidia*, or a limit "
               "on locked memory or open files is reached",
-              "lift the limits (in Docker: --ulimit memlock=-1), or run outside the sandbox",
-              (run("ulimit -a"),)),
+              one_way("lift the limits (in Docker: --ulimit memlock=-1), or run outside the "
+                      "sandbox", run("ulimit -a"))),
     CudaError(400, "cudaErrorInvalidResourceHandle", "invalid resource handle",
               "cuda-runtime/invalid-argument",
               "a stream, event or kernel was used with another GPU or process than its own",
-              "call torch.cuda.set_device first, or give each process one GPU through "
-              "CUDA_VISIBLE_DEVICES"),
+              one_way("call torch.cuda.set_device first, or give each process one GPU through "
+                      "CUDA_VISIBLE_DEVICES")),
     CudaError(700, "cudaErrorIllegalAddress", "an illegal memory access was encountered",
-              "cuda-runtime/illegal-access", "a kernel read or wrote outside its memory",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "cuda-runtime/illegal-access", "a kernel read or wrote outside its memory"),
     CudaError(701, "cudaErrorLaunchOutOfResources", "too many resources requested for launch",
               "cuda-runtime/launch-limits",
-              "a kernel needs more registers or shared memory than this GPU has for a block",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "a kernel needs more registers or shared memory than this GPU has for a block"),
     CudaError(702, "cudaErrorLaunchTimeout", "the launch timed out and was terminated",
               "cuda-runtime/launch-failure", "a display's watchdog stopped a long kernel",
-              "use a GPU that drives no display, or smaller inputs"),
+              one_way("use a GPU that drives no display, or smaller inputs")),
     CudaError(710, "cudaErrorAssert", "device-side assert triggered", "not-abi/index-assert",
               "a kernel's own check failed, nearly always on a token id or label out of range",
-              "compare the largest id with the embedding's size, or run one step on the CPU",
-              (_BLOCKING,)),
+              one_way("compare the largest id with the embedding's size, or run one step on the "
+                      "CPU", BLOCKING)),
     CudaError(711, "cudaErrorTooManyPeers", "peer mapping resources exhausted",
               "cuda-runtime/peer-copy", "a GPU can have at most eight peers without NVSwitch",
-              "use at most eight GPUs in a process, or run without peer-to-peer",
-              (export("NCCL_P2P_DISABLE", "1"),)),
+              one_way("use at most eight GPUs in a process, or run without peer-to-peer",
+                      WITHOUT_PEERS)),
     CudaError(714, "cudaErrorHardwareStackError", "hardware stack error",
-              "cuda-runtime/illegal-access", "a kernel overran or damaged its stack",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "cuda-runtime/illegal-access", "a kernel overran or damaged its stack"),
     CudaError(715, "cudaErrorIllegalInstruction", "an illegal instruction was encountered",
-              "cuda-runtime/illegal-access", "a kernel ran an instruction that this GPU refuses",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "cuda-runtime/illegal-access", "a kernel ran an instruction that this GPU refuses"),
     CudaError(716, "cudaErrorMisalignedAddress", "misaligned address",
-              "cuda-runtime/illegal-access", "a kernel was given memory that is not aligned for it",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "cuda-runtime/illegal-access", "a kernel was given memory that is not aligned for it"),
     CudaError(717, "cudaErrorInvalidAddressSpace",
               "operation not supported on global/shared address space",
-              "cuda-runtime/illegal-access", "a kernel used a pointer to the wrong kind of memory",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "cuda-runtime/illegal-access", "a kernel used a pointer to the wrong kind of memory"),
     CudaError(718, "cudaErrorInvalidPc", "invalid program counter", "cuda-runtime/illegal-access",
-              "a kernel jumped outside its code", _FIND_THE_KERNEL, (_BLOCKING,)),
+              "a kernel jumped outside its code"),
     CudaError(719, "cudaErrorLaunchFailure", "unspecified launch failure",
               "cuda-runtime/launch-failure",
               "a kernel died as it ran: its own fault, or that of the GPU, its links or its driver",
-              "if it follows particular GPUs, look for the driver's Xid reports", (_XID,)),
+              one_way("if it follows particular GPUs, look for the driver's Xid reports", XID)),
     CudaError(720, "cudaErrorCooperativeLaunchTooLarge", "too many blocks in cooperative launch",
-              "cuda-runtime/launch-limits", "a kernel needs more multiprocessors than this GPU has",
-              _FIND_THE_KERNEL, (_BLOCKING,)),
+              "cuda-runtime/launch-limits", "a kernel needs more multiprocessors than this GPU has"),
     CudaError(801, "cudaErrorNotSupported", "operation not supported", "driver/not-working",
               "this GPU or system lacks a feature: virtual GPUs, WSL and Windows lack some of "
               "CUDA's ways to allocate and share memory",
-              "use torch's plain allocator (in ComfyUI: --disable-cuda-malloc), and do not pass "
-              "CUDA tensors between processes",
-              (export("PYTORCH_CUDA_ALLOC_CONF", "backend:native,expandable_segments:False"),)),
+              one_way("use torch's plain allocator (in ComfyUI: --disable-cuda-malloc), and do "
+                      "not pass CUDA tensors between processes",
+                      export("PYTORCH_CUDA_ALLOC_CONF", "backend:native,expandable_segments:False"))),
     CudaError(802, "cudaErrorSystemNotReady", "system not yet initialized",
               "driver/fabric-manager",
               "this machine's NVSwitches need the fabric manager, which is stopped or is not the "
               "driver's version",
-              "install the nvidia-fabricmanager package of exactly the driver's version, on the "
-              "host, and start it", (run("systemctl enable --now nvidia-fabricmanager", True),)),
+              one_way("install the nvidia-fabricmanager package of exactly the driver's version, "
+                      "on the host, and start it",
+                      run("systemctl enable --now nvidia-fabricmanager", True))),
     CudaError(803, "cudaErrorSystemDriverMismatch",
               "system has unsupported display driver / cuda driver combination",
               "driver/mismatched-parts",
               "libcuda and the kernel module are of different driver versions",
-              "reboot after a driver update; in a container, take CUDA's compat folder off the "
-              "library path", (run("cat /proc/driver/nvidia/version"),)),
+              (Remedy("in a container, put the host's driver before the image's cuda-compat copy",
+                      (_HOSTS_DRIVER_FIRST,)),
+               Remedy("outside a container, reboot: the driver was updated while it ran"))),
     CudaError(804, "cudaErrorCompatNotSupportedOnDevice",
               "forward compatibility was attempted on non supported HW",
               "driver/forward-compatibility",
               "the libcuda that loads is newer than the kernel module, which only data-centre "
               "GPUs allow",
-              "take CUDA's compat folder off the library path, or reboot after a driver update",
-              (run("cat /proc/driver/nvidia/version"),)),
+              (Remedy("reboot if the driver was updated while it ran. In a container, update the "
+                      "host's driver to one for the image's CUDA, or use an image for an older "
+                      "CUDA"),
+               Remedy("within one CUDA major, it is enough to put the host's driver before the "
+                      "image's cuda-compat copy", (_HOSTS_DRIVER_FIRST,)))),
     CudaError(805, "cudaErrorMpsConnectionFailed",
               "MPS client failed to connect to the MPS control daemon or the MPS server",
               "driver/device-busy", "the GPU is shared through MPS, whose daemon does not answer",
-              "have the daemon restarted, or name its folder in CUDA_MPS_PIPE_DIRECTORY"),
+              one_way("have the daemon restarted, or name its folder in CUDA_MPS_PIPE_DIRECTORY")),
     CudaError(900, "cudaErrorStreamCaptureUnsupported",
               "operation not permitted when stream is capturing", "cuda-runtime/check-failed",
               "the program did something that a CUDA graph cannot record", _WITHOUT_GRAPHS),
@@ -217,8 +239,8 @@ ERRORS = (
               _WITHOUT_GRAPHS),
     CudaError(999, "cudaErrorUnknown", "unknown error", "driver/unknown-error",
               "the driver is in a bad state, as after a suspend, or its nvidia_uvm is not loaded",
-              "reload nvidia_uvm, or reboot",
-              (run("rmmod nvidia_uvm", True), run("modprobe nvidia_uvm", True))),
+              one_way("reload nvidia_uvm, or reboot",
+                      run("rmmod nvidia_uvm", True), run("modprobe nvidia_uvm", True))),
 )
 # fmt: on
 BY_NUMBER = {error.number: error for error in ERRORS}
@@ -258,14 +280,6 @@ RARE_DRIVER_NAMES = tuple(f"CUDA_ERROR_{name}" for name in (
     "INVALID_RESOURCE_TYPE", "INVALID_RESOURCE_CONFIGURATION", "KEY_ROTATION",
 ))
 # fmt: on
-
-
-def driver_name(error: CudaError) -> str | None:
-    """Return the name that the driver API gives this error, if it has the error at all."""
-    if error.number in _ONLY_IN_THE_RUNTIME:
-        return None
-    words = "".join(f"_{c}" if c.isupper() else c for c in error.name.removeprefix("cudaError"))
-    return "CUDA_ERROR_" + _OTHER_DRIVER_NAMES.get(error.number, words[1:].upper())
 
 
 def error_in(text: str) -> CudaError | None:

@@ -7,14 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 from abicheck.knowledge.architectures import GpuArch, Sm
-from abicheck.knowledge.torch_facts import KNOWN_UP_TO, is_known, listed_version, tables
+from abicheck.knowledge.torch_facts import is_known, listed_version, tables
 from abicheck.knowledge.torch_wheels import is_vendor_build
 from abicheck.system.text import minor_release, numbers
-
-__all__ = [
-    "KNOWN_UP_TO", "Build", "build_of", "builds", "has_new_string_abi", "is_known",
-    "latest_patch", "triton_for",
-]  # fmt: skip
 
 
 class Build(NamedTuple):

@@ -8,6 +8,7 @@ from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Remedy, ways
 from abicheck.findings.shorthand import export
 from abicheck.knowledge.architectures import Sm
+from abicheck.knowledge.cuda_errors import WITHOUT_PEERS
 from abicheck.logs.incident import Incident
 from abicheck.logs.rules.fixes import PROBE_EVERY_RANK
 from abicheck.system.text import numbers, spans
@@ -77,7 +78,7 @@ def launch_failure(incident: Incident) -> Finding | None:
     first, beyond = _WITH_NVLS
     advice = ways(
         without_nvls if facts.gpu is None or first <= facts.gpu < beyond else None,
-        Remedy("run without peer-to-peer copies", (export("NCCL_P2P_DISABLE", "1"),)),
+        Remedy("run without peer-to-peer copies", (WITHOUT_PEERS,)),
         Remedy("try each path on every rank", (PROBE_EVERY_RANK,)),
     )
     evidence[:0] = finding.evidence

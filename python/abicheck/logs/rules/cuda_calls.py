@@ -1,16 +1,15 @@
 """Failed calls into CUDA and its libraries. Sources: cuda.h, torch, cuDNN, cuBLAS, xFormers."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 from abicheck.diagnose.driver import cuda_error
-from abicheck.findings.shorthand import export, pip, prepend, run, uninstall, unset
-from abicheck.knowledge.cuda_errors import ERRORS, RARE_DRIVER_NAMES, CudaError, driver_name
+from abicheck.findings import Confidence
+from abicheck.findings.shorthand import pip, run, uninstall, unset
+from abicheck.knowledge.cuda_errors import BLOCKING, ERRORS, RARE_DRIVER_NAMES, CudaError
 from abicheck.logs.rules.fixes import (
     NEWER_BITSANDBYTES,
     NEWER_TORCH,
     NEWER_XFORMERS,
     RULE_OUT_THE_MACHINE,
+    SPAWN_IN_VLLM,
 )
 from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, steps, when
 from abicheck.logs.rules.signs import IN_SGLANG, IN_VLLM
@@ -29,109 +28,48 @@ _AFTER_CUDAS_NAME = (
 # A faulty machine gives these as often as a faulty kernel does.
 _MAY_BE_THE_MACHINE = (1, 719)
 _HAVE_SEVERAL_CAUSES = (35, 304, 801, 803, 804, 999)
-_HOSTS_DRIVER_FIRST = prepend(
-    "LD_LIBRARY_PATH",
-    "/usr/local/nvidia/lib64:/usr/local/nvidia/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64",
-)
-_BLOCKING = export("CUDA_LAUNCH_BLOCKING", "1")
 WITHOUT_OTHER_CUDAS = fix(
     "take other CUDA installations off the library path, so that torch loads the libraries that "
     "came with it. If that hides the driver, as in Colab or Kubernetes, put its folder back",
     unset("LD_LIBRARY_PATH"),
     otherwise=[fix("if it still fails, this shows which copies load", SCAN)],
 )
-_REBUILD = fix(
-    "install a build for this GPU of the package in the traceback's last frame, or of torch, or "
-    "rebuild it with the GPU in TORCH_CUDA_ARCH_LIST. This says which binary lacks the code, and "
-    "gives the command",
-    SCAN,
+_FEWER_RANKS = fix(
+    "make the tensor-parallel size no larger than the number of GPUs that this lists, less any "
+    "that CUDA_VISIBLE_DEVICES hides",
+    run("nvidia-smi -L"),
 )
-# A log often comes from a container, so these can say more than the probe's advice does.
-_FIXES = {
-    98: _REBUILD,
-    209: _REBUILD,
-    218: _REBUILD,
-    222: fix(
-        "update the NVIDIA driver to one for the CUDA that built the binary, or install the "
-        "package's build for at most the CUDA that this shows",
-        run("nvidia-smi"),
-        otherwise=[
-            fix(
-                "on a data-centre GPU, install NVIDIA's cuda-compat package for that CUDA instead",
-                prepend("LD_LIBRARY_PATH", "/usr/local/cuda/compat"),
-            )
-        ],
-    ),
-    803: fix(
-        "in a container, put the host's driver before the image's cuda-compat copy",
-        _HOSTS_DRIVER_FIRST,
-        otherwise=[fix("outside a container, reboot: the driver was updated while it ran")],
-    ),
-    804: fix(
-        "reboot if the driver was updated while it ran. In a container, update the host's driver "
-        "to one for the image's CUDA, or use an image for an older CUDA",
-        otherwise=[
-            fix(
-                "within one CUDA major, it is enough to put the host's driver before the image's "
-                "cuda-compat copy",
-                _HOSTS_DRIVER_FIRST,
-            )
-        ],
-    ),
-}
 _CASES = {
-    3: (
-        when(
-            IN_VLLM, "have vLLM spawn its workers", export("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
-        ),
-    ),
-    101: (
-        when(
-            f"{IN_VLLM}\n{IN_SGLANG}",
-            "make the tensor-parallel size no larger than the number of GPUs that this lists, "
-            "less any that CUDA_VISIBLE_DEVICES hides",
-            run("nvidia-smi -L"),
-        ),
-    ),
+    3: [when(IN_VLLM, "have vLLM spawn its workers", SPAWN_IN_VLLM)],
+    101: [when(f"{IN_VLLM}\n{IN_SGLANG}", _FEWER_RANKS)],
 }
 
 
-def _phrases(error: CudaError) -> tuple[str, ...]:
-    forms = _AFTER_CUDAS_NAME if error.number in _ERRORS_WITH_COMMON_TEXTS else ("%s",)
-    texts = tuple(form % error.text for form in forms)
+def _for_error(error: CudaError) -> Rule:
+    """Make the rule for one of CUDA's numbered errors, which a log gives by its text or name."""
+    texts = [error.text]
     if error.number in _ERRORS_WITH_COMMON_TEXTS:
-        texts += (f"Error {error.number}: {error.text}",)
-    return (*texts, *filter(None, (error.name, driver_name(error))))
-
-
-def _cuda_errors() -> Iterator[Rule]:
-    # Where one error's text starts with another's, the longer must be tried first.
-    for error in sorted(ERRORS, key=lambda error: -len(error.text)):
-        finding, weight = replace(cuda_error(error), confidence="certain"), Weight.CAUSE
-        own = _FIXES.get(error.number) or finding.advice
-        if finding.family == "cuda-runtime":
-            # There is no doubt about the error, but many different faults lead to it.
-            finding, weight = replace(finding, confidence="possible"), Weight.SYMPTOM
-            if error.number in _MAY_BE_THE_MACHINE:
-                own = fix(RULE_OUT_THE_MACHINE, otherwise=[own])
-            else:
-                own = fix(own, otherwise=[RULE_OUT_THE_MACHINE])
-        elif error.number in _HAVE_SEVERAL_CAUSES:
-            finding = replace(finding, confidence="likely")
-        cases = _CASES.get(error.number, ())
-        yield Rule(weight, _phrases(error), replace(finding, advice=own), False, cases=cases)
+        texts = [form % error.text for form in (*_AFTER_CUDAS_NAME, f"Error {error.number}: %s")]
+    phrases = "\n".join([*texts, error.name, error.driver_name or ""])
+    finding = cuda_error(error)
+    weight, advice = Weight.CAUSE, finding.advice
+    confidence: Confidence = "likely" if error.number in _HAVE_SEVERAL_CAUSES else "certain"
+    if finding.family == "cuda-runtime":
+        # There is no doubt about the error, but many different faults lead to it.
+        weight, confidence = Weight.SYMPTOM, "possible"
+        is_likelier = error.number in _MAY_BE_THE_MACHINE
+        advice = RULE_OUT_THE_MACHINE + advice if is_likelier else advice + RULE_OUT_THE_MACHINE
+    cases = _CASES.get(error.number, ())
+    return rule(
+        error.code, weight, finding.message, phrases, advice, confidence=confidence, cases=cases
+    )
 
 
 _NOT_HOPPER = fix(
     "remove xFormers, or turn it off (ComfyUI: --disable-xformers), so that torch's own attention "
     "is used",
     uninstall("xformers"),
-    otherwise=[
-        fix(
-            "upgrade it, together with the torch it needs",
-            NEWER_XFORMERS,
-        )
-    ],
+    otherwise=[fix("upgrade it, together with the torch it needs", NEWER_XFORMERS)],
 )
 
 # fmt: off
@@ -145,7 +83,8 @@ RULES = (
          "xFormers picked its FlashAttention 3 kernel, which only Hopper GPUs can run", """
          third_party/flash-attention/hopper{any}no kernel image
          """, _NOT_HOPPER, confidence="likely"),
-    *_cuda_errors(),
+    # Where one error's text starts with another's, the longer must be tried first.
+    *map(_for_error, sorted(ERRORS, key=lambda error: -len(error.text))),
     rule("cuda-runtime/library-call", Weight.CAUSE,
          "cuFFT failed inside: GPU memory is low, or it is CUDA 11.7's, which fails on RTX 40 and "
          "Hopper GPUs", """
@@ -193,7 +132,7 @@ RULES = (
          cuBLAS API failed with status
          """, "run once with a smaller batch, synchronous launches and no other CUDA on the "
          "library path. If it still fails, the traceback then names the real error",
-         _BLOCKING, unset("LD_LIBRARY_PATH"), confidence="possible",
+         BLOCKING, unset("LD_LIBRARY_PATH"), confidence="possible",
          otherwise=[fix("this tells if the libraries are mixed, or too old for the GPU", SCAN)],
          cases=[when("faster_whisper\n ctranslate2\n whisperx", "use float16, as older CTranslate2 "
                      "has no int8 on RTX 50 cards (compute_type='float16'), or upgrade it",
@@ -210,6 +149,6 @@ RULES = (
          CUDADriverError
          Failed: Cuda error
          """ + "\n".join(RARE_DRIVER_NAMES), RULE_OUT_THE_MACHINE,
-         otherwise=[fix("if it is sound, have the traceback name the failing call", _BLOCKING)]),
+         otherwise=[fix("if it is sound, have the traceback name the failing call", BLOCKING)]),
 )
 # fmt: on

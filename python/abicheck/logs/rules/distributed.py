@@ -1,7 +1,8 @@
 """Failures between processes. Sources: torch.distributed, NCCL, Gloo, vLLM, multiprocessing."""
 
 from abicheck.findings.shorthand import export, run
-from abicheck.logs.rules.fixes import PROBE_EVERY_RANK
+from abicheck.knowledge.cuda_errors import WITHOUT_PEERS
+from abicheck.logs.rules.fixes import PROBE_EVERY_RANK, SPAWN_IN_VLLM
 from abicheck.logs.rules.model import Weight, fix, rule, when
 from abicheck.logs.rules.signs import IN_A_NOTEBOOK, IN_VLLM, ON_WINDOWS
 
@@ -12,10 +13,7 @@ _FIND_THE_RANK = fix(
     "find the first error on any rank. If there is none, one rank is slow or skips a collective: "
     "keep them in step, or give init_process_group a longer timeout",
     otherwise=[
-        fix(
-            "if it hangs at the very first collective, run without peer-to-peer",
-            export("NCCL_P2P_DISABLE", "1"),
-        ),
+        fix("if it hangs at the very first collective, run without peer-to-peer", WITHOUT_PEERS),
         _PROBE_THEM,
     ],
 )
@@ -40,7 +38,7 @@ RULES = (
          "`if __name__ == '__main__':`, or do not touch CUDA before the fork",
          cases=[
              when(IN_VLLM, "have vLLM spawn its workers, and keep your own code under "
-                  "`if __name__ == '__main__':`", export("VLLM_WORKER_MULTIPROC_METHOD", "spawn")),
+                  "`if __name__ == '__main__':`", SPAWN_IN_VLLM),
              when("DataLoader worker", "keep the dataset on the CPU, and move batches in the "
                   "training loop; or give the DataLoader num_workers=0 or "
                   "multiprocessing_context='spawn'"),
@@ -80,7 +78,7 @@ RULES = (
          "os.environ['LOCAL_RANK'])) in each before the first collective"),
     rule("cuda-runtime/peer-copy", Weight.CAUSE, "RTX 40 cards have no peer-to-peer", """
          Using RTX {any} series doesn't support faster communication
-         """, "tell NCCL so", export("NCCL_P2P_DISABLE", "1"), export("NCCL_IB_DISABLE", "1")),
+         """, "tell NCCL so", WITHOUT_PEERS, export("NCCL_IB_DISABLE", "1")),
     rule("cuda-runtime/all-reduce", Weight.ROOT, "NCCL cannot set up NVLink SHARP (NVLS)", """
          Failed to bind NVLink SHARP
          transport/nvls.cc:{any} NCCL WARN Cuda failure
@@ -116,7 +114,7 @@ RULES = (
          unhandled cuda error
          ncclInternalError
          """, "run again without peer-to-peer and NVLS, the usual culprits, and with NCCL's own "
-         "report of the call", export("NCCL_P2P_DISABLE", "1"), export("NCCL_NVLS_ENABLE", "0"),
+         "report of the call", WITHOUT_PEERS, export("NCCL_NVLS_ENABLE", "0"),
          export("NCCL_DEBUG", "WARN"),
          otherwise=[_PROBE_THEM]),
     rule("not-abi/network", Weight.AFTERMATH,

@@ -3,6 +3,7 @@
 from abicheck.findings.actions import Ask, Install, Script, SetVariable
 from abicheck.findings.needs import OwnRequirements, Package
 from abicheck.findings.shorthand import apt, export, pip, prepend, run
+from abicheck.knowledge.cuda_errors import XID
 from abicheck.logs.rules.cuda_calls import WITHOUT_OTHER_CUDAS
 from abicheck.logs.rules.fixes import WHICH_FILE
 from abicheck.logs.rules.model import PROBE, SCAN, Advice, Weight, fix, rule, when
@@ -272,7 +273,6 @@ RULES = (
          GPU has fallen off the bus
          GPU is lost
          Unable to determine the device handle for GPU
-         """, "reboot. If it happens again, have the GPU's power, cooling and seating checked",
-         Script("sudo dmesg | grep -i xid")),
+         """, "reboot. If it happens again, have the GPU's power, cooling and seating checked", XID),
 )
 # fmt: on

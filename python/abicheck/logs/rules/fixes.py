@@ -57,6 +57,7 @@ WHICH_FILE = fix("if it still fails, this names the file at fault", SCAN)
 RULE_OUT_THE_MACHINE = fix(
     "rule the machine in or out: driver, kernels, copies, attention and NCCL", PROBE
 )
+SPAWN_IN_VLLM = export("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
 PROBE_EVERY_RANK = run("torchrun --nproc-per-node gpu -m abicheck probe")
 
 

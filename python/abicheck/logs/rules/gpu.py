@@ -1,5 +1,6 @@
 """GPUs that a build or a kernel does not suit. Sources: torch, FlashAttention, xFormers, vLLM."""
 
+from abicheck.knowledge.cuda_errors import BUILD_FOR_THE_GPU
 from abicheck.logs.rules.fixes import NEWER_XFORMERS, WITHOUT_XFORMERS
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 from abicheck.logs.rules.signs import IN_COMFYUI, IN_SGLANG, IN_VLLM
@@ -67,8 +68,7 @@ RULES = (
          CUBLAS_STATUS_ARCH_MISMATCH
          CUDNN_STATUS_ARCH_MISMATCH
          Arch conditional MMA instruction used without targeting
-         """, "install its build for this GPU, or rebuild it with the GPU in TORCH_CUDA_ARCH_LIST. "
-         "This says which binary it is, and gives the command", SCAN),
+         """, BUILD_FOR_THE_GPU),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
          "a kernel needs a newer GPU than this one, or than the oldest that it is built for", """
          requires device with capability {any} but your GPU has capability
