@@ -184,7 +184,8 @@ ERRORS = (
     CudaError(715, "cudaErrorIllegalInstruction", "an illegal instruction was encountered",
               "cuda-runtime/illegal-access", "a kernel ran an instruction that this GPU refuses"),
     CudaError(716, "cudaErrorMisalignedAddress", "misaligned address",
-              "cuda-runtime/illegal-access", "a kernel was given memory that is not aligned for it"),
+              "cuda-runtime/illegal-access",
+              "a kernel was given memory that is not aligned for it"),
     CudaError(717, "cudaErrorInvalidAddressSpace",
               "operation not supported on global/shared address space",
               "cuda-runtime/illegal-access", "a kernel used a pointer to the wrong kind of memory"),
@@ -195,13 +196,15 @@ ERRORS = (
               "a kernel died as it ran: its own fault, or that of the GPU, its links or its driver",
               one_way("if it follows particular GPUs, look for the driver's Xid reports", XID)),
     CudaError(720, "cudaErrorCooperativeLaunchTooLarge", "too many blocks in cooperative launch",
-              "cuda-runtime/launch-limits", "a kernel needs more multiprocessors than this GPU has"),
+              "cuda-runtime/launch-limits",
+              "a kernel needs more multiprocessors than this GPU has"),
     CudaError(801, "cudaErrorNotSupported", "operation not supported", "driver/not-working",
               "this GPU or system lacks a feature: virtual GPUs, WSL and Windows lack some of "
               "CUDA's ways to allocate and share memory",
               one_way("use torch's plain allocator (in ComfyUI: --disable-cuda-malloc), and do "
                       "not pass CUDA tensors between processes",
-                      export("PYTORCH_CUDA_ALLOC_CONF", "backend:native,expandable_segments:False"))),
+                      export("PYTORCH_CUDA_ALLOC_CONF",
+                             "backend:native,expandable_segments:False"))),
     CudaError(802, "cudaErrorSystemNotReady", "system not yet initialized",
               "driver/fabric-manager",
               "this machine's NVSwitches need the fabric manager, which is stopped or is not the "

@@ -12,8 +12,7 @@ RULES = (
          "bitsandbytes has no library for this CUDA version", """
          Could not find the bitsandbytes CUDA binary
          Required library version not found: libbitsandbytes
-         Configured CUDA binary not found at
-         Configured ROCm binary not found at
+         Configured {CUDA|ROCm} binary not found at
          libbitsandbytes_{word} not found at
          """, SETTLE, is_warning=True),
     rule("bitsandbytes-setup/no-dll", Weight.ROOT,
@@ -27,23 +26,16 @@ RULES = (
          """, SETTLE),
     rule("bitsandbytes-setup/missing-export", Weight.SYMPTOM,
          "bitsandbytes has no working library behind its Python", """
-         CUDA Setup failed despite GPU being available
-         CUDA Setup failed despite CUDA being available
+         CUDA Setup failed despite {GPU|CUDA} being available
          CUDA SETUP: Setup Failed
          Could not load bitsandbytes native library
          bitsandbytes library load error
          Native code method attempted to call: lib.
-         'NoneType' object has no attribute 'cquantize
-         'NoneType' object has no attribute 'cdequantize
-         'NoneType' object has no attribute 'cget_
-         'NoneType' object has no attribute 'cadam
+         'NoneType' object has no attribute '{cquantize|cdequantize|cget_|cadam|cint8|cigemm}
+         'NoneType' object has no attribute '{cgemm_4bit|get_context'}
          function 'cget_col_row_stats' not found
          function 'cquantize_blockwise{any} not found
          name 'str2optimizer{any} is not defined
-         'NoneType' object has no attribute 'cint8
-         'NoneType' object has no attribute 'cigemm
-         'NoneType' object has no attribute 'cgemm_4bit
-         'NoneType' object has no attribute 'get_context'
          function 'c{any}' not found {any} bitsandbytes
          bitsandbytes/cextension.py {any} in <module>
          cuda_setup/main.py", line {any} in

@@ -25,7 +25,8 @@ _COMPILER_CASES = (
     when(ON_WINDOWS, BUILD_TOOLS),
     when(ON_MACOS, "install Apple's compilers", run("xcode-select --install")),
 )
-_REFUSED = ("architecture 'compute_", "architecture 'sm_", "Value 'sm_")
+
+_REFUSED = "{architecture 'compute_|architecture 'sm_|Value 'sm_}"
 
 
 def _with_gcc(major: int, signs: str) -> Case:
@@ -43,7 +44,7 @@ def _with_gcc(major: int, signs: str) -> Case:
 
 def _newer_toolkit(architectures: str, cuda: str, fallback: str) -> Case:
     return when(
-        "\n".join(form + number for number in architectures.split() for form in _REFUSED),
+        "\n".join(_REFUSED + number for number in architectures.split()),
         f"this nvcc is older than the GPU. Install CUDA {cuda} or later, of torch's CUDA major, "
         "and put it first in CUDA_HOME and PATH",
         CudaToolkit(),
@@ -72,23 +73,16 @@ RULES = (
          'nmake' '-?' failed with
          """, BUILD_TOOLS, cases=[when(IN_INDUCTOR, BUILD_TOOLS, otherwise=[WITHOUT_COMPILE])]),
     rule("toolchain/no-compiler", Weight.ROOT, "there is no working C or C++ compiler", """
-         ['which', 'c++']' returned non-zero
-         ['which', 'g++']' returned non-zero
+         ['which', '{c++|g++}']' returned non-zero
          Failed to find C compiler
          No working C++ compiler found
-         No such file or directory: 'g++'
-         No such file or directory: 'c++'
-         No such file or directory: 'gcc'
-         command 'gcc' failed: No such file
-         command 'g++' failed: No such file
+         No such file or directory: '{g++|c++|gcc}'
+         command '{gcc|g++}' failed: No such file
          -linux-gnu-gcc' failed: No such file
          c++: not found
-         c++: command not found
-         g++: command not found
-         No CMAKE_CXX_COMPILER could be found
-         No CMAKE_C_COMPILER could be found
-         CMAKE_C_COMPILER not set
-         CMAKE_CXX_COMPILER not set
+         {c++|g++}: command not found
+         No CMAKE_{CXX|C}_COMPILER could be found
+         CMAKE_{C|CXX}_COMPILER not set
          unable to execute '{any}gcc
          InvalidCxxCompiler
          xcrun: error: invalid active developer path
@@ -112,14 +106,11 @@ RULES = (
          may be ABI-incompatible with PyTorch
          """, "build with g++", export("CXX", "g++")),
     rule("toolchain/compiler-too-old", Weight.ROOT, "the compiler is too old for torch", """
-         too old version of GCC
-         too old version of Clang
+         too old version of {GCC|Clang}
          or later compatible compiler is required to use
-         unrecognized command line option '-std=c++
-         unrecognized command-line option '-std=c++
+         unrecognized {command line|command-line} option '-std=c++
          is less than the minimum required version by CUDA
-         fatal error: filesystem: No such file
-         fatal error: stdatomic.h: No such file
+         fatal error: {filesystem|stdatomic.h}: No such file
          """, "install a newer GCC, and build again. Every CUDA from 11.6 works with GCC 11",
          conda("gcc=11 gxx=11"), export("CC", "gcc"), export("CXX", "g++"),
          otherwise=[fix("load the system's (module load gcc, or a gcc-toolset), and name it in "
@@ -147,8 +138,7 @@ RULES = (
          otherwise=[fix("add noexcept(true) to the declarations that the errors name (sinpi, "
                         "cospi, rsqrt) in the toolkit's crt/math_functions.h")]),
     rule("toolchain/host-compiler-too-new", Weight.ROOT, "nvcc refuses this host compiler", """
-         unsupported GNU version
-         unsupported clang version
+         unsupported {GNU|clang} version
          is greater than the maximum required version by CUDA
          identifier "_Float32" is undefined
          """, _with_gcc(11, "").advice,
@@ -169,12 +159,9 @@ RULES = (
          CUDA_HOME environment variable is not set
          CUDA_HOME does not exist, unable to compile CUDA op
          nvcc was not found
-         nvcc: not found
-         nvcc: command not found
-         nvcc: No such file or directory
+         nvcc: {not found|command not found|No such file or directory}
          No such file or directory: '{any}bin/nvcc'
-         No such file or directory: 'nvcc'
-         Permission denied: 'nvcc'
+         {No such file or directory|Permission denied}: 'nvcc'
          Cannot find CUDA_HOME
          Could not find nvcc
          No CMAKE_CUDA_COMPILER could be found
@@ -223,8 +210,7 @@ RULES = (
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "the CUDA compiler does not know a GPU architecture that is asked for", """
          Unsupported gpu architecture
-         is not defined for option 'gpu-name'
-         is not defined for option 'gpu-architecture'
+         is not defined for option '{gpu-name|gpu-architecture}'
          Unsupported .version {any} current version is
          is not a recognized processor for this target
          """, "build only for this machine's GPU, and take any other -gencode or -arch flag out "
@@ -282,13 +268,9 @@ RULES = (
          triton/runtime/build.py", line {any} in _build
          triton\\runtime\\build.py", line {any} in _build
          triton/common/build.py", line {any} in _build
-         CalledProcessError: Command '[{any}cuda_utils.c
-         CalledProcessError: Command '[{any}main.c
-         CalledProcessError: Command '[{any}nvcc
-         cpp_extension.py", line {any} in _run_ninja_build
-         cpp_extension.py", line {any} in _check_cuda_version
-         cpp_extension.py", line {any} in _write_ninja_file
-         cpp_extension.py", line {any} in check_compiler
+         CalledProcessError: Command '[{any}{cuda_utils.c|main.c|nvcc}
+         cpp_extension.py", line {any} in {_run_ninja_build|_check_cuda_version}
+         cpp_extension.py", line {any} in {_write_ninja_file|check_compiler}
          `ptxas` failed with error code
          PTXASError
          nvrtc: error:
@@ -298,12 +280,9 @@ RULES = (
          CMake configuration failed
          error LNK20
          : error C2
-         .cu({any}): error:
-         .cuh({any}): error:
+         .{cu|cuh}({any}): error:
          : error: no matching function for call
-         : error: {any} was not declared in this scope
-         : error: {any} has no member named
-         : error: {any} is not a member of
+         : error: {any} {was not declared in this scope|has no member named|is not a member of}
          : error: static assertion failed
          : error: #error
          """, "find the compiler's first error, further up or under `pip install -v`, and "

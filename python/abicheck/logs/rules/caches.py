@@ -35,9 +35,7 @@ _FREE_THE_LOCK = fix(
 RULES = (
     rule("jit-cache/half-built", Weight.AFTERMATH,
          "a cache entry has no library: its build failed, perhaps on another rank", """
-         No module named 'fused_adam'
-         No module named 'cpu_adam'
-         No module named 'fused'
+         No module named '{fused_adam|cpu_adam|fused}'
          _import_module_from_library {any} No module named
          """, "finish the build in one process, which shows the compiler's error if there is one",
          Rebuild(), confidence="likely"),
@@ -58,39 +56,26 @@ RULES = (
          """, "upgrade to torch 2.6 or later, which replaces the file. In an older one, change "
          "tmp_path.rename to tmp_path.replace in torch/_inductor/codecache.py"),
     rule("jit-cache/unwritable", Weight.CAUSE, "the build cache cannot be written to", """
-         Permission denied: '{any}torch_extensions
-         Read-only file system: '{any}torch_extensions
-         Permission denied: '{any}/.triton
-         Permission denied: '{any}/triton/
-         Permission denied: '{any}triton_cache
-         Permission denied: '{any}torchinductor
-         WinError 5] {any}torchinductor
-         WinError 5] {any}.triton
-         WinError 32] {any}torchinductor
-         WinError 32] {any}torch_extensions
+         {Permission denied|Read-only file system}: '{any}{torch_extensions|/.triton}
+         Permission denied: '{any}{/triton/|triton_cache|torchinductor}
+         WinError 5] {any}{torchinductor|.triton}
+         WinError 32] {any}{torchinductor|torch_extensions}
          Access is denied: '{any}torch_extensions
-         Read-only file system: '{any}/.triton
          """, "keep the caches in folders that you can write to", *_OF_YOUR_OWN,
          cases=[when("denied: '/.\n Read-only file system\n denied: '/nonexistent",
                      "the home folder cannot be written to, so keep the caches elsewhere",
                      *steps(_ON_A_LOCAL_DISK), *steps(_EXTENSIONS_APART))]),
     rule("jit-cache/unwritable", Weight.CAUSE, "the disk of a build cache is full", """
-         Disk quota exceeded: '{any}torch_extensions
-         Disk quota exceeded: '{any}.triton
-         No space left on device: '{any}torch_extensions
-         No space left on device: '{any}.triton
+         {Disk quota exceeded|No space left on device}: '{any}{torch_extensions|.triton}
          """, "keep the caches on a disk that has room", *steps(_ON_A_LOCAL_DISK),
          *steps(_EXTENSIONS_APART)),
     rule("jit-cache/unwritable", Weight.CAUSE, "FlashInfer's cache cannot be written to", """
-         Permission denied: '{any}/.cache/flashinfer
-         Read-only file system: '{any}/.cache/flashinfer
+         {Permission denied|Read-only file system}: '{any}/.cache/flashinfer
          """, "keep it in a folder that you can write to",
          export("FLASHINFER_WORKSPACE_BASE", "/tmp/flashinfer-${USER}")),
     rule("jit-cache/unwritable", Weight.ROOT,
          "a build cache is on a file system that is mounted noexec", """
-         triton{any}.so: failed to map segment from shared object
-         torchinductor{any}.so: failed to map segment from shared object
-         torch_extensions{any}.so: failed to map segment from shared object
+         {triton|torchinductor|torch_extensions}{any}.so: failed to map segment from shared object
          """, "keep the caches on one that allows programs, or mount it with exec", *_OF_YOUR_OWN,
          confidence="likely"),
     rule("jit-cache/dead-lock", Weight.SYMPTOM,
@@ -101,13 +86,10 @@ RULES = (
          """, _FREE_THE_LOCK, is_warning=True),
     rule("jit-cache/locked", Weight.ROOT,
          "a file in a build cache was replaced or removed by another process as it was read", """
-         .triton/{any}: cannot read file data
-         .triton/{any}: file too short
-         triton{any}Stale file handle
+         .triton/{any}: {cannot read file data|file too short}
+         {triton|torchinductor|torch_extensions/}{any}Stale file handle
          torchinductor_{any}: file too short
-         torchinductor{any}Stale file handle
          Text file busy: '{any}triton
-         torch_extensions/{any}Stale file handle
          """, _ON_A_LOCAL_DISK, confidence="likely",
          cases=[when("torch_extensions/{any}Stale file handle", _EXTENSIONS_APART)]),
     rule("jit-cache/damaged", Weight.ROOT, "a header that Inductor precompiled is damaged", """
@@ -117,17 +99,12 @@ RULES = (
          only_with="inductor", confidence="likely"),
     rule("jit-cache/locked", Weight.SYMPTOM, "processes disturbed each other in a build cache", """
          Stale file handle {any} torch_extensions
-         File exists: '{any}torch_extensions
-         No such file or directory: '{any}torch_extensions
+         {File exists|No such file or directory}: '{any}torch_extensions
          """, _EXTENSIONS_APART),
     rule("jit-cache/locked", Weight.SYMPTOM,
          "a file in a build cache is missing or half written, as when processes share one", """
-         No such file or directory: '{any}torchinductor_
-         No such file or directory: '{any}.triton
-         No such file or directory: '{any}triton_cache
-         No such file or directory: '{any}torch_compile_cache
-         Directory not empty: '{any}triton
-         Device or resource busy: '{any}triton
+         No such file or directory: '{any}{torchinductor_|.triton|triton_cache|torch_compile_cache}
+         {Directory not empty|Device or resource busy}: '{any}triton
          Stale file handle {any} triton
          triton/runtime/cache.py", line {any} in
          triton\\runtime\\cache.py", line {any} in

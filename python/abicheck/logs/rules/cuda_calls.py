@@ -122,11 +122,8 @@ RULES = (
     rule("cuda-runtime/library-call", Weight.SYMPTOM,
          "a call into cuBLAS, cuDNN or their kin failed. That is often the after-effect of a bad "
          "index or of low memory, and sometimes of mixed library versions", """
-         CUBLAS_STATUS_
-         CUDNN_STATUS_
+         {CUBLAS|CUDNN|CUSOLVER|CUSPARSE}_STATUS_
          CUFFT_EXEC_FAILED
-         CUSOLVER_STATUS_
-         CUSPARSE_STATUS_
          cublas runtime error
          Unable to find a valid cuDNN algorithm
          cuBLAS API failed with status
@@ -138,8 +135,7 @@ RULES = (
                      "has no int8 on RTX 50 cards (compute_type='float16'), or upgrade it",
                      pip("ctranslate2", upgrade=True))]),
     rule("cuda-runtime/check-failed", Weight.AFTERMATH, "a CUDA call failed", """
-         RuntimeError: CUDA error:
-         AcceleratorError: CUDA error:
+         {RuntimeError|AcceleratorError}: CUDA error:
          CUDA driver error:
          Triton Error [CUDA]
          Cuda failure

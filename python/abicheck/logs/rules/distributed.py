@@ -87,8 +87,7 @@ RULES = (
          otherwise=[fix("have the fabric manager restarted, or the node rebooted")]),
     rule("not-abi/system-limit", Weight.ROOT, "InfiniBand cannot lock enough memory", """
          ibv_reg_mr{any} failed with error Cannot allocate memory
-         ibv_create_cq failed with error Cannot allocate memory
-         ibv_create_qp failed with error Cannot allocate memory
+         ibv_create_{cq|qp} failed with error Cannot allocate memory
          """, "lift the limit on locked memory (in Docker: --ulimit memlock=-1)",
          run("ulimit -l unlimited"), is_warning=True,
          otherwise=[fix("run without InfiniBand", export("NCCL_IB_DISABLE", "1"))]),
@@ -131,8 +130,7 @@ RULES = (
     # Any download can fail in these words.
     rule("not-abi/network", Weight.AFTERMATH, _WAITED, """
          Socket Timeout
-         Connection closed by peer
-         Connection reset by peer
+         Connection {closed|reset} by peer
          """, _FIND_THE_RANK, confidence="likely", only_with=_BETWEEN_RANKS),
     rule("not-abi/network", Weight.CAUSE, "the port to listen on is taken", """
          Address already in use

@@ -60,8 +60,7 @@ RULES = (
     rule("driver/container", Weight.ROOT,
          "the container was not given the driver's video or graphics libraries", """
          libnvcuvid.so.1: cannot open shared object file
-         Cannot load libnvcuvid.so.1
-         Cannot load libnvidia-encode.so.1
+         Cannot load {libnvcuvid|libnvidia-encode}.so.1
          """, "start it with -e NVIDIA_DRIVER_CAPABILITIES=all. Outside a container, install the "
          "driver's libnvidia-decode and libnvidia-encode packages", confidence="likely"),
     rule("driver/container", Weight.CAUSE,
@@ -77,8 +76,7 @@ RULES = (
          confidence="likely", is_warning=True),
     rule("driver/container", Weight.ROOT,
          "the image holds empty placeholders for the driver's libraries", """
-         libcuda.so.1: file too short
-         libnvidia-ml.so.1: file too short
+         {libcuda|libnvidia-ml}.so.1: file too short
          """, "start the container with --gpus all. An image that was committed from a GPU "
          "container keeps such files, so build it from its Dockerfile", confidence="likely"),
     rule("driver/no-device", Weight.SYMPTOM, "vLLM finds no accelerator that it was built for", """
@@ -165,8 +163,7 @@ RULES = (
     rule("cuda-libraries/missing", Weight.ROOT,
          "this CTranslate2 needs cuDNN 8, and torch 2.4 and later bring cuDNN 9", """
          Could not load library libcudnn_ops_infer.so.8
-         Could not locate cudnn_ops_infer64_8.dll
-         Could not load library cudnn_ops_infer64_8.dll
+         Could not {locate|load library} cudnn_ops_infer64_8.dll
          """, "upgrade to a CTranslate2 that needs no cuDNN", _NO_CUDNN, confidence="likely",
          otherwise=[fix("where it is pinned, install cuDNN 8 apart from torch's",
                         *_cudnn_apart(8))],
@@ -175,8 +172,7 @@ RULES = (
                      otherwise=[fix("put the bin folder of cuDNN 8 for CUDA 12 on PATH")])]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "CTranslate2 opens cuBLAS 12 by name, and does not find it", """
-         Library libcublas.so.12 is not found or cannot be loaded
-         Library cublas64_12.dll is not found or cannot be loaded
+         Library {libcublas.so.12|cublas64_12.dll} is not found or cannot be loaded
          """, "install CUDA 12's cuBLAS, and put it on the path before Python starts",
          pip("nvidia-cublas-cu12"), _on_the_path("cublas", "cudnn"),
          cases=[when("cublas64_12.dll", "install CUDA 12's cuBLAS and cuDNN, and add Lib\\site-"
@@ -184,15 +180,13 @@ RULES = (
                      pip("nvidia-cublas-cu12 nvidia-cudnn-cu12==9.*"))]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "CTranslate2 before 4 opens cuBLAS 11 by name, and does not find it", """
-         Library libcublas.so.11 is not found or cannot be loaded
-         Library cublas64_11.dll is not found or cannot be loaded
+         Library {libcublas.so.11|cublas64_11.dll} is not found or cannot be loaded
          """, "with CUDA 12, upgrade it", pip("ctranslate2 faster-whisper", upgrade=True),
          otherwise=[fix("install CUDA 11's cuBLAS, and put it on the path",
                         pip("nvidia-cublas-cu11"), _on_the_path("cublas"))]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "NVRTC opens its builtins library by name, and does not look beside itself", """
-         failed to open libnvrtc-builtins
-         failed to open nvrtc-builtins
+         failed to open {libnvrtc|nvrtc}-builtins
          """, "put pip's NVRTC folder on the path, before Python starts",
          _on_the_path("cu13", "cuda_nvrtc"), confidence="likely",
          otherwise=[fix("if the version that it names is not there, add the lib64 folder of the "
@@ -219,31 +213,21 @@ RULES = (
          export("XLA_FLAGS", "--xla_gpu_cuda_data_dir=${CUDA_HOME:-/usr/local/cuda}")),
     rule("cuda-libraries/missing", Weight.CAUSE,
          "torch is installed without the NVIDIA wheels that it depends on", """
-         libcu{any}so.*[0-9] not found in the system path
-         libnv{any}so.*[0-9] not found in the system path
+         {libcu|libnv}{any}so.*[0-9] not found in the system path
          """, "install torch's dependencies, which a lock file made on another system "
          "leaves out", OwnRequirements(Package("torch")), otherwise=[WHICH_FILE]),
     rule("cuda-libraries/missing", Weight.CAUSE, "one of NVIDIA's libraries is not found", """
          Unable to load any of {cudnn
-         Could not locate cudnn
-         Could not load library cudnn
+         Could not {locate|load library} cudnn
          Library cublas64_{any}dll is not found or cannot be loaded
          Library libcublas.so{any} is not found or cannot be loaded
          Could not load dynamic library 'cu
-         Could not find module 'nvrtc64
-         Could not find module 'cudart64
+         Could not find module '{nvrtc64|cudart64|cublas|cudnn}
          CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED
-         Cannot load symbol cudnn
-         Cannot load symbol cublas
+         Cannot load symbol {cudnn|cublas}
          Could not load symbol cublas
-         Error loading "{any}cublas64
-         Error loading "{any}cusparse64
-         Error loading "{any}cufft64
-         Error loading "{any}nvrtc64
-         Could not find module 'cublas
-         Could not find module 'cudnn
-         Failure finding "libcu
-         Failure finding "libnv
+         Error loading "{any}{cublas64|cusparse64|cufft64|nvrtc64}
+         Failure finding "{libcu|libnv}
          cudart64_{any}dll was not found
          """, "put the NVIDIA libraries that pip installed on the path, before Python starts",
          _on_the_path("cudnn", "cublas", "cuda_nvrtc", "cu13"), confidence="likely",
@@ -260,8 +244,7 @@ RULES = (
                      "path. This one is for CUDA 12; write cu11 for CUDA 11", *_cudnn_apart(8))]),
     rule("cuda-libraries/mixed-versions", Weight.CAUSE,
          "NVIDIA libraries of different versions meet in one process", """
-         cuDNN version incompatibility: PyTorch was compiled against
-         cuDNN version mismatch: PyTorch was compiled against
+         cuDNN version {incompatibility|mismatch}: PyTorch was compiled against
          CUDNN_STATUS_VERSION_MISMATCH
          CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH
          Mismatched NCCL version detected
@@ -273,6 +256,7 @@ RULES = (
          GPU has fallen off the bus
          GPU is lost
          Unable to determine the device handle for GPU
-         """, "reboot. If it happens again, have the GPU's power, cooling and seating checked", XID),
+         """, "reboot. If it happens again, have the GPU's power, cooling and seating checked",
+         XID),
 )
 # fmt: on

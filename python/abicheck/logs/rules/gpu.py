@@ -28,8 +28,7 @@ RULES = (
                      "TRITON_ATTN (older releases: VLLM_ATTENTION_BACKEND=XFORMERS)")]),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
          "this FlashAttention kernel, or this head size, needs another kind of GPU", """
-         FlashAttention only supports Hopper GPUs
-         FlashAttentionHopper only supports Hopper GPUs
+         {FlashAttention|FlashAttentionHopper} only supports Hopper GPUs
          FlashAttention backward for head dim > {any} requires
          Expected is_sm{any} to be true, but got false
          """, f"use torch's own attention: {_SDPA}",
@@ -65,16 +64,14 @@ RULES = (
     rule("gpu-arch/no-kernel-image", Weight.CAUSE, "a package was built for other GPUs", """
          is for sm{any}but was built for sm
          has no device code compatible with CUDA arch
-         CUBLAS_STATUS_ARCH_MISMATCH
-         CUDNN_STATUS_ARCH_MISMATCH
+         {CUBLAS|CUDNN}_STATUS_ARCH_MISMATCH
          Arch conditional MMA instruction used without targeting
          """, BUILD_FOR_THE_GPU),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
          "a kernel needs a newer GPU than this one, or than the oldest that it is built for", """
          requires device with capability {any} but your GPU has capability
          requires .target sm_
-         only supported on GPUs with compute capability
-         only supported on CUDA devices with compute capability
+         only supported on {GPUs|CUDA devices} with compute capability
          is not supported for the current GPU. Minimum capability
          requires compute capability
          requires sm_{any} or higher

@@ -179,14 +179,11 @@ RULES = (
          "the build does not find a header or a library", """
          ld: cannot find -l
          ld: library not found for -l
-         fatal error: {word}h: No such file or directory
-         fatal error: {word}hpp: No such file or directory
+         fatal error: {word}{h|hpp}: No such file or directory
          fatal error: '{word}' file not found
-         fatal error C1083
          error: include file '{word}' not found
          tcc: error:
-         fatal error LNK1181
-         fatal error LNK1104
+         fatal error {C1083|LNK1181|LNK1104}
          """, "install the development package that holds it (apt-file search finds its name), or "
          "add its folder to CPATH or LIBRARY_PATH. If it is the project's own, fetch the "
          "submodules in its checkout", _FETCH_SUBMODULES, confidence="likely",

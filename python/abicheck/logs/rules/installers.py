@@ -53,14 +53,7 @@ RULES = (
                 for name in ("xformers", "autoawq")]),
     rule("toolchain/build-isolation", Weight.ROOT,
          "the package's setup.py imports a build tool that it does not declare", """
-         No module named 'packaging'
-         No module named 'psutil'
-         No module named 'wheel'
-         No module named 'setuptools'
-         No module named 'numpy'
-         No module named 'Cython'
-         No module named 'pybind11'
-         No module named 'pip'
+         No module named '{packaging|psutil|wheel|setuptools|numpy|Cython|pybind11|pip}'
          invalid command 'bdist_wheel'
          Cannot import 'setuptools.build_meta'
          """, "install the build tools, then repeat the failed install with --no-build-isolation",
@@ -92,8 +85,7 @@ RULES = (
          "is being built, loosen the pin or use Python 3.11", pip("setuptools", upgrade=True)),
     rule("toolchain/old-source", Weight.ROOT,
          "this old torch uses distutils.version without importing it", """
-         module 'distutils' has no attribute 'version'
-         module 'setuptools._distutils' has no attribute 'version'
+         module '{distutils|setuptools._distutils}' has no attribute 'version'
          """, "install the last setuptools that hides the mistake", pip("setuptools==59.5.0")),
     rule("toolchain/old-source", Weight.ROOT, "CMake 4 refuses this project's old CMakeLists", """
          Compatibility with CMake < 3.5 has been removed
@@ -102,8 +94,7 @@ RULES = (
     rule("toolchain/missing-dependency", Weight.ROOT, "the build needs a current CMake", """
          CMake must be installed to build
          No such file or directory: 'cmake'
-         cmake: not found
-         cmake: command not found
+         cmake: {not found|command not found}
          or higher is required. You are running version
          Cannot find CMake executable
          """, "install it, and build again", pip("cmake", upgrade=True)),
@@ -139,10 +130,8 @@ RULES = (
          cases=[when(ON_MACOS, "leave triton out of the requirements, as it has no macOS build")]),
     rule("wrong-platform/no-build", Weight.ROOT,
          "no release of torch fits this Python, this system and this index", """
-         No matching distribution found for torch'
+         No matching distribution found for {torch'|torchvision|torchaudio}
          satisfies the requirement torch'
-         No matching distribution found for torchvision
-         No matching distribution found for torchaudio
          """, "use a 64-bit Python that the wanted torch was released for (3.11 suits every torch "
          "2), or drop the pin. A version such as 2.5.1+cu121 is only on PyTorch's index, so add "
          f"--extra-index-url {TORCH_INDEX}cu121 with that label",
@@ -163,8 +152,7 @@ RULES = (
          only_with=r"Lib\site-packages\vllm" + "\n Building on win32"),
     rule("wrong-platform/no-build", Weight.ROOT,
          "DeepSpeed tries to build ops that exist only on Linux", """
-         Unable to pre-compile async_io
-         Unable to pre-compile sparse_attn
+         Unable to pre-compile {async_io|sparse_attn}
          cannot open input file 'aio.lib'
          """, "install it without building its ops, or use WSL 2", export("DS_BUILD_OPS", "0"),
          pip("deepspeed"), only_with=ON_WINDOWS),
@@ -191,17 +179,14 @@ RULES = (
          confidence="likely"),
     rule("packaging/restart-needed", Weight.CAUSE,
          "the kernel holds a part of a package from before it was reinstalled", """
-         partially initialized module 'torch' has no attribute
-         partially initialized module 'torch._dynamo' has no attribute
+         partially initialized module '{torch|torch._dynamo}' has no attribute
          module 'torch' has no attribute '_utils'
          cannot import name '_center' from 'numpy._core.umath'
          'numpy.ufunc' object has no attribute '__module__'
          has no attribute '_blas_supports_fpe'
          cannot import name 'is_directory' from 'PIL._util'
          cannot import name '_Ink' from 'PIL._typing'
-         No module named 'numpy.rec'
-         No module named 'numpy.char'
-         No module named 'numpy.strings'
+         No module named 'numpy.{rec|char|strings}'
          All ufuncs must have type
          """, "restart the kernel (in Colab: Runtime, Restart session), and run the cell again "
          "without repeating the install", only_with=IN_A_NOTEBOOK, confidence="likely"),

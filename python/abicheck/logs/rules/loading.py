@@ -57,10 +57,8 @@ RULES = (
     rule("wrong-platform/other-system", Weight.ROOT,
          "a file is for another operating system or release, or is not a binary at all", """
          invalid ELF header
-         ELF file OS ABI invalid
-         ELF file ABI version invalid
-         not a mach-o file
-         not valid mach-o file
+         ELF file {OS ABI|ABI version} invalid
+         not {a|valid} mach-o file
          unknown file type, first eight bytes
          only ET_DYN and ET_EXEC can be loaded
          cannot dynamically load {any} executable
@@ -74,8 +72,7 @@ RULES = (
     rule("wrong-platform/truncated", Weight.CAUSE, "a library is cut short or damaged", """
          : file too short
          cannot read file data
-         object file has no loadable segments
-         object file has no dynamic section
+         object file has no {loadable segments|dynamic section}
          invalid file offset
          mach-o file is too short
          """, f"see that the disk has room, and install its package again, {_AGAIN}",
@@ -117,14 +114,12 @@ RULES = (
          """, "rebuild it, linking with g++"),
     rule("python-abi/wrong-tag", Weight.CAUSE, "a module was built for another Python", """
          Module use of python{word}dll conflicts with this version of Python
-         dynamic module does not define module export function
-         dynamic module does not define init function
+         dynamic module does not define {module export|init} function
          compiletime version {any} does not match runtime version
          Python version mismatch: module was compiled for
          was built with Python {any} but the interpreter
          PyThreadState_Get: no current thread
-         PyThreadState_Get: the function must be called with the GIL held
-         PyInterpreterState_Get: the function must be called with the GIL held
+         {PyThreadState|PyInterpreterState}_Get: the function must be called with the GIL held
          SRE module mismatch
          ImportError: bad magic number in
          was built for Python {any} but
@@ -133,25 +128,15 @@ RULES = (
          confidence="likely"),
     rule("python-abi/wrong-tag", Weight.SYMPTOM,
          "a package's compiled module is not there for this Python", """
-         No module named 'numpy.core._multiarray_umath'
-         No module named 'numpy._core._multiarray_umath'
-         No module named 'torch._C'
-         No module named '_cffi_backend'
-         No module named 'pydantic_core._pydantic_core'
+         No module named '{word}._multiarray_umath'
+         No module named '{torch._C|_cffi_backend|pydantic_core._pydantic_core}'
+         No module named '{rpds.rpds|regex._regex|tokenizers.tokenizers|pyarrow.lib}'
+         No module named 'sklearn.__check_build._check_build'
+         No module named 'pandas._libs
          cannot import name '_imaging' from 'PIL'
+         cannot import name '{_ccallback_c|_psutil_linux|cygrpc|_c_internal_utils}'
          Failed to load PyTorch C extensions
          seem incompatible with either python
-         No module named '{word}._multiarray_umath'
-         No module named 'rpds.rpds'
-         No module named 'regex._regex'
-         No module named 'pandas._libs
-         No module named 'sklearn.__check_build._check_build'
-         No module named 'tokenizers.tokenizers'
-         No module named 'pyarrow.lib'
-         cannot import name '_ccallback_c'
-         cannot import name '_psutil_linux'
-         cannot import name 'cygrpc'
-         cannot import name '_c_internal_utils'
          C extension: {any} not built
          """, f"install it again with the Python that runs it, {_AGAIN}, and run from outside "
          "its source folder", otherwise=[WHICH_FILE],
@@ -171,8 +156,7 @@ RULES = (
          numpy.{word} has the wrong size, try recompiling
          module was compiled against NumPy C-API version
          numpy.{word} size changed
-         module compiled against ABI version
-         module compiled against API version
+         module compiled against {ABI|API} version
          """, "upgrade NumPy, as the module was built against a newer one",
          pip("numpy", upgrade=True), confidence="likely",
          otherwise=[fix("rebuild the package in the traceback against this NumPy, with pip's "
@@ -182,9 +166,7 @@ RULES = (
                      "against a newer NumPy 1", pip("numpy<2", upgrade=True))]),
     rule("numpy-abi/mismatch", Weight.SYMPTOM,
          "NumPy's C API did not start, as when a module was built against another NumPy", """
-         numpy.core.multiarray failed to import
-         numpy._core.multiarray failed to import
-         numpy.core.umath failed to import
+         numpy.{core.multiarray|_core.multiarray|core.umath} failed to import
          RuntimeError: Numpy is not available
          _multiarray_umath failed to import
          Failed to initialize NumPy: _ARRAY_API
@@ -220,38 +202,22 @@ RULES = (
          """, _FOR_THIS_CPU, cases=_CPU_CASES, is_warning=True),
     rule("cpu-isa/illegal-instruction", Weight.SYMPTOM,
          "the process died of SIGILL: a binary uses instructions that this CPU lacks", """
-         exitcode: -4
-         exit code -4
-         exit code: -4
-         return code = -4
-         exit code 132
-         exit code: 132
-         exited with code 132
-         exit status 132
+         {exit code|exit code:|exit code=|return code =|exited with code|exit status} {-4|132}
          Exited (132
-         signal 4
-         signal: 4
+         {signal|signal:} 4
          signal: Some(4
-         exitcode -4
-         exit code=-4
-         returncode=-4
-         returned non-zero exit status -4
          status=4/ILL
          Illegal instruction
          """, _FOR_THIS_CPU, cases=_CPU_CASES),
     # Programs also say this as they fall back to other code.
     rule("cpu-isa/illegal-instruction", Weight.REMARK,
          "a binary wants instructions that this CPU lacks", """
-         doesn't support AVX
-         does not support AVX
+         {doesn't|does not} support AVX
          """, _FOR_THIS_CPU, cases=_CPU_CASES),
     rule("cxx-runtime/version-too-old", Weight.CAUSE,
          "the linker's libstdc++ is older than the one that a library was built with", """
-         undefined reference to `{any}@GLIBCXX_
-         undefined reference to `{any}@CXXABI_
-         undefined reference to `std::__throw_
-         undefined reference to `std::__exception_ptr
-         undefined reference to `__cxa_
+         undefined reference to `{any}@{GLIBCXX|CXXABI}_
+         undefined reference to `{std::__throw_|std::__exception_ptr|__cxa_}
          """, "link with a GCC as new as the one that built the library. In conda, update its "
          "runtime", conda("libstdcxx-ng"), confidence="likely"),
     rule("glibc/version-too-old", Weight.CAUSE,
@@ -264,20 +230,16 @@ RULES = (
          undefined reference to `{any}(std::__cxx11::
          undefined reference to `{any}, std::__cxx11::
          undefined reference to `{any}[abi:cxx11]
-         undefined reference to `c10::{any}std::string
-         undefined reference to `torch::{any}std::string
+         undefined reference to `{c10|torch}::{any}std::string
          """, "compile with the value that torch.compiled_with_cxx11_abi() gives",
          confidence="likely"),
     rule("cuda-libraries/mixed-versions", Weight.CAUSE,
          "the linker meets NVIDIA libraries of different versions", """
-         undefined reference to `{any}@libcu
-         undefined reference to `{any}@libnv
+         undefined reference to `{any}@{libcu|libnv}
          """, MATCHING_TOOLKIT),
     rule("torch-abi/missing-symbol", Weight.SYMPTOM,
          "the linker does not find a function of torch's: its headers and libraries differ", """
-         undefined reference to `c10::
-         undefined reference to `at::
-         undefined reference to `torch::
+         undefined reference to `{c10|at|torch}::
          """, "build against one torch, and link all of its libraries"),
 )
 # fmt: on

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from enum import IntEnum
@@ -13,6 +15,7 @@ from abicheck.findings.needs import Need
 from abicheck.findings.shorthand import run
 
 Advice = tuple[Way, ...]
+_CHOICE = r"\{([^{}]*\|[^{}]*)\}"
 
 
 class Weight(IntEnum):
@@ -90,7 +93,7 @@ def rule(
 
     `phrases` has one phrase on each line. Case, spaces and quotation marks are ignored. `{any}`
     matches up to 240 characters of any text. `{word}` matches text without spaces, which a report
-    quotes as a name; a phrase that uses it can have no other gap.
+    quotes as a name; a phrase that uses it can have no other gap. `{one|other}` matches either.
 
     `otherwise` lists the other ways out. `only_with` has phrases too, of which the log must have
     one somewhere. Each of `cases` replaces the fix where the log has one of its signs.
@@ -98,7 +101,9 @@ def rule(
     confidence = confidence or _CONFIDENCE.get(weight, "possible")
     advice = fix(step, *actions, otherwise=otherwise)
     finding = Finding(code, message, advice=advice, confidence=confidence)
-    return Rule(weight, _lines(phrases), finding, is_warning, _lines(only_with), tuple(cases))
+    return Rule(
+        weight, phrases_in(phrases), finding, is_warning, phrases_in(only_with), tuple(cases)
+    )
 
 
 def fix(step: str | Advice, *actions: Action | Need, otherwise: Iterable[Advice] = ()) -> Advice:
@@ -116,8 +121,13 @@ def when(
     signs: str, step: str | Advice, *actions: Action | Need, otherwise: Iterable[Advice] = ()
 ) -> Case:
     """Make a case of a rule. `signs` has one phrase on each line."""
-    return Case(_lines(signs), fix(step, *actions, otherwise=otherwise))
+    return Case(phrases_in(signs), fix(step, *actions, otherwise=otherwise))
 
 
-def _lines(text: str) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, text.splitlines())))
+def phrases_in(text: str) -> tuple[str, ...]:
+    """Return the phrase on each line, once for each choice among its `{one|other}` words."""
+    phrases: list[str] = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        choices = (part.split("|") for part in re.split(_CHOICE, line))
+        phrases += map("".join, itertools.product(*choices))
+    return tuple(phrases)

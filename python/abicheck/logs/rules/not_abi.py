@@ -16,8 +16,7 @@ RULES = (
     rule("not-abi/nothing-to-train", Weight.CAUSE,
          "no parameter in the optimizer got a gradient. With LoRA, preparing the model for 8-bit "
          "or 4-bit training after adding the adapters freezes them too", """
-         No inf checks were recorded for this optimizer
-         No inf checks were recorded prior to update
+         No inf checks were recorded {for this optimizer|prior to update}
          optimizer got an empty parameter list
          element 0 of tensors does not require grad and does not have a grad_fn
          """, "call prepare_model_for_kbit_training before get_peft_model, and make the optimizer "
@@ -57,8 +56,7 @@ RULES = (
     rule("not-abi/out-of-memory", Weight.ROOT, "the compiler was killed, for want of memory", """
          Killed signal terminated program cc1plus
          internal compiler error: Killed
-         'cicc' died due to signal 9
-         'ptxas' died due to signal 9
+         '{cicc|ptxas}' died due to signal 9
          cc1plus: out of memory
          virtual memory exhausted
          compiler is out of heap space
@@ -80,16 +78,10 @@ RULES = (
          """, "lower --gpu-memory-utilization to the share that is free, or end what this lists",
          run("nvidia-smi")),
     rule("not-abi/out-of-memory", Weight.ROOT, "the GPU's memory ran out", """
-         CUDA out of memory
-         torch.OutOfMemoryError
-         cuda.OutOfMemoryError
-         cuda.memory.OutOfMemoryError
-         HIP out of memory
-         HIP error: out of memory
+         {CUDA|HIP|HIP error:|backend} out of memory
+         {torch|cuda|cuda.memory}.OutOfMemoryError
          hipErrorOutOfMemory
-         backend out of memory
-         CUBLAS_STATUS_ALLOC_FAILED
-         CUDNN_STATUS_ALLOC_FAILED
+         {CUBLAS|CUDNN}_STATUS_ALLOC_FAILED
          Allocation on device
          NVML_SUCCESS == r INTERNAL ASSERT FAILED
          ResourceExhaustedError
@@ -111,8 +103,7 @@ RULES = (
          """, "enlarge the paging file (System, Advanced, Performance, Virtual memory), or use "
          "fewer DataLoader workers, each of which loads CUDA's DLLs"),
     rule("not-abi/out-of-memory", Weight.ROOT, "the machine's memory ran out", """
-         DefaultCPUAllocator: can't allocate memory
-         DefaultCPUAllocator: not enough memory
+         DefaultCPUAllocator: {can't allocate|not enough} memory
          [Errno 12] Cannot allocate memory
          MemoryError:
          oom-kill
@@ -126,14 +117,9 @@ RULES = (
          """, "ask for more with --time, or resume from a checkpoint"),
     rule("not-abi/killed", Weight.AFTERMATH,
          "the process was killed from outside, most often by the kernel for want of memory", """
-         exitcode: -9
-         exit code -9
-         return code = -9
-         exit code 137
-         exited with code 137
+         {exit code|exit code:|return code =|exited with code} {-9|137}
          SIGKILL
          is killed by signal: Killed
-         exit code: 137
          """, _MORE_RAM, confidence="likely",
          otherwise=[fix("to confirm that memory ran out",
                         Script("sudo dmesg | grep -i 'killed process'"))],
@@ -168,8 +154,7 @@ RULES = (
          "the checkpoint is cut short, or is a Git LFS pointer or a web page", """
          failed finding central directory
          Error while deserializing header
-         invalid load key, 'v'
-         invalid load key, '<'
+         invalid load key, '{v|<}'
          """, "download it again, and compare its size with its source's. In a clone, run "
          "`git lfs pull`", confidence="likely"),
     rule("not-abi/checkpoint", Weight.CAUSE, "the checkpoint needs a GPU, and torch sees none", """
@@ -200,8 +185,7 @@ RULES = (
          """, "set torch.backends.mkldnn.enabled = False, or upgrade torch. Under systemd, turn "
          "MemoryDenyWriteExecute off"),
     rule("not-abi/dtype", Weight.CAUSE, "an operator has no 16-bit form on this device", """
-         not implemented for 'Half'
-         not implemented for 'BFloat16'
+         not implemented for '{Half|BFloat16}'
          """, "move the model to the GPU, or use float32 (model.float(), or the program's "
          "--no-half). A newer torch has more operators in 16 bits"),
     rule("not-abi/dtype", Weight.CAUSE, "the trained weights are float16 under mixed precision", """
@@ -215,8 +199,7 @@ RULES = (
          must have the same dtype
          to have the same dtype, but got
          Found dtype {any} but expected
-         Input type ({any}) and weight type (
-         Input type ({any}) and bias type (
+         Input type ({any}) and {weight|bias} type (
          """, "cast the inputs or the model, or use autocast"),
     rule("not-abi/device", Weight.CAUSE, "tensors are on different devices", """
          Expected all tensors to be on the same device

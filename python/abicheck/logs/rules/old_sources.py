@@ -26,9 +26,7 @@ RULES = (
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses THC, which torch 1.11 removed",
          missing(["THC/THC.h", "THC/THCNumerics.cuh", "THC/THCGeneral.h", "TH/TH.h"]) + """
-         identifier "THCCeilDiv" is undefined
-         identifier "THCudaCheck" is undefined
-         identifier "THCState_getCurrentStream" is undefined
+         identifier "{THCCeilDiv|THCudaCheck|THCState_getCurrentStream}" is undefined
          """, "in the source, include ATen/cuda/CUDAContext.h and ATen/ceil_div.h in place of "
          "THC/THC.h, and replace THCudaCheck with AT_CUDA_CHECK, THCCeilDiv with at::ceil_div and "
          "THCudaMalloc with c10::cuda::CUDACachingAllocator::raw_alloc",
@@ -40,8 +38,7 @@ RULES = (
          """, "replace AT_CHECK with TORCH_CHECK in the source, and build again"),
     rule("toolchain/old-source", Weight.ROOT,
          "the source passes tensor.type() to an AT_DISPATCH macro, which torch 2.6 refuses", """
-         const at::DeprecatedTypeProperties" to "c10::ScalarType
-         const at::DeprecatedTypeProperties" to "torch::headeronly::ScalarType
+         const at::DeprecatedTypeProperties" to "{c10|torch::headeronly}::ScalarType
          """, "in the AT_DISPATCH lines that the errors name, replace .type() with "
          ".scalar_type(), and build again"),
     _older_standard(11, needed=14, first_gcc=5),
@@ -58,10 +55,8 @@ RULES = (
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses fixed-width integers without their header, which GCC 13 requires", """
          namespace "std" has no member "uintptr_t"
-         identifier "uint32_t" is undefined
-         identifier "uint64_t" is undefined
-         'uint32_t' does not name a type
-         'uint8_t' does not name a type
+         identifier "{uint32_t|uint64_t}" is undefined
+         '{uint32_t|uint8_t}' does not name a type
          is defined in header '<cstdint>'
          """, "add #include <cstdint> to the file that the error names, and build again"),
     rule("toolchain/old-source", Weight.ROOT,
@@ -78,16 +73,14 @@ RULES = (
                         conda("python=3.10", target=Ask("${HOME}/python310")))]),
     rule("toolchain/nvcc-mismatch", Weight.ROOT, "the toolkit is too old for this source", """
          Value 'c++{any} is not defined for option 'std'
-         nvcc fatal : Unknown option '-generate-dependencies-with-compile'
-         nvcc fatal : Unknown option '--generate-dependencies-with-compile'
+         nvcc fatal : Unknown option '{-|--}generate-dependencies-with-compile'
          nvcc fatal : Unknown option '--threads'
          is only supported on CUDA 1{any} and above
          """, MATCHING_TOOLKIT),
     rule("toolchain/old-source", Weight.ROOT,
          "the source uses instructions that the oldest GPU of the build lacks", """
          no instance of overloaded function "atomicAdd" matches
-         identifier "__hfma2" is undefined
-         identifier "__hadd2" is undefined
+         identifier "{__hfma2|__hadd2}" is undefined
          """, "build only for GPUs that have half and double precision atomics: take those before "
          "7.0 out of TORCH_CUDA_ARCH_LIST and of any -gencode flag in its setup.py",
          export("TORCH_CUDA_ARCH_LIST", "7.5;8.0;8.6+PTX"), confidence="likely"),

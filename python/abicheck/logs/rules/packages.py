@@ -23,34 +23,25 @@ RULES = (
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,
          "a package's compiled operators did not load, and it hid the error; nearly always it "
          "was built for another torch", """
-         operator torchvision::{word} does not exist
-         No such operator torchvision::
+         operator {torchvision|torchaudio|_C}::{word} does not exist
+         No such operator {torchvision::|xformers::|torchaudio::|torch_}
          Could not find the operator torch
          Couldn't load custom C++ ops
          partially initialized module 'torchvision' has no attribute 'extension'
          '_OpNamespace' {any} object has no attribute
-         No such operator xformers::
-         No such operator torchaudio::
-         No such operator torch_
-         operator torchaudio::{word} does not exist
-         operator _C::{word} does not exist
          referenced unknown base type "torch::
          """, MATCH_THE_PACKAGES, otherwise=[fix("to see the hidden error", SCAN)]),
     rule("torch-abi/pin-mismatch", Weight.ROOT, "TorchCodec was built for another torch", """
-         libtorchcodec_{word}.so: undefined symbol: _Z
-         libtorchcodec_{word}.so: undefined symbol: torch_
-         libtorchcodec_{word}.so: undefined symbol: aoti_
+         libtorchcodec_{word}.so: undefined symbol: {_Z|torch_|aoti_}
          """, build_for_torch("torchcodec"), otherwise=[MATCH_THE_PACKAGES]),
     rule("torch-abi/pin-mismatch", Weight.CAUSE,
          "DeepSpeed's prebuilt ops are for another torch than the one installed", """
-         PyTorch version mismatch! DeepSpeed ops were compiled and installed
-         CUDA version mismatch! DeepSpeed ops were compiled and installed
+         {PyTorch|CUDA} version mismatch! DeepSpeed ops were compiled and installed
          """, build_for_torch("deepspeed")),
     rule("torch-abi/pin-mismatch", Weight.CAUSE,
          "a package was built for another torch than the one installed", """
          Detected that PyTorch and torch{any} were compiled with different
-         was compiled against PyTorch {any} but
-         was built for PyTorch {any} but
+         was {compiled against|built for} PyTorch {any} but
          """, MATCH_THE_PACKAGES),
     rule("torch-abi/pin-mismatch", Weight.ROOT,
          "xFormers has no kernels, because it was built for another torch", """
@@ -89,12 +80,8 @@ RULES = (
          """, "nothing, unless you use its kernels. Then install the torchao for your torch",
          CurePackages()),
     rule("toolchain/not-built", Weight.SYMPTOM, "Apex is installed without its extensions", """
-         No module named 'fused_layer_norm_cuda'
-         No module named 'amp_C'
-         No module named 'apex_C'
-         No module named 'fused_weight_gradient_mlp_cuda'
-         No module named 'scaled_upper_triang_masked_softmax_cuda'
-         No module named 'scaled_masked_softmax_cuda'
+         No module named '{fused_layer_norm_cuda|amp_C|apex_C|fused_weight_gradient_mlp_cuda}'
+         No module named '{scaled_upper_triang_masked_softmax_cuda|scaled_masked_softmax_cuda}'
          install apex with --cpp_ext
          apex.optimizers.FusedAdam requires cuda extensions
          fused_weight_gradient_mlp_cuda module is not found
@@ -104,25 +91,17 @@ RULES = (
          """, build_for_torch("mmcv")),
     rule("toolchain/not-built", Weight.SYMPTOM,
          "FlashAttention's optional extensions are not a part of its wheel", """
-         No module named 'dropout_layer_norm'
-         No module named 'fused_dense_lib'
-         No module named 'rotary_emb'
-         No module named 'xentropy_cuda_lib'
+         No module named '{dropout_layer_norm|fused_dense_lib|rotary_emb|xentropy_cuda_lib}'
          """, "in a checkout of flash-attention at your release, build the one that is named from "
          "its folder: csrc/layer_norm, csrc/fused_dense_lib, csrc/rotary or csrc/xentropy",
          pip(".", build="if needed", again=True)),
     rule("toolchain/not-built", Weight.AFTERMATH,
          "a package's compiled module is not there: it was never built, was built for another "
          "Python, or the package is imported from its source folder", """
-         No module named '{word}._C'
-         No module named '{word}._ext'
-         No module named '{word}_cuda'
-         No module named 'MultiScaleDeformableAttention'
-         No module named 'diff_gaussian_rasterization'
-         No module named 'simple_knn'
+         No module named '{word}{._C|._ext|_cuda}'
+         No module named '{MultiScaleDeformableAttention|diff_gaussian_rasterization|simple_knn}'
          cannot import name '_C' from
-         name '_C' is not defined
-         name 'selective_scan_cuda' is not defined
+         name '{_C|selective_scan_cuda}' is not defined
          Failed to load custom C++ ops
          """, _FROM_ITS_CHECKOUT, confidence="likely"),
     rule("not-abi/missing-module", Weight.EXCEPTION, "flash-attn is not installed", """

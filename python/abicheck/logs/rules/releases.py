@@ -67,8 +67,7 @@ RULES = (
          *replacing(_OPENCVS, pip("opencv-python", with_dependencies=False)), confidence="likely"),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "generated protobuf code is older than the protobuf runtime allows", """
-         Descriptors cannot be created directly
-         Descriptors cannot not be created directly
+         Descriptors {cannot|cannot not} be created directly
          """, "install the last protobuf that accepts it", pip("protobuf==3.20.*"),
          otherwise=[fix("use the slower Python implementation",
                         export("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python"))]),
@@ -84,15 +83,10 @@ RULES = (
          """, "install the release for your torch, and FFmpeg",
          FitTorch(Package("torchcodec"), is_installed=False)),
     _removed("torchaudio 2.9 removed this, with its own audio back ends", """
-             module 'torchaudio' has no attribute 'list_audio_backends'
-             module 'torchaudio' has no attribute 'set_audio_backend'
-             module 'torchaudio' has no attribute 'get_audio_backend'
-             module 'torchaudio' has no attribute 'AudioMetaData'
-             module 'torchaudio' has no attribute 'info'
-             module 'torchaudio' has no attribute 'sox_effects'
-             module 'torchaudio' has no attribute 'io'
-             No module named 'torchaudio.backend'
-             No module named 'torchaudio.io'
+             module 'torchaudio' has no attribute '{list_audio_backends|AudioMetaData}'
+             module 'torchaudio' has no attribute '{set_audio_backend|get_audio_backend}'
+             module 'torchaudio' has no attribute '{info|sox_effects|io}'
+             No module named 'torchaudio.{backend|io}'
              """, "go back to 2.8, with its torch and torchvision",
              TorchRelease("2.8"),
              instead="upgrade the package that calls it, or take the call out"),
@@ -106,23 +100,13 @@ RULES = (
              "upgrade the package that imports it. In your own code, take inf from torch and "
              "container_abcs from collections.abc, and use str for string_classes"),
     _removed("a package needs a newer torch than this one", """
-             module 'torch.library' has no attribute 'register_fake'
-             module 'torch.library' has no attribute 'custom_op'
-             module 'torch' has no attribute 'float8_e
-             module 'torch' has no attribute 'float4_e
-             module 'torch' has no attribute 'int1'
-             module 'torch' has no attribute 'uint1'
-             module 'torch' has no attribute 'uint16'
-             module 'torch' has no attribute 'uint32'
-             module 'torch' has no attribute 'uint64'
-             module 'torch' has no attribute 'xpu'
-             module 'torch' has no attribute 'accelerator'
-             module 'torch' has no attribute 'compiler'
-             module 'torch' has no attribute 'get_default_device'
+             module 'torch.library' has no attribute '{register_fake|custom_op}'
+             module 'torch' has no attribute '{float8_e|float4_e}
+             module 'torch' has no attribute '{int1|uint1|uint16|uint32|uint64}'
+             module 'torch' has no attribute '{xpu|accelerator|compiler|get_default_device}'
              module 'torch.nn' has no attribute 'RMSNorm'
              module 'torch.compiler' has no attribute 'is_compiling'
-             module 'torch.amp' has no attribute 'custom_fwd'
-             module 'torch.amp' has no attribute 'GradScaler'
+             module 'torch.amp' has no attribute '{custom_fwd|GradScaler}'
              module 'torch.utils._pytree' has no attribute 'register_
              has no attribute 'scaled_dot_product_attention'
              No module named 'torch.nn.attention
@@ -135,10 +119,7 @@ RULES = (
              "cannot import name '_get_socket_with_port'", "upgrade it",
              pip("deepspeed", upgrade=True)),
     _removed("NumPy 1.24 removed its aliases of Python's own types", """
-             module 'numpy' has no attribute 'float'
-             module 'numpy' has no attribute 'int'
-             module 'numpy' has no attribute 'bool'
-             module 'numpy' has no attribute 'object'
+             module 'numpy' has no attribute '{float|int|bool|object}'
              """, "write float, int, bool or object in their place, or upgrade the package that "
              "uses them", instead="on Python 3.11 and older, install numpy==1.23.5"),
     _removed("NumPy 2 removed this", """
@@ -165,8 +146,7 @@ RULES = (
          _OWN_RASTERISER,
          confidence="likely"),
     rule("not-abi/removed-api", Weight.CAUSE, "mmcv 2 moved this to MMEngine", """
-         No module named 'mmcv.runner'
-         No module named 'mmcv.parallel'
+         No module named 'mmcv.{runner|parallel}'
          cannot import name 'Config' from 'mmcv'
          cannot import name '{word}' from 'mmcv.utils'
          """, "install mmcv's first series, which the project was written for",
@@ -177,8 +157,7 @@ RULES = (
              "write varlen for unpadded in the import and the calls",
              instead="install flash-attn 1.0.9, with --no-build-isolation"),
     _removed("Pillow 10 removed this", """
-             module 'PIL.Image' has no attribute 'LINEAR'
-             module 'PIL.Image' has no attribute 'ANTIALIAS'
+             module 'PIL.Image' has no attribute '{LINEAR|ANTIALIAS}'
              """, "on Python 3.11 or older, go back to Pillow 9", pip("pillow<10"),
              instead="write Image.BILINEAR for LINEAR and Image.LANCZOS for ANTIALIAS"),
     _removed("this was pickled under NumPy 2, and is read under an old NumPy 1",

@@ -81,10 +81,8 @@ _UNDER_WSL = fix(
 # fmt: off
 RULES = (
     rule("gpu-arch/no-rocm-code", Weight.ROOT, "this ROCm build has no code for this AMD GPU", """
-         HIP error: invalid device function
-         HIP error: no kernel image is available
-         HIP error: device kernel image is invalid
-         ROCm error: invalid device function
+         {HIP|ROCm} error: invalid device function
+         HIP error: {no kernel image is available|device kernel image is invalid}
          hipErrorInvalidDeviceFunction
          hipErrorNoBinaryForGpu
          HSA_STATUS_ERROR_INVALID_ISA
@@ -106,7 +104,6 @@ RULES = (
          confidence="likely"),
     rule("jit-cache/unwritable", Weight.CAUSE, "MIOpen cannot use its database of kernels", """
          MIOpen Error: {any} SQLite
-         MIOpen Error: {any} sqlite_db
          MIOpen{any}Cannot open database file
          """, "keep it on a local disk", export("MIOPEN_USER_DB_PATH", "/tmp/miopen-${USER}"),
          export("MIOPEN_CUSTOM_CACHE_DIR", "${MIOPEN_USER_DB_PATH}"),
@@ -126,8 +123,7 @@ RULES = (
     rule("toolchain/incomplete-toolkit", Weight.ROOT,
          "the build does not find ROCm's compiler or headers", """
          ROCM_HOME environment variable is not set
-         hip/hip_runtime.h: No such file
-         hip/hip_runtime_api.h: No such file
+         hip/{hip_runtime|hip_runtime_api}.h: No such file
          hipcc: not found
          """, "install the ROCm SDK of torch's ROCm version (AMD's rocm-hip-sdk), and name it",
          export("ROCM_HOME", "/opt/rocm"), export("ROCM_PATH", "/opt/rocm")),

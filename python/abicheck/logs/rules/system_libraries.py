@@ -58,8 +58,7 @@ RULES = (
          """, (SupplyLibrary(("libavutil.so",)),),
          otherwise=[fix("take conda's", conda("ffmpeg<8")), _OTHER_TORCH]),
     _lacks("the ffmpeg program", """
-           No such file or directory: 'ffmpeg'
-           No such file or directory: 'ffprobe'
+           No such file or directory: '{ffmpeg|ffprobe}'
            ffmpeg was not found but is required
            """, "ffmpeg", "ffmpeg"),
     _lacks("libsndfile", "sndfile library not found\n cannot load library 'libsndfile",
@@ -120,11 +119,7 @@ RULES = (
          otherwise=[fix("outside conda, install the drivers", apt("libgl1-mesa-dri"))]),
     rule("missing-library/system-package", Weight.CAUSE,
          "this Python was compiled without one of the system's libraries", """
-         No module named '_lzma'
-         No module named '_bz2'
-         No module named '_ctypes'
-         No module named '_sqlite3'
-         No module named '_ssl'
+         No module named '{_lzma|_bz2|_ctypes|_sqlite3|_ssl}'
          """, "install their development files, then compile Python again (pyenv install --force)",
          apt("liblzma-dev libbz2-dev libffi-dev libsqlite3-dev libssl-dev")),
 )

@@ -63,14 +63,12 @@ RULES = (
                      "12.8, whose Triton (3.3 or later) knows this GPU",
                      NEWER_TORCH)]),
     rule("toolchain/triton-ptxas", Weight.ROOT, "Triton finds no ptxas that it can run", """
-         Cannot find ptxas
-         Cannot find cuobjdump
+         Cannot find {ptxas|cuobjdump}
          Permission denied: '{any}/bin/ptxas
          """, "name the CUDA toolkit's", *_TOOLKITS_PTXAS),
     rule("packaging/release-mismatch", Weight.ROOT, "this Triton is older than the GPU", """
          computeCapability not supported
-         'sm_120' is not a recognized processor
-         'sm_120a' is not a recognized processor
+         '{sm_120|sm_120a}' is not a recognized processor
          """, "upgrade torch, which brings the Triton that was made for it; 2.7 is the first for "
          "RTX 50 cards", NEWER_TORCH,
          confidence="likely",
@@ -94,8 +92,7 @@ RULES = (
          module 'triton{word}' has no attribute
          No module named 'triton.{word}'
          'KernelMetadata' object has no attribute 'cluster_dims'
-         'CompiledKernel' object has no attribute
-         'JITFunction' object has no attribute
+         '{CompiledKernel|JITFunction}' object has no attribute
          must be called with a dataclass type or instance {any} triton
          """, _TORCHS_OWN, confidence="likely",
          otherwise=[fix("if it has that one, upgrade the package whose frame is last in the "

@@ -28,8 +28,7 @@ RULES = (
          "a package's compiled library did not load, most often because it was built for another "
          "torch or CUDA", """
          Could not load this library:
-         Cannot load {word} C++ library
-         Failed to load {word} C++ library
+         {Cannot|Failed to} load {word} C++ library
          Unable to import the CUDA extension
          Error loading cuda extension
          Unknown builtin op: torchvision::
@@ -72,9 +71,8 @@ RULES = (
          Fatal Python error: Aborted
          Windows fatal exception: access violation
          double free or corruption
-         free(): invalid pointer
+         {free|munmap_chunk}(): invalid pointer
          free(): invalid size
-         munmap_chunk(): invalid pointer
          corrupted size vs. prev_size
          SIGSEGV
          0xc0000005

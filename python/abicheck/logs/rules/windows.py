@@ -8,18 +8,11 @@ from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 _WHICH_DLL = fix("this names the DLL or function that is really missing", SCAN)
 _TORCH_FIRST = fix("import torch before PyQt and others that bring an old msvcp140.dll")
 _OF_A_TORCH_EXTENSION = r"""
-    while importing _fused
-    while importing _qattn
-    while importing flash_attn
-    while importing _C:
-    while importing _ext:
-    while importing {word}_cuda:
-    while importing {word}_ext:
+    while importing {_fused|_qattn|flash_attn|_C:|_ext:}
+    while importing {word}{_cuda|_ext}:
     libtorchaudio.pyd
     torchaudio\_extension
-    torch_scatter\_
-    torch_sparse\_
-    torch_cluster\_
+    {torch_scatter|torch_sparse|torch_cluster}\_
     """
 _CASES = (
     when(
@@ -53,21 +46,15 @@ _CASES = (
 RULES = (
     rule("windows-dll/vc-runtime-missing", Weight.ROOT, "the Visual C++ runtime is missing", """
          Microsoft Visual C++ Redistributable is not installed
-         vcruntime140{word}dll was not found
-         msvcp140{word}dll was not found
+         {vcruntime140|msvcp140}{word}dll was not found
          """, VC_RUNTIME, is_warning=True),
     rule("windows-dll/not-found", Weight.SYMPTOM,
          "Windows did not find a DLL (error 126). It names the file asked for, but what is "
          "missing is usually one that this file needs", """
-         WinError 126
-         with error 126
-         os error 126
-         Win32 error 126
-         error code 126
+         {WinError|with error|os error|Win32 error|error code} 126
          (or one of its dependencies). Try using the full path
          The specified module could not be found
-         Could not find module '{any}.dll'
-         Could not find module '{any}.pyd'
+         Could not find module '{any}.{dll|pyd}'
          The code execution cannot proceed because
          找不到指定的模块
          """, VC_RUNTIME, otherwise=[_WHICH_DLL], cases=_CASES),

@@ -24,9 +24,7 @@ RULES = (
          """, build_for_torch("mmcv")),
     rule("torch-abi/other-variant", Weight.SYMPTOM,
          "a package was built without CUDA, because its build saw no GPU or toolkit", """
-         Not compiled with CUDA support
-         Not compiled with GPU support
-         is not compiled with GPU support
+         Not compiled with {CUDA|GPU} support
          """, "with CUDA_HOME at a toolkit of torch's CUDA version, remove the package and its "
          "build folder, and install it again with --no-build-isolation --no-cache-dir and this set",
          export("FORCE_CUDA", "1"), otherwise=[MATCHING_TOOLKIT],
@@ -42,8 +40,7 @@ RULES = (
     rule("toolchain/built-without-gpu", Weight.REMARK, "llama.cpp was built without a GPU back end",
          """
          not compiled with GPU offload support
-         llama.cpp was compiled without support for GPU offload
-         llama.cpp was compiled without CUDA
+         llama.cpp was compiled without {support for GPU offload|CUDA}
          """, "build it again with CUDA, which needs the toolkit (for llama.cpp itself, give cmake "
          "the same flag)", export("CMAKE_ARGS", "-DGGML_CUDA=on"),
          pip("llama-cpp-python", again=True), confidence="likely"),
@@ -56,13 +53,11 @@ RULES = (
          """, "install JAX's CUDA plug-in. Beside a torch for CUDA 13 write cuda13, or its cuDNN "
          "is overwritten", pip("jax[cuda12]", upgrade=True), confidence="likely"),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this Faiss is the CPU build", """
-         module 'faiss' has no attribute 'StandardGpuResources'
+         module 'faiss' has no attribute '{StandardGpuResources|GpuMultipleClonerOptions}'
          module 'faiss' has no attribute 'GpuIndex
-         module 'faiss' has no attribute 'GpuMultipleClonerOptions'
          """, "replace it with the GPU build", *replacing(["faiss-cpu"], conda("faiss-gpu"))),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this DGL is the CPU build", """
-         Device API cuda is not enabled
-         Device API gpu is not enabled
+         Device API {cuda|gpu} is not enabled
          """, DGL_FOR_TORCH),
     rule("toolchain/built-without-gpu", Weight.CAUSE, "this spconv is the CPU build", """
          not implemented for CPU ONLY build
