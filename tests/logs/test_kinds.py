@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from abicheck.logs.rules import RULES
-from abicheck.logs.rules.model import Weight, rule, when
+from abicheck.logs.rules.model import Weight, phrases_in, rule, when
 
 SITE = "/opt/env/lib/python3.11/site-packages"
 WINDOWS = 'File "C:\\app\\venv\\Lib\\site-packages\\torch\\a.py", line 1, in f\n'
@@ -38,6 +38,8 @@ KINDS = {
                "libegl1-mesa-dev"),
     "header for conda's compiler": ("x86_64-conda-linux-gnu-cc -c a.c\n"
                                     "fatal error: crypt.h: No such file or directory", "libxcrypt"),
+    "a bound for conda": ("x86_64-conda-linux-gnu-cc -c a.c\n"
+                          "fatal error: GL/osmesa.h: No such file or directory", " 'mesalib<25.1'"),
     "header of the toolkit": ("fatal error: cusparse.h: No such file or directory", "cuda-toolkit"),
     "Python.h": (f"{SITE}/torch/a.h:12:10: fatal error: Python.h: No such file or directory",
                  "python3.11-dev"),
@@ -182,6 +184,10 @@ def test_signs_choose_a_rules_fix_and_can_be_required():
     assert made.finding_given({"a"}) is None
     chosen = [made.finding_given({"needed", sign}).advice[0].summary for sign in "abcd"]
     assert chosen == ["first", "first", "second", "usual"]
+
+
+def test_a_phrase_stands_for_each_of_its_choices():
+    assert phrases_in("{a|b}{any}{c|d}\n {e") == ("a{any}c", "a{any}d", "b{any}c", "b{any}d", "{e")
 
 
 def test_a_phrase_has_the_gaps_that_matching_allows():

@@ -100,5 +100,4 @@ def _stray_library(scene: Scene) -> Iterator[Finding]:
 def cuda_error(error: CudaError, *evidence: Evidence) -> Finding:
     """Return the finding for a CUDA error that a probe met or a log shows, with its usual cause."""
     message = f"{error.cause} (CUDA error {error.number}, {error.text})"
-    advice = error.advice
-    return Finding(error.code, message, evidence=evidence, advice=advice)
+    return Finding(error.code, message, evidence=evidence, advice=error.advice)

@@ -71,6 +71,9 @@ def _builds(variants: str, *chips: int) -> dict[str, tuple[int, ...]]:
 
 _HOPPER, _BLACKWELL = (75, 80, 86, 89, 90), (75, 80, 86, 89, 90, 100, 120)
 _UP_TO_126 = "118 120 121 122 123 124 125 126"
+_CUDA_OF_048 = _builds(_UP_TO_126, 60, 70, *_HOPPER) | _builds("128 129", 70, *_BLACKWELL)
+_CUDA_OF_048 |= _builds("130", *_BLACKWELL)
+_ROCM_OF_049 = {"linux": ("62", "63", "64", "70", "71", "72")}
 _ROCM_FROM_050 = {"linux": ("64", "70", "71", "72", "714", "715"), "win32": ("72", "714", "715")}
 # Newest first: the last release for each Python, torch, CUDA or GPU that a later one drops.
 RELEASES = (
@@ -86,17 +89,8 @@ RELEASES = (
         | _builds("130 132", *_BLACKWELL),
         _ROCM_FROM_050,
     ),
-    Release(
-        "0.49.2", (3, 10), (2, 3),
-        _builds(_UP_TO_126, 60, 70, *_HOPPER) | _builds("128 129", 70, *_BLACKWELL)
-        | _builds("130", *_BLACKWELL),
-        {"linux": ("62", "63", "64", "70", "71", "72")},
-    ),
-    Release(
-        "0.48.2", (3, 9), (2, 3),
-        _builds(_UP_TO_126, 60, 70, *_HOPPER) | _builds("128 129", 70, *_BLACKWELL)
-        | _builds("130", *_BLACKWELL),
-    ),
+    Release("0.49.2", (3, 10), (2, 3), _CUDA_OF_048, _ROCM_OF_049),
+    Release("0.48.2", (3, 9), (2, 3), _CUDA_OF_048),
     Release(
         "0.47.0", (3, 9), (2, 2),
         _builds(_UP_TO_126, 50, 60, 70, *_HOPPER) | _builds("128 129", 70, *_BLACKWELL),

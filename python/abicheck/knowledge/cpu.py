@@ -7,27 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-_SAME_NAME = (
-    "avx avx2 avx512bw avx512cd avx512dq avx512er avx512f avx512ifma avx512vbmi avx512vl "
-    "bmi2 f16c fma fma4 movbe popcnt sse4a ssse3 xop"
-)
-_SWITCHES = {
-    **{name: name for name in _SAME_NAME.split()},
-    "amx-bf16": "amx_bf16",
-    "amx-int8": "amx_int8",
-    "amx-tile": "amx_tile",
-    "avx512bf16": "avx512_bf16",
-    "avx512bitalg": "avx512_bitalg",
-    "avx512fp16": "avx512_fp16",
-    "avx512vbmi2": "avx512_vbmi2",
-    "avx512vnni": "avx512_vnni",
-    "avx512vp2intersect": "avx512_vp2intersect",
-    "avx512vpopcntdq": "avx512_vpopcntdq",
-    "avxvnni": "avx_vnni",
-    "bmi": "bmi1",
-    "sse4.1": "sse4_1",
-    "sse4.2": "sse4_2",
-}
+_FEATURES = """
+    amx_bf16 amx_int8 amx_tile avx avx2 avx512_bf16 avx512_bitalg avx512_fp16 avx512_vbmi2
+    avx512_vnni avx512_vp2intersect avx512_vpopcntdq avx512bw avx512cd avx512dq avx512er avx512f
+    avx512ifma avx512vbmi avx512vl avx_vnni bmi2 f16c fma fma4 movbe popcnt sse4a ssse3 xop
+"""
+# The switch for each, after "-m", is its name without the underscore. AMX has a dash for that.
+_SWITCHES = {name.replace("amx_", "amx-").replace("_", ""): name for name in _FEATURES.split()}
+_SWITCHES |= {"bmi": "bmi1", "sse4.1": "sse4_1", "sse4.2": "sse4_2"}
 
 _V2 = ("popcnt", "sse4_1", "sse4_2", "ssse3")
 _V3 = (*_V2, "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe")

@@ -10,18 +10,8 @@ from typing import NamedTuple
 from abicheck.knowledge.symbols import is_dll, library_stem
 from abicheck.system.text import numbers
 
-DRIVER_LIBRARIES = frozenset(
-    {
-        "libcuda",
-        "libnvidia-ml",
-        "libnvcuvid",
-        "libnvidia-encode",
-        "nvcuda",
-        "nvml",
-        "nvcuvid",
-        "nvencodeapi64",
-    }
-)
+_DRIVER_ON_LINUX = ("libcuda", "libnvidia-ml", "libnvcuvid", "libnvidia-encode")
+_DRIVER_ON_WINDOWS = ("nvcuda", "nvml", "nvcuvid", "nvencodeapi64")
 DRIVER_SONAME = "libcuda.so.1"
 
 
@@ -91,7 +81,7 @@ def cuda_major_of(name: str) -> int | None:
 
 
 def is_driver_library(name: str) -> bool:
-    return library_stem(name) in DRIVER_LIBRARIES
+    return library_stem(name) in _DRIVER_ON_LINUX + _DRIVER_ON_WINDOWS
 
 
 def build_label(cuda: str | None) -> str:

@@ -12,34 +12,27 @@ from abicheck.system.text import numbers
 LIBSTDCXX = "libstdc++.so.6"
 RUNTIME_LIBRARIES = ("libstdc++", "libgcc_s", "libgomp", "libgfortran", "libatomic")
 
-_FIRST_IN = {
-    "GLIBCXX_3.4.19": "4.8",
-    "GLIBCXX_3.4.20": "4.9",
-    "GLIBCXX_3.4.21": "5",
-    "GLIBCXX_3.4.22": "6",
-    "GLIBCXX_3.4.23": "7",
-    "GLIBCXX_3.4.24": "7.2",
-    "GLIBCXX_3.4.25": "8",
-    "GLIBCXX_3.4.26": "9",
-    "GLIBCXX_3.4.27": "9.2",
-    "GLIBCXX_3.4.28": "9.3",
-    "GLIBCXX_3.4.29": "11",
-    "GLIBCXX_3.4.30": "12",
-    "GLIBCXX_3.4.31": "13",
-    "GLIBCXX_3.4.32": "13.2",
-    "GLIBCXX_3.4.33": "14",
-    "GLIBCXX_3.4.34": "15",
-    "GLIBCXX_3.4.35": "16",
-    "CXXABI_1.3.7": "4.8",
-    "CXXABI_1.3.8": "4.9",
-    "CXXABI_1.3.9": "5",
-    "CXXABI_1.3.10": "6",
-    "CXXABI_1.3.11": "7",
-    "CXXABI_1.3.12": "9",
-    "CXXABI_1.3.13": "11",
-    "CXXABI_1.3.14": "13",
-    "CXXABI_1.3.15": "14",
+# Each release of GCC, with the versions that it added.
+_ADDED_BY = {
+    "4.8": "GLIBCXX_3.4.19 CXXABI_1.3.7",
+    "4.9": "GLIBCXX_3.4.20 CXXABI_1.3.8",
+    "5": "GLIBCXX_3.4.21 CXXABI_1.3.9",
+    "6": "GLIBCXX_3.4.22 CXXABI_1.3.10",
+    "7": "GLIBCXX_3.4.23 CXXABI_1.3.11",
+    "7.2": "GLIBCXX_3.4.24",
+    "8": "GLIBCXX_3.4.25",
+    "9": "GLIBCXX_3.4.26 CXXABI_1.3.12",
+    "9.2": "GLIBCXX_3.4.27",
+    "9.3": "GLIBCXX_3.4.28",
+    "11": "GLIBCXX_3.4.29 CXXABI_1.3.13",
+    "12": "GLIBCXX_3.4.30",
+    "13": "GLIBCXX_3.4.31 CXXABI_1.3.14",
+    "13.2": "GLIBCXX_3.4.32",
+    "14": "GLIBCXX_3.4.33 CXXABI_1.3.15",
+    "15": "GLIBCXX_3.4.34",
+    "16": "GLIBCXX_3.4.35",
 }
+_FIRST_IN = {version: release for release, added in _ADDED_BY.items() for version in added.split()}
 # GCC 10 added no version, so its library cannot be told from 9.3's.
 _ALSO_IN = {"9.3": "10"}
 

@@ -27,7 +27,7 @@ SYSTEM = (
     _row("OpenGL", "GL/gl.h GL/glx.h", "GL", "libgl1-mesa-dev libglx-dev", "libgl-devel"),
     _row("GLU", "GL/glu.h", "GLU", "libglu1-mesa-dev", "libglu"),
     _row("GLEW", "GL/glew.h", "GLEW", "libglew-dev", "glew"),
-    _row("OSMesa", "GL/osmesa.h", "OSMesa", "libosmesa6-dev", '"mesalib<25.1"'),
+    _row("OSMesa", "GL/osmesa.h", "OSMesa", "libosmesa6-dev", "mesalib<25.1"),
     _row("GLFW", "GLFW/glfw3.h", "glfw", "libglfw3-dev", "glfw"),
     _row("GLM", "glm/glm.hpp", "", "libglm-dev", "glm"),
     _row("Xlib", "X11/Xlib.h", "X11", "libx11-dev", "xorg-libx11 xorg-xorgproto"),

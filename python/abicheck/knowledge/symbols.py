@@ -10,25 +10,9 @@ Origin = Literal["torch", "python", "cxx-runtime", "glibc", "cuda"]
 
 _TORCH_NAMESPACES = frozenset({"at", "c10", "c10d", "caffe2", "torch"})
 _CXX_NAMESPACES = frozenset({"__cxxabiv1", "__gnu_cxx"})
-_TORCH_LIBRARIES = frozenset(
-    {
-        "libc10",
-        "libc10_cuda",
-        "libc10_hip",
-        "libc10_xpu",
-        "libcaffe2_nvrtc",
-        "libshm",
-        "libtorch",
-        "libtorch_cpu",
-        "libtorch_cuda",
-        "libtorch_cuda_cpp",
-        "libtorch_cuda_cu",
-        "libtorch_cuda_linalg",
-        "libtorch_global_deps",
-        "libtorch_hip",
-        "libtorch_python",
-        "libtorch_xpu",
-    }
+_TORCH_LIBRARIES = (
+    r"lib(?:c10|torch)(?:_cuda|_hip|_xpu)?|libtorch_cuda_(?:cpp|cu|linalg)"
+    r"|libtorch_(?:cpu|python|global_deps)|libcaffe2_nvrtc|libshm"
 )
 # Every torch has this function, and its spelling shows whether torch has the C++11 string ABI.
 CHECK_FAIL = {
@@ -59,9 +43,8 @@ _MANGLED = r"_Z(?:T[VISTHW]|GV|T[hv][n\d_]+)?Z?(N[rVKRO]*)?(?:(S[tabsiod])|(\d{1
 @lru_cache(maxsize=1 << 14)
 def origin_of(symbol: str) -> Origin | None:
     if symbol.startswith("?"):  # MSVC writes the outermost namespace last, before "@@"
-        return (
-            "torch" if _TORCH_NAMESPACES.intersection(re.findall(r"@(\w+)(?=@@)", symbol)) else None
-        )
+        namespaces = re.findall(r"@(\w+)(?=@@)", symbol)
+        return "torch" if _TORCH_NAMESPACES.intersection(namespaces) else None
     mangled = re.match(_MANGLED, symbol)
     if mangled is None:
         plain = re.match(_ANY_PLAIN_NAME, symbol)
@@ -88,7 +71,8 @@ def library_stem(name: str) -> str:
 
 @cache
 def is_torch_library(name: str) -> bool:
-    return ("lib" if is_dll(name) else "") + library_stem(name) in _TORCH_LIBRARIES
+    stem = ("lib" if is_dll(name) else "") + library_stem(name)
+    return re.fullmatch(_TORCH_LIBRARIES, stem) is not None
 
 
 def is_dll(name: str) -> bool:

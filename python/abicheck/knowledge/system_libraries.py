@@ -9,8 +9,10 @@ from abicheck.knowledge.symbols import library_stem
 
 Packages = tuple[str | None, str | None]  # Debian's, then conda-forge's. None where it has none.
 
+_OF_FFMPEG = ("avcodec", "avdevice", "avfilter", "avformat", "avutil", "swresample", "swscale")
 # A "-dev" package stands in where the library's own changes its name between releases.
 SYSTEM_PACKAGES: dict[str, Packages] = {
+    **{f"lib{name}": ("ffmpeg", "ffmpeg") for name in _OF_FFMPEG},
     "libEGL": ("libegl1", "libegl"),
     "libGL": ("libgl1", "libgl"),
     "libGLU": ("libglu1-mesa", "libglu"),
@@ -23,11 +25,6 @@ SYSTEM_PACKAGES: dict[str, Packages] = {
     "libXrender": ("libxrender1", "xorg-libxrender"),
     "libaio": ("libaio-dev", "libaio"),
     "libarchive": ("libarchive-dev", "libarchive"),
-    "libavcodec": ("ffmpeg", "ffmpeg"),
-    "libavdevice": ("ffmpeg", "ffmpeg"),
-    "libavfilter": ("ffmpeg", "ffmpeg"),
-    "libavformat": ("ffmpeg", "ffmpeg"),
-    "libavutil": ("ffmpeg", "ffmpeg"),
     "libcairo": ("libcairo2", "cairo"),
     "libdmtx": ("libdmtx-dev", None),
     "libfluidsynth": ("libfluidsynth-dev", "fluidsynth"),
@@ -54,8 +51,6 @@ SYSTEM_PACKAGES: dict[str, Packages] = {
     "libsndfile": ("libsndfile1", "libsndfile"),
     "libsodium": ("libsodium-dev", "libsodium"),
     "libsox": ("libsox-dev", "sox"),
-    "libswresample": ("ffmpeg", "ffmpeg"),
-    "libswscale": ("ffmpeg", "ffmpeg"),
     "libtbb": ("libtbb12", "tbb"),
     "libusb-1": ("libusb-1.0-0", "libusb"),
     "libvips": ("libvips42", "libvips"),
@@ -90,6 +85,5 @@ DROPPED_BY_MKL = frozenset({"iJIT_NotifyEvent", "iJIT_IsProfilingActive", "iJIT_
 
 def system_package(library: str) -> Packages | None:
     """Return the packages of Debian and of conda-forge that hold a library, by its file name."""
-    return _OF_OTHER_PACKAGES.get(library.rpartition("/")[2]) or SYSTEM_PACKAGES.get(
-        library_stem(library)
-    )
+    exact = _OF_OTHER_PACKAGES.get(library.rpartition("/")[2])
+    return exact or SYSTEM_PACKAGES.get(library_stem(library))

@@ -49,10 +49,6 @@ LOCKS_A_MUTEX, INITIALISES_A_MUTEX = "_Mtx_lock", "_Mtx_init_in_situ"
 
 REDISTRIBUTABLE_NAMES = {"x86_64": "x64", "aarch64": "arm64", "i686": "x86"}
 
-# DLLs that a wheel's dependencies put into the prefix's Library\bin: the start of the name, and
-# what torch 2.3 asks for.
-FROM_DEPENDENCIES = {"mkl_": "mkl<=2021.4.0,>=2021.1.1"}
-
 _VC_RUNTIME = r"(?:vcruntime|msvcp|concrt|vcomp|vcamp|vccorlib|mfc)140u?(?:_[a-z\d_]+)?\.dll"
 _DEVELOPERS_ONLY = (
     r"(?:vcruntime|msvcp|msvcr|concrt|vcomp)\d+(?:_\d|_threads)?d(?:_[a-z_]+)?\.dll"
@@ -75,9 +71,8 @@ def is_developers_only(name: str) -> bool:
 
 
 def requirement_for(name: str) -> str | None:
-    return next(
-        (v for start, v in FROM_DEPENDENCIES.items() if name.lower().startswith(start)), None
-    )
+    """Return what torch 2.3 requires, for a DLL that this puts into the prefix's Library\\bin."""
+    return "mkl<=2021.4.0,>=2021.1.1" if name.lower().startswith("mkl_") else None
 
 
 def python_dlls(version: str, free_threaded: bool) -> tuple[str, str]:

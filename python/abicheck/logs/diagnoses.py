@@ -39,7 +39,6 @@ class LoggedFile:
         conda = re.match(_CONDA_PREFIX, provider) or re.match(_CONDA_PREFIX, path)
         self._path, self._provider, self._facts = path, provider, facts
         self._conda = conda[1] if conda else facts.prefix if facts.is_conda else None
-        self._python = facts.python
 
     def rebuild(self, summary: str = "rebuild it for this runtime") -> Remedy:
         if CACHE_NAME in self._path:
@@ -54,8 +53,8 @@ class LoggedFile:
         )
 
     def lacks_library(self, name: str) -> Finding:
-        if python_abi.python_of_library(name) not in (None, self._python):
-            return python_abi.other_python((), name, self._python, self.rebuild())
+        if python_abi.python_of_library(name) not in (None, self._facts.python):
+            return python_abi.other_python((), name, self._facts.python, self.rebuild())
         if is_bundled_name(name):
             return missing_library.not_found([name], self.rebuild())
         if cuda_library(name):
@@ -77,7 +76,7 @@ class LoggedFile:
         name, _, library = symbol
         origin, symbols = origin_of(name), (name,)
         if origin == "python":
-            return python_abi.other_python(symbols, None, self._python, self.rebuild())
+            return python_abi.other_python(symbols, None, self._facts.python, self.rebuild())
         if system_libraries.is_glibcs(symbol):
             return system_libraries.glibc_too_old([], symbols, self._facts.libc, self.rebuild())
         expected = library or _usual_library_of(name)

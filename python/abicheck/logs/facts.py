@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from abicheck.advice.setup import Setup, Terminal
@@ -161,7 +162,7 @@ class Facts(Setup):
         """Find a package in a pip list, a freeze, an installer's output or an egg's path."""
         name = re.sub("[-_]", "[-_]", package)
         pattern = rf"(?i){name}(?:==|-| {{1,60}}|:? version:? {{1,9}}|: {{1,9}})v?{_VERSION}"
-        for _, found in zip(range(_MOST_TRIES), re.finditer(pattern, self._text), strict=False):
+        for found in islice(re.finditer(pattern, self._text), _MOST_TRIES):
             lead = self._text[max(0, found.start() - 200) : found.start()].rpartition("\n")[2]
             is_asked_for = re.search(r"pip3? install|conda install", lead)
             if not (is_asked_for or re.search(r"[\w.-]$", lead) or re.search(_NOT_INSTALLED, lead)):
@@ -238,7 +239,7 @@ class Facts(Setup):
     @cached_property
     def site(self) -> str | None:
         """The folder that packages are installed in."""
-        for _, found in zip(range(_MOST_TRIES), re.finditer(_SITE, self._text), strict=False):
+        for found in islice(re.finditer(_SITE, self._text), _MOST_TRIES):
             lead = self._text[max(0, found.start() - 260) : found.start()].rpartition("\n")[2]
             path = next(filter(None, (re.search(start, lead) for start in _BEFORE_SITE)), None)
             if path and not re.search(_NOT_THE_ENVIRONMENT, path[1]):

@@ -107,7 +107,7 @@ class Incident:
         return text[frames[-1].start() :] if frames else text[-600:]
 
     def _as_installed(self, recipe: Recipe | None) -> Recipe | None:
-        """Two projects have changed the name of their distribution and kept their module's."""
+        """Return the recipe under the name in the log. Two projects changed theirs."""
         name = recipe.name if recipe else ""
         if name == "mmcv" and self.facts.shows(r"mmcv[-_]full|(?i:mmcv)[:= ]+1\.\d|mmcv/runner"):
             return recipe_for("mmcv-full")
@@ -117,7 +117,7 @@ class Incident:
 
 
 def _only_named(text: str) -> Recipe | None:
-    """Without a traceback, a report that speaks of one package alone is about that package."""
+    """Return the package that a text names, if it names one alone."""
     names = {recipe.name for word in text.split() if (recipe := _last_named(word))}
     return recipe_for(names.pop()) if len(names) == 1 else None
 

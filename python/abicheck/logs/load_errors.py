@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from abicheck.logs.passage import Passage, Span
@@ -86,6 +87,10 @@ def _symbol(before: str, after: str, strip: str = "") -> LoadError | None:
     return LoadError("symbol", name.removeprefix(strip), _path_ending(before), "", tag, more)
 
 
+def _symbol_for_dyld(_: str, after: str) -> LoadError | None:
+    return _symbol("", after.lstrip(" ("), strip="_")
+
+
 def _entry_point(_: str, after: str) -> LoadError | None:
     return _symbol("", after) if re.match(rf"[\s'\"`*]*(?:{_MSVC_SYMBOL})", after) else None
 
@@ -124,42 +129,33 @@ def _library_after(_: str, after: str) -> LoadError | None:
     return LoadError("library", name) if re.search(r"\.(so|dylib)|\.framework", name) else None
 
 
-class _Format(NamedTuple):
-    # This is given the text before the phrase and the text after it.
-    read: Callable[[str, str], LoadError | None]
-    # This template is filled with the names that were read, so it repeats nothing else of the line.
-    quotation: str
-
-
-_FORMATS = {
+# Each phrase has a function, which reads the text before it and the text after it, and a template.
+# That is filled with the names that were read, so it repeats nothing else of the line.
+_FORMATS: dict[str, tuple[Callable[[str, str], LoadError | None], str]] = {
     # glibc
-    "undefined symbol": _Format(_symbol, "{user}: undefined symbol: {name}"),
-    "not found (required by": _Format(
+    "undefined symbol": (_symbol, "{user}: undefined symbol: {name}"),
+    "not found (required by": (
         lambda before, after: _version(before, f"required by {after}"),
         "{provider}: version `{name}' not found (required by {user})",
     ),
-    "not found": _Format(_version, "{provider}: version `{name}' not found"),
-    "not defined in file": _Format(
+    "not found": (_version, "{provider}: version `{name}' not found"),
+    "not defined in file": (
         _unversioned_reference,
         "{user}: symbol {name} version {version} not defined in file {provider}",
     ),
-    "cannot open shared object file": _Format(
-        _library_before, "{name}: cannot open shared object file"
-    ),
+    "cannot open shared object file": (_library_before, "{name}: cannot open shared object file"),
     # musl
-    ": symbol not found": _Format(_relocation, "relocating {user}: {name}: symbol not found"),
-    "Error loading shared library": _Format(_library_after, "Error loading shared library {name}"),
+    ": symbol not found": (_relocation, "relocating {user}: {name}: symbol not found"),
+    "Error loading shared library": (_library_after, "Error loading shared library {name}"),
     # dyld
-    "Symbol not found:": _Format(
-        lambda _, after: _symbol("", after, "_"), "Symbol not found: {name}"
-    ),
-    "symbol not found in flat namespace": _Format(
-        lambda _, after: _symbol("", after.lstrip(" ("), "_"),
+    "Symbol not found:": (_symbol_for_dyld, "Symbol not found: {name}"),
+    "symbol not found in flat namespace": (
+        _symbol_for_dyld,
         "symbol not found in flat namespace {name}",
     ),
-    "Library not loaded": _Format(_library_after, "Library not loaded: {name}"),
+    "Library not loaded": (_library_after, "Library not loaded: {name}"),
     # Windows
-    "procedure entry point": _Format(_entry_point, "procedure entry point {name}"),
+    "procedure entry point": (_entry_point, "procedure entry point {name}"),
 }
 PHRASES = tuple(_FORMATS)
 
@@ -168,7 +164,7 @@ def find(passage: Passage) -> Iterator[tuple[LoadError, Span, str]]:
     """Yield each error, the position of its phrase, and the quotation that a report may show."""
     done: set[int] = set()
     for phrase, (read, quotation) in _FORMATS.items():
-        for _, span in zip(range(_MOST_PER_PHRASE), passage.find(phrase), strict=False):
+        for span in islice(passage.find(phrase), _MOST_PER_PHRASE):
             if span.start in done or (
                 phrase == "not found" and b"version" not in passage.before(span.start, 40)
             ):

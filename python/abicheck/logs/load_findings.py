@@ -13,6 +13,7 @@ from abicheck.diagnose.torch import torch_abi, torch_release
 from abicheck.diagnose.torch.torch_release import FIRST_WITH_NEW_STRINGS, WITH_BOTH_STRINGS
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Rebuild, Remedy, Run, Way
+from abicheck.findings.needs import Package, Reinstall
 from abicheck.knowledge import cuda_errors, gcc
 from abicheck.knowledge.cuda_libraries import cuda_library
 from abicheck.knowledge.symbols import accelerator_in, is_torch_library, origin_of
@@ -30,9 +31,6 @@ _LIBRARY_OF_VERSION = {
     "GCC_": "libgcc_s.so.1",
     "GOMP_": "libgomp.so.1",
 }
-_ONE_TORCH = Remedy(
-    "take any other torch's lib folder out of LD_LIBRARY_PATH; if there is none, reinstall torch"
-)
 _OF_TORCH_1_0 = ("libtorch.so.1", "libcaffe2.so", "libcaffe2_gpu.so")
 # bitsandbytes opens these by name itself, so a failure is a fault of its set-up.
 _OF_BITSANDBYTES = "libbitsandbytes"
@@ -41,6 +39,7 @@ _CALL_NEEDS_NEWER_DRIVER = 36
 
 
 def meaning(error: LoadError, facts: Facts) -> tuple[Weight, Finding] | None:
+    """Return the finding for a loader's error, or None if it is some other program's."""
     if error.kind == "relocation" and origin_of(error.name) in (None, "glibc"):
         message = f"needs {error.name}, so it is built for glibc, but this system has musl (Alpine)"
         way = Remedy("use an image with glibc, such as Debian's, or wheels for musl")
@@ -91,7 +90,7 @@ def _library(error: LoadError, facts: Facts) -> Finding:
         message = f"bitsandbytes has no {name}, the library that it picks here"
         return Finding("bitsandbytes-setup/no-library", message, library=name)
     if name.startswith("libtorch_global_deps"):
-        return torch_abi.mixed_installation((), _ONE_TORCH)
+        return torch_abi.mixed_installation((), Reinstall(Package("torch")))
     if name in _OF_TORCH_1_0:
         message = f"built for torch 1.1 or older, which had {name}"
         return Finding("torch-abi/other-variant", message, library=name)
@@ -118,33 +117,32 @@ def _version(error: LoadError, facts: Facts) -> Finding | None:
     return file.lacks_version(library, error.name)
 
 
-def _symbol(error: LoadError, facts: Facts) -> Finding | None:
+def _symbol(error: LoadError, facts: Facts) -> Finding:
     index = index_for("win32" if error.name.startswith("?") else "linux", "x86_64")
     name = _unwrapped(error, index)
+    needs = Evidence("needs", demangle(name))
+    return replace(_whole_symbol(name, error, index, facts), evidence=(needs,))
+
+
+def _whole_symbol(name: str, error: LoadError, index: TorchIndex | None, facts: Facts) -> Finding:
     origin, own_name = origin_of(name), os.path.basename(error.user)
-    needs = (Evidence("needs", demangle(name)),)
     if origin == "torch" and index:
-        return replace(_torch_symbol(name, error, index, facts), evidence=needs, symbols=(name,))
+        return replace(_torch_symbol(name, error, index, facts), symbols=(name,))
     if origin is None and own_name.startswith(_OF_BITSANDBYTES):
         message = "bitsandbytes calls a function that the library it loaded does not have"
-        return Finding(
-            "bitsandbytes-setup/missing-export", message, evidence=needs, symbols=(name,)
-        )
+        return Finding("bitsandbytes-setup/missing-export", message, symbols=(name,))
     if re.match(r"cu[A-Z]|nvml[A-Z]", name):
-        finding = driver.cuda_error(cuda_errors.BY_NUMBER[_CALL_NEEDS_NEWER_DRIVER], *needs)
-        return replace(
-            finding, message="needs a function that this NVIDIA driver lacks", confidence="likely"
-        )
+        finding = driver.cuda_error(cuda_errors.BY_NUMBER[_CALL_NEEDS_NEWER_DRIVER])
+        message = "needs a function that this NVIDIA driver lacks"
+        return replace(finding, message=message, confidence="likely")
     library = _library_of(error.version or "") or error.provider or None
     if library is None and cuda_library(own_name):
         library = own_name  # NVIDIA's libraries ask only each other
     if origin is None and library is None and ("cxx11" in name or re.search(_OLD_STRING, name)):
         message = "it and its library differ in _GLIBCXX_USE_CXX11_ABI"
-        return Finding(
-            "cxx11-abi/mismatch", message, evidence=needs, symbols=(name,), confidence="likely"
-        )
+        return Finding("cxx11-abi/mismatch", message, symbols=(name,), confidence="likely")
     file = LoggedFile(error.user, facts, error.provider or library or "")
-    return replace(file.lacks_symbol(Import(name, error.version, library)), evidence=needs)
+    return file.lacks_symbol(Import(name, error.version, library))
 
 
 def _unwrapped(error: LoadError, index: TorchIndex | None) -> str:
@@ -164,7 +162,7 @@ def _unwrapped(error: LoadError, index: TorchIndex | None) -> str:
 def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) -> Finding:
     ours, releases = facts.torch, index.exporting([name])
     if re.search(r"[/\\]torch[/\\]lib[/\\][^/\\]+$", error.user):
-        return torch_abi.mixed_installation((name,), _ONE_TORCH)
+        return torch_abi.mixed_installation((name,), Reinstall(Package("torch")))
     way = LoggedFile(error.user, facts).build_for_its_torch()
     installed = index.release(ours.partition("+")[0]) if ours else None
     # A symbol that was cut off is in no release, and the index does not hold macOS's names.
@@ -189,7 +187,7 @@ def _torch_symbol(name: str, error: LoadError, index: TorchIndex, facts: Facts) 
 
 
 def _is_the_string_abi(name: str, index: TorchIndex, ours: str | None) -> bool:
-    """A string in the name proves little. It is the ABI if the function outlived the change."""
+    """Return whether only the string ABI differs, as when the function outlived its change."""
     is_new = "cxx11" in name
     if not is_new and not re.search(_OLD_STRING, name):
         return False

@@ -95,11 +95,8 @@ class Passage:
             head, tail = (len(part) for part in _parts(phrase))
             if len(self.words(span.start + head, span.end - tail).split()) > 1:
                 return False
-        if (
-            phrase.endswith("'")
-            and self.words(span.end - 1, span.end + 1).replace("_", "a").isalnum()
-        ):
-            return not self.after(span.end, 1)  # a quoted name must end where the phrase does
+        if phrase.endswith("'") and re.fullmatch(r"[\w-]+", self.words(span.end - 1, span.end + 1)):
+            return not self.after(span.end, 1)  # "torch'" is neither torchao nor torch-scatter
         if not phrase[-1].isdigit():
             return True
         digits = len(phrase) - len(phrase.rstrip("0123456789"))

@@ -9,35 +9,28 @@ from __future__ import annotations
 import re
 
 from abicheck.logs.passage import Passage, Span
+from abicheck.logs.rules.model import phrases_in
 
 _MODULE = r"[ '\"]+[A-Za-z_][\w.]*['\"]?"
 _REST_OF_WORD = r"[\w.+-]+['\"]?"
 # A program prints the name of what is at fault right after each of these phrases. The value is the
 # pattern of that name.
-NAME_AFTER = {
-    "No module named": _MODULE,
-    "cannot import name": _MODULE,
-    "Error building extension": _MODULE,
+_NAMES = {
+    "{No module named|cannot import name|Error building extension}": _MODULE,
     "Failed building wheel for": r" [A-Za-z][\w.-]*",
-    "ld: cannot find -l": _REST_OF_WORD,
-    "ld: library not found for -l": _REST_OF_WORD,
-    "Could not load dynamic library 'cu": _REST_OF_WORD,
-    "Could not load library cudnn": _REST_OF_WORD,
-    "Could not locate cudnn": _REST_OF_WORD,
+    "ld: {cannot find|library not found for} -l": _REST_OF_WORD,
+    "Could not {load dynamic library 'cu|load library cudnn|locate cudnn}": _REST_OF_WORD,
     "Unable to load any of {libcudnn": _REST_OF_WORD,
-    "No such operator torchvision::": r"\w+",
-    "No such operator xformers::": r"\w+",
+    "No such operator {torchvision|xformers}::": r"\w+",
     "libbitsandbytes_cpu.so: undefined symbol: c": r"\w+",
     "Required library version not found: libbitsandbytes": _REST_OF_WORD,
-    "CUBLAS_STATUS_": r"[A-Z_]+",
-    "CUDNN_STATUS_": r"[A-Z_]+",
-    "CUSOLVER_STATUS_": r"[A-Z_]+",
-    "CUSPARSE_STATUS_": r"[A-Z_]+",
+    "{CUBLAS|CUDNN|CUSOLVER|CUSPARSE}_STATUS_": r"[A-Z_]+",
     "Unsupported gpu architecture": r"[ '\"]+(?:compute|sm)_\d{2,3}[af]?['\"]?",
     "Unknown CUDA arch (": r"\d{1,2}\.\d[af]?(?:\+PTX)?\)",
     "wrong ELF class": r": ELFCLASS\d\d",
     "DLL load failed": r" while importing \w+",
 }
+NAME_AFTER = {phrase: name for text, name in _NAMES.items() for phrase in phrases_in(text)}
 # The loaders name a file beside these phrases. Its folders are left out.
 _AFTER_A_LIBRARY = (
     ": file too short",
@@ -46,7 +39,7 @@ _AFTER_A_LIBRARY = (
     "cannot enable executable stack",
     "cannot allocate memory in static TLS block",
 )
-_BEFORE_A_DLL = ("WinError 126", "WinError 127", "WinError 182", "WinError 193", "WinError 1114")
+_BEFORE_A_DLL = phrases_in("WinError {126|127|182|193|1114}")
 _LIBRARY = r"(?<![\w.+-])([\w.+-]+\.so(?:\.\d+)*):?$"
 _DLL = r'(?i)Error loading "[^"\n]*[\\/]([\w.+-]+\.(?:dll|pyd))"'
 _LONGEST_PATH = 400

@@ -39,14 +39,7 @@ _FFMPEG = r"(?:@rpath/)?lib(?:av|sw)[a-z]+\."
 _FRAME = rb"\.py(?:,line|:)\d"
 _EXCEPTION = rb"(?:error|exception):|assertionerror"
 # Launchers and importers raise these to pass on what happened elsewhere.
-_WRAPPER_EXCEPTIONS = (
-    "ChildFailed",
-    "CalledProcess",
-    "ProcessRaised",
-    "ProcessExited",
-    "Signal",
-    "DistBackend",
-)
+_WRAPPER_EXCEPTIONS = r"ChildFailed|CalledProcess|Process(?:Raised|Exited)|Signal|DistBackend"
 
 # The sieve passes on only the lines that may hold one of these phrases.
 PHRASES = (
@@ -125,7 +118,7 @@ class Reader:
                 r"[A-Z]\w*(Error|Exception):$|\bException:$|AssertionError$",
                 passage.words(span.start - 60, span.end),
             )
-            if name and span.start not in masked and not name[0].startswith(_WRAPPER_EXCEPTIONS):
+            if name and span.start not in masked and not re.match(_WRAPPER_EXCEPTIONS, name[0]):
                 key = quoting.of_exception(name[0].rstrip(":"), name.string[: name.start()])
                 self._exceptions = {k: s for k, s in self._exceptions.items() if k == key}
                 _record(self._exceptions, key, passage, span, quotation=key)
@@ -169,28 +162,23 @@ class Reader:
     def incidents(self) -> list[Incident]:
         """Return the root cause, then other causes as notes. Its after-effects are left out."""
         weighed = _in_order(self._weighed())
-        found: dict[str, Finding] = {}
-        sightings: dict[str, Sighting] = {}
+        found: dict[str, Incident] = {}
         binaries_are_clear = all(finding.family == "not-abi" for _, finding, _ in weighed)
-        for weight, finding, sighting in weighed:
-            only_warned = sighting.in_a_warning and weight < Weight.AFTERMATH
+        for weight, finding, seen in weighed:
+            only_warned = seen.in_a_warning and weight < Weight.AFTERMATH
             first = found.get(finding.family)
-            if first and first.code == finding.code:
-                found[finding.family] = replace(
-                    first, ranks=tuple(sorted({*first.ranks, *sighting.ranks}))
-                )
-            elif not first and all(sighting.line != other.line for other in found.values()):
+            if first and first.finding.code == finding.code:
+                ranks = tuple(sorted({*first.finding.ranks, *seen.ranks}))
+                found[finding.family] = replace(first, finding=replace(first.finding, ranks=ranks))
+            elif not first and all(seen.line != other.finding.line for other in found.values()):
                 is_worth_a_note = weight >= Weight.CAUSE or weight == Weight.REMARK
                 if is_worth_a_note or not found:
                     shown = replace(finding, confidence="possible") if only_warned else finding
                     shown = _with_binaries_cleared(shown) if binaries_are_clear else shown
-                    found[finding.family] = _for_the_report(shown, sighting, is_root=not found)
-                    sightings[finding.family] = sighting
-        told = self.facts
-        return [
-            Incident(finding, told, told, seen.before, seen.context, seen.after, seen.file)
-            for finding, seen in zip(found.values(), sightings.values(), strict=True)
-        ][:_MOST_FINDINGS]
+                    shown = _for_the_report(shown, seen, is_root=not found)
+                    around = seen.before, seen.context, seen.after, seen.file
+                    found[finding.family] = Incident(shown, self.facts, self.facts, *around)
+        return list(found.values())[:_MOST_FINDINGS]
 
     def _weighed(self) -> list[_Weighed]:
         about_binaries = any(_is_about_binaries(s.context) for s in self._exceptions.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,15 +26,9 @@ _RESPELT = {
     b"\xe2\x80\x9d": b'"',
     b"\xe2\x80\x93": b"-",
     b"\xef\xbc\x9a": b":",
-    b"&quot;": b'"',
-    b"&#39;": b"'",
-    b"&#x27;": b"'",
-    b"&lt;": b"<",
-    b"&gt;": b">",
-    b"&nbsp;": b" ",
-    b"&amp;": b"&",
     b"<br>": b"\r",
 }
+_ENTITY = re.compile(rb"&(?:quot|#39|#x27|lt|gt|nbsp|amp);")
 _ESCAPE = re.compile(rb"\\(u[0-9a-fA-F]{4}|[nrt\"'/\\])")
 _ESCAPED = {b"n": b"\r", b"r": b"\r", b"t": b" "}
 # This matches text that is certainly escaped. It does not match `lib\runtime` or `site\numpy`,
@@ -86,6 +81,7 @@ def _plain(line: bytes) -> bytes:
     if b"[" in line or b"\x1b" in line:
         line = _COLOUR.sub(b"", line)
     if not line.isascii() or b"&" in line or b"<br>" in line:
+        line = _ENTITY.sub(lambda entity: html.unescape(entity[0].decode()).encode(), line)
         line = _DECORATION.sub(b" ", _INVISIBLE.sub(b"", line).replace(_BOX_SIDE, b"\f"))
         for spelling, plain in _RESPELT.items():
             line = line.replace(spelling, plain)

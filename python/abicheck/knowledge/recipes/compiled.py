@@ -6,12 +6,12 @@ from abicheck.knowledge.recipes.model import Recipe
 
 
 def _as_flash_attn_spells(gpus: list[int]) -> str:
-    """Its setup.py knows only the first chip of each generation, whose code the others run."""
+    """Name the first chip of each GPU's generation, since its setup.py knows no others."""
     return ";".join(dict.fromkeys(str(gpu // 10 * 10) for gpu in gpus))
 
 
 def _on_github(name: str, repository: str, module: str, *switches: str) -> Recipe:
-    """These share a setup.py, which downloads a release's wheel unless it is told to compile."""
+    """Return the recipe of a package that downloads its wheel, unless `switches` are set."""
     releases = f"https://github.com/{repository}/releases"
     return Recipe(
         name,
@@ -38,7 +38,7 @@ def _of_pyg(name: str, *build_requirements: str) -> Recipe:
 
 
 def _from_git(name: str, repository: str, *modules: str, folder: str = "") -> Recipe:
-    """PyPI has no source of these. It may have an old wheel, or another project of that name."""
+    """Return the recipe of a package whose source is not on PyPI, though its name may be."""
     return Recipe(
         name,
         modules or (name.replace("-", "_"),),

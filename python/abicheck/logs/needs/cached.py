@@ -1,4 +1,4 @@
-"""A library that Triton or Inductor built belongs to no package, so no install cures it."""
+"""Advice for a library in Triton's or Inductor's cache, which no install cures."""
 
 from __future__ import annotations
 

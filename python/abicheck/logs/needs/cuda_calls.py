@@ -28,6 +28,7 @@ _WITH_NVLS = (Sm(90), Sm(110))  # Between these, NCCL uses the switch's NVLS.
 
 
 def invalid_argument(incident: Incident) -> Finding | None:
+    """Blame torch 2.0's attention, where the backward pass fails on a GPU that it overtaxes."""
     finding, facts = incident.finding, incident.facts
     if not incident.near(_IN_BACKWARD) or facts.gpu not in (None, *_LESS_SHARED_MEMORY):
         return None
@@ -58,6 +59,7 @@ def invalid_argument(incident: Incident) -> Finding | None:
 
 
 def launch_failure(incident: Incident) -> Finding | None:
+    """Blame NCCL's paths, where a kernel dies in a collective or only with several GPUs."""
     finding, facts = incident.finding, incident.facts
     one_works = facts.shows(_ONE_RANK_WORKS)
     if not (one_works or incident.near(_IN_A_COLLECTIVE)):

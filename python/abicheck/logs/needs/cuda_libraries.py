@@ -9,11 +9,12 @@ from abicheck.advice.libraries import OLD_CUDNN
 from abicheck.findings import Finding
 from abicheck.findings.actions import Rebuild, Remedy, Way, ways
 from abicheck.findings.needs import BuildForCuda, CudaToolkit, SupplyLibrary, TorchForGpu
-from abicheck.findings.shorthand import conda, prepend, unset
+from abicheck.findings.shorthand import conda, prepend
 from abicheck.knowledge import cuda_libraries as known
 from abicheck.knowledge.torch_wheels import comes_with_torch
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages, torch
+from abicheck.logs.rules.cuda_calls import WITHOUT_OTHER_CUDAS
 
 _FILE = (
     r"\b(lib(?:cu|nv|nccl|npp)[\w-]{0,30}\.so(?:\.\d{1,3})?|"
@@ -78,10 +79,7 @@ def mixed_versions(incident: Incident) -> tuple[Way, ...]:
         steps = built.actions if isinstance(built, Remedy) else (built,)
         summary = "with CUDA_HOME at a toolkit of torch's CUDA version, build it again"
         return Remedy(f"{summary}, from its source folder if it has one", steps), CudaToolkit()
-    alone = Remedy(
-        "stop another CUDA installation from coming before the libraries that torch brings",
-        (unset("LD_LIBRARY_PATH"),),
-    )
+    alone = WITHOUT_OTHER_CUDAS[0]
     if compiled := incident.near(r"compiled against (\d)(\d)\d\d but linked against"):
         summary = "with conda, install the cuDNN that torch was compiled against"
         return Remedy(summary, (conda(f"cudnn={compiled[1]}.{compiled[2]}", "defaults"),)), alone

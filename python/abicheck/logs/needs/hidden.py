@@ -23,13 +23,8 @@ _LEFT_BEHIND = (
 def missing_module(incident: Incident) -> tuple[Way, ...]:
     absent = re.search(r"No module named '?(\w+)(?![\w.])", incident.line)
     module, own = absent[1] if absent else "", incident.finding.advice[0]
-    package = recipe_for(module)
-    if (
-        package is None
-        or not isinstance(own, Remedy)
-        or own.actions
-        or module not in package.modules[:1]
-    ):
+    package, has_a_command = recipe_for(module), not isinstance(own, Remedy) or own.actions
+    if package is None or has_a_command or module not in package.modules[:1]:
         return ()
     if package.name.startswith("mmcv"):
         return (Remedy("install mmcv for your torch", (pip("openmim"), mim("mmcv"))),)

@@ -8,25 +8,23 @@ from dataclasses import replace
 from abicheck.advice.packages import has_a_cpu_build, removal
 from abicheck.diagnose.torch.torch_release import can_be_built_for
 from abicheck.findings import Finding
-from abicheck.findings.actions import Action, CurePackages, Remedy, Way
+from abicheck.findings.actions import Action, Remedy, Way
 from abicheck.findings.needs import FitTorch, Package, TorchRelease, TorchThatBuilt
 from abicheck.findings.shorthand import pip
 from abicheck.knowledge.torch_index import index_for
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import torch
+from abicheck.logs.rules.fixes import MATCH_THE_PACKAGES
 from abicheck.system.text import numbers
 
 BUILD_HERE = pip(".", again=True, build="if needed")
-_PLANNED = Remedy(
-    "have the index searched for a build that fits, and installed undoably", (CurePackages(),)
-)
 USUAL_SUSPECTS = (
     Remedy(
         "install the build for your torch of the package in the traceback. For torchaudio and "
         "torchvision, the usual ones, that is",
         (FitTorch(Package("torchaudio")), FitTorch(Package("torchvision"))),
     ),
-    _PLANNED,
+    *MATCH_THE_PACKAGES,
 )
 _IN_EVERY_CUDA_TORCH = ("libc10_cuda.so", "libtorch_cuda.so")
 # DGL has one library for each patch release of torch, and its makers have stopped adding them.
@@ -120,7 +118,7 @@ def without_it(incident: Incident) -> tuple[Way, ...]:
     return tuple(removal(incident.subject, incident.setup)) if incident.subject else ()
 
 
-def rebuild_unknown(incident: Incident, *first: Action) -> tuple[Remedy, ...]:
+def rebuild_unknown(incident: Incident, *first: Action) -> tuple[Way, ...]:
     """Have the user rebuild a module. Its name need not be its package's, so no index gets it."""
     found = re.search(r"-packages[/\\]+([A-Za-z_]\w*)", incident.file)
     family, is_torchs = incident.finding.family, "torch" in incident.finding.message
@@ -133,10 +131,8 @@ def rebuild_unknown(incident: Incident, *first: Action) -> tuple[Remedy, ...]:
     summary += ": in its source folder, delete `build` and any compiled modules"
     if family == "cxx11-abi":
         summary += ", make any -D_GLIBCXX_USE_CXX11_ABI of its own the same as the library's"
-    return (
-        Remedy(f"{summary}, and run this", (*first, BUILD_HERE)),
-        *([_PLANNED] if found else ()),
-    )
+    rebuilt = Remedy(f"{summary}, and run this", (*first, BUILD_HERE))
+    return (rebuilt, *MATCH_THE_PACKAGES) if found else (rebuilt,)
 
 
 def _its_own_torch(incident: Incident) -> tuple[Way, ...]:

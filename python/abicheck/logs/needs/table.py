@@ -25,8 +25,8 @@ from abicheck.logs.needs import (
     torch,
     windows,
 )
+from abicheck.logs.rules.fixes import SETTLE
 
-_SETTLE = "get the exact cause and command, where it failed"
 _REFINERS: dict[str, Callable[[Incident], tuple[Way, ...] | Finding | None]] = {
     "bitsandbytes-setup": bitsandbytes.without_a_library,
     "cuda-libraries/missing": cuda_libraries.missing,
@@ -34,14 +34,12 @@ _REFINERS: dict[str, Callable[[Incident], tuple[Way, ...] | Finding | None]] = {
     "cuda-runtime/invalid-argument": cuda_calls.invalid_argument,
     "cuda-runtime/launch-failure": cuda_calls.launch_failure,
     "cuda-runtime/library-call": gpu_code.failed_call,
-    "cxx-runtime/missing-symbol": system_libraries.cxx_runtime,
-    "cxx-runtime/version-too-old": system_libraries.cxx_runtime,
+    "cxx-runtime": system_libraries.cxx_runtime,
     "cxx11-abi/mismatch": toolchain.string_abi,
     "driver/too-old-for-runtime": torch.for_the_driver,
+    "glibc": system_libraries.glibc,
     "glibc/executable-stack": system_libraries.executable_stack,
-    "glibc/missing-symbol": system_libraries.glibc,
     "glibc/static-tls": system_libraries.static_tls,
-    "glibc/version-too-old": system_libraries.glibc,
     "gpu-arch/no-kernel-image": gpu_code.no_kernel_image,
     "missing-library/not-found": system_libraries.not_found,
     "missing-symbol/undefined": packages.built_for_another_torch,
@@ -62,7 +60,9 @@ _REFINERS: dict[str, Callable[[Incident], tuple[Way, ...] | Finding | None]] = {
     "torch-abi/mixed-installation": torch.made_whole,
     "torch-abi/other-variant": packages.other_variant,
     "torch-abi/pin-mismatch": packages.built_for_another_torch,
-    "windows-dll": windows.of_a_dll,
+    "windows-dll/init-failed": windows.of_a_dll,
+    "windows-dll/missing-export": windows.of_a_dll,
+    "windows-dll/not-found": windows.of_a_dll,
 }
 
 
@@ -73,7 +73,7 @@ def refined(incident: Incident) -> Finding:
     if better := refine(incident) if refine else None:
         # A scan stays on offer, last, because it settles what a log can only suggest.
         scans = [way for way in finding.advice if runs_abicheck(way, "scan")][:1]
-        settle = (way._replace(summary=_SETTLE) for way in scans if isinstance(way, Remedy))
+        settle = (way._replace(summary=SETTLE) for way in scans if isinstance(way, Remedy))
         finding = better if isinstance(better, Finding) else replace(finding, advice=better)
         finding = replace(finding, advice=(*finding.advice, *settle))
     return cached.in_a_cache(incident, finding) or finding

@@ -1,4 +1,4 @@
-"""Windows names only the DLL that was asked for, so its package decides what is likely wrong."""
+"""Advice for a DLL that does not load. Windows names no cause, so its package has to tell."""
 
 from __future__ import annotations
 
@@ -11,17 +11,9 @@ from abicheck.findings.shorthand import conda
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages, torch
 
-_SAY_NOTHING_OF_THE_CAUSE = (
-    "windows-dll/not-found",
-    "windows-dll/missing-export",
-    "windows-dll/init-failed",
-)
-
 
 def of_a_dll(incident: Incident) -> Finding | tuple[Way, ...]:
     finding, package = incident.finding, incident.package
-    if finding.code not in _SAY_NOTHING_OF_THE_CAUSE:
-        return ()
     if incident.is_in_torch:
         return _in_torch(incident)
     if package is None and finding.code == "windows-dll/missing-export":

@@ -1,32 +1,15 @@
 """What failures look like in logs, as data. `model.py` says how to write a rule."""
 
-from abicheck.logs.rules import (
-    bitsandbytes,
-    building,
-    caches,
-    cuda_calls,
-    distributed,
-    driver,
-    gpu,
-    headers,
-    installers,
-    loading,
-    not_abi,
-    old_sources,
-    packages,
-    releases,
-    rocm,
-    system_libraries,
-    triton,
-    unnamed,
-    windows,
-    without_gpu,
-)
+from importlib import import_module
+
+from abicheck.logs.rules.model import Rule
 
 # Where rules of one weight match the same text, the earlier wins. So particular ones come first.
 _TABLES = (
-    *(installers, system_libraries, loading, windows, without_gpu, packages, bitsandbytes),
-    *(triton, rocm, old_sources, headers, building, caches, releases),
-    *(gpu, driver, distributed, cuda_calls, not_abi, unnamed),
+    *("installers", "system_libraries", "loading", "windows", "without_gpu", "packages"),
+    *("bitsandbytes", "triton", "rocm", "old_sources", "headers", "building", "caches", "releases"),
+    *("gpu", "driver", "distributed", "cuda_calls", "not_abi", "unnamed"),
 )
-RULES = tuple(rule for table in _TABLES for rule in table.RULES)
+RULES: tuple[Rule, ...] = tuple(
+    rule for table in _TABLES for rule in import_module(f"{__name__}.{table}").RULES
+)

@@ -4,7 +4,7 @@ The cure depends on the machine, and not on the message, so `needs/bitsandbytes.
 """
 
 from abicheck.logs.rules.fixes import SETTLE
-from abicheck.logs.rules.model import Weight, rule
+from abicheck.logs.rules.model import SCAN, Weight, rule
 
 # fmt: off
 RULES = (
@@ -14,16 +14,16 @@ RULES = (
          Required library version not found: libbitsandbytes
          Configured {CUDA|ROCm} binary not found at
          libbitsandbytes_{word} not found at
-         """, SETTLE, is_warning=True),
+         """, SETTLE, SCAN, is_warning=True),
     rule("bitsandbytes-setup/no-dll", Weight.ROOT,
          "this bitsandbytes is for Linux only, and runs on Windows", """
          argument of type 'WindowsPath' is not iterable
-         """, SETTLE, is_warning=True),
+         """, SETTLE, SCAN, is_warning=True),
     rule("bitsandbytes-setup/cpu-library", Weight.ROOT,
          "bitsandbytes fell back to its CPU library, which lacks the GPU functions", """
          libbitsandbytes_cpu.so: undefined symbol: c
          not available in CPU-only version of bitsandbytes
-         """, SETTLE),
+         """, SETTLE, SCAN),
     rule("bitsandbytes-setup/missing-export", Weight.SYMPTOM,
          "bitsandbytes has no working library behind its Python", """
          CUDA Setup failed despite {GPU|CUDA} being available
@@ -43,13 +43,13 @@ RULES = (
          CUDA SETUP: Something unexpected happened
          CUDA SETUP: Problem: The main issue seems to be
          CUDA VERSION MISMATCH {any} bitsandbytes
-         """, SETTLE, is_warning=True),
+         """, SETTLE, SCAN, is_warning=True),
     rule("bitsandbytes-setup/cpu-library", Weight.REMARK,
          "bitsandbytes runs on its CPU library, so 8-bit and 4-bit GPU work will fail", """
          version of bitsandbytes was compiled without GPU support
          CUDA SETUP: Loading binary {any} libbitsandbytes_cpu
          CUDA SETUP: CUDA detection failed
          CUDA SETUP: WARNING! libcuda.so not found
-         """, SETTLE, confidence="likely"),
+         """, SETTLE, SCAN, confidence="likely"),
 )
 # fmt: on

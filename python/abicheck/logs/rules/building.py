@@ -3,6 +3,7 @@
 from abicheck.findings.actions import Ask, Install, Rebuild
 from abicheck.findings.needs import CudaToolkit
 from abicheck.findings.shorthand import apt, brew, conda, export, pip, run
+from abicheck.knowledge.triton import first_cuda_for
 from abicheck.logs.rules.fixes import (
     BUILD_TOOLS,
     FLASHINFERS_KERNELS,
@@ -12,7 +13,7 @@ from abicheck.logs.rules.fixes import (
     TRITONS_PORT,
     WITHOUT_COMPILE,
 )
-from abicheck.logs.rules.model import PROBE, Case, Weight, fix, rule, when
+from abicheck.logs.rules.model import PROBE, Advice, Case, Weight, fix, rule, when
 from abicheck.logs.rules.signs import IN_COMFYUI, IN_INDUCTOR, ON_MACOS, ON_ROCM, ON_WINDOWS
 
 _TRITONS_HELPER = "triton/runtime/build.py\n triton/common/build.py\n triton/backends/nvidia/lib"
@@ -26,14 +27,10 @@ _COMPILER_CASES = (
     when(ON_MACOS, "install Apple's compilers", run("xcode-select --install")),
 )
 
-_REFUSED = "{architecture 'compute_|architecture 'sm_|Value 'sm_}"
 
-
-def _with_gcc(major: int, signs: str) -> Case:
-    step = f"build with GCC {major}, which this toolkit accepts"
-    return when(
-        signs,
-        step,
+def _with_gcc(major: int) -> Advice:
+    return fix(
+        f"build with GCC {major}, which this toolkit accepts",
         apt(f"gcc-{major} g++-{major}"),
         export("CC", f"gcc-{major}"),
         *(export(name, f"g++-{major}") for name in ("CXX", "CUDAHOSTCXX")),
@@ -42,18 +39,16 @@ def _with_gcc(major: int, signs: str) -> Case:
     )
 
 
-def _newer_toolkit(architectures: str, cuda: str, fallback: str) -> Case:
+def _newer_toolkit(gpu: int, fallback: str) -> Case:
+    """Make the case of an nvcc that refuses a GPU, which it can still serve by `fallback`'s PTX."""
+    major, minor = first_cuda_for(gpu)
+    as_ptx = export("TORCH_CUDA_ARCH_LIST", f"{fallback}+PTX")
     return when(
-        "\n".join(_REFUSED + number for number in architectures.split()),
-        f"this nvcc is older than the GPU. Install CUDA {cuda} or later, of torch's CUDA major, "
-        "and put it first in CUDA_HOME and PATH",
+        f"{{architecture 'compute_|architecture 'sm_|Value 'sm_}}{gpu}",
+        f"this nvcc is older than the GPU. Install CUDA {major}.{minor} or later, of torch's CUDA "
+        "major, and put it first in CUDA_HOME and PATH",
         CudaToolkit(),
-        otherwise=[
-            fix(
-                "keep this nvcc, and build code that the driver can translate",
-                export("TORCH_CUDA_ARCH_LIST", f"{fallback}+PTX"),
-            ),
-        ],
+        otherwise=[fix("keep this nvcc, and build code that the driver can translate", as_ptx)],
     )
 
 
@@ -129,7 +124,7 @@ RULES = (
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
          "CUDA 11.5 and older cannot compile the headers of GCC 11", """
          parameter packs not expanded with '...'
-         """, _with_gcc(10, "").advice, otherwise=[MATCHING_TOOLKIT], only_with="std_function.h"),
+         """, _with_gcc(10), otherwise=[MATCHING_TOOLKIT], only_with="std_function.h"),
     rule("toolchain/host-compiler-too-new", Weight.ROOT,
          "this toolkit's math headers clash with glibc 2.41 and later", """
          exception specification is incompatible with that of previous function
@@ -141,8 +136,8 @@ RULES = (
          unsupported {GNU|clang} version
          is greater than the maximum required version by CUDA
          identifier "_Float32" is undefined
-         """, _with_gcc(11, "").advice,
-         cases=[_with_gcc(major, f"gcc versions later than {major}\n , <{major + 1}.0)")
+         """, _with_gcc(11),
+         cases=[when(f"gcc versions later than {major}\n , <{major + 1}.0)", _with_gcc(major))
                 for major in range(8, 15)]),
     rule("toolchain/no-ninja", Weight.ROOT, "torch needs ninja to build an extension", """
          Ninja is required to load C++ extension
@@ -216,9 +211,8 @@ RULES = (
          """, "build only for this machine's GPU, and take any other -gencode or -arch flag out "
          "of the build's own files. CUDA 12 dropped sm_35, and 13 all before sm_75",
          FOR_THIS_GPU, otherwise=[MATCHING_TOOLKIT],
-         cases=[_newer_toolkit("110", "13.0", "9.0"), _newer_toolkit("103 121", "12.9", "9.0"),
-                _newer_toolkit("100 120", "12.8", "9.0"),
-                _newer_toolkit("89 90", "11.8", "8.6"), _newer_toolkit("86", "11.1", "7.5")]),
+         cases=[*(_newer_toolkit(gpu, "9.0") for gpu in (110, 103, 121, 100, 120)),
+                _newer_toolkit(89, "8.6"), _newer_toolkit(90, "8.6"), _newer_toolkit(86, "7.5")]),
     rule("toolchain/unsupported-architecture", Weight.ROOT,
          "tiny-cuda-nn was not built for this GPU, or sees none to build for", """
          Could not find compatible tinycudann extension for compute capability
@@ -309,7 +303,6 @@ RULES = (
          No module named '{word}_plugin'
          Setting up PyTorch plugin {any} Failed!
          """, "the compiler's error is further up the log. This builds again in one process, and "
-         "shows it", Rebuild(),
-         confidence="likely"),
+         "shows it", Rebuild(), confidence="likely"),
 )
 # fmt: on

@@ -20,11 +20,7 @@ _EXTENSIONS_APART = fix(
     "build the extension once, in one process, before the job; or give each job a local cache",
     export("TORCH_EXTENSIONS_DIR", "/tmp/torch_extensions-${USER}-${SLURM_JOB_ID:-$$}"),
 )
-_LONG_PATHS = fix(
-    "the path is probably over Windows' 260 characters. Allow long paths as administrator and "
-    "reboot, or set TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR to a short folder",
-    ALLOW_LONG_PATHS,
-)
+_ALL_ON_A_LOCAL_DISK = steps(_ON_A_LOCAL_DISK) + steps(_EXTENSIONS_APART)
 _FREE_THE_LOCK = fix(
     "remove the file named lock from the extension's folder under ~/.cache/torch_extensions, if "
     "no job is building there. This checks that, and removes it",
@@ -64,11 +60,10 @@ RULES = (
          """, "keep the caches in folders that you can write to", *_OF_YOUR_OWN,
          cases=[when("denied: '/.\n Read-only file system\n denied: '/nonexistent",
                      "the home folder cannot be written to, so keep the caches elsewhere",
-                     *steps(_ON_A_LOCAL_DISK), *steps(_EXTENSIONS_APART))]),
+                     *_ALL_ON_A_LOCAL_DISK)]),
     rule("jit-cache/unwritable", Weight.CAUSE, "the disk of a build cache is full", """
          {Disk quota exceeded|No space left on device}: '{any}{torch_extensions|.triton}
-         """, "keep the caches on a disk that has room", *steps(_ON_A_LOCAL_DISK),
-         *steps(_EXTENSIONS_APART)),
+         """, "keep the caches on a disk that has room", *_ALL_ON_A_LOCAL_DISK),
     rule("jit-cache/unwritable", Weight.CAUSE, "FlashInfer's cache cannot be written to", """
          {Permission denied|Read-only file system}: '{any}/.cache/flashinfer
          """, "keep it in a folder that you can write to",
@@ -110,7 +105,9 @@ RULES = (
          triton\\runtime\\cache.py", line {any} in
          _inductor/codecache.py", line {any} in write
          """, _ON_A_LOCAL_DISK,
-         cases=[when(ON_WINDOWS, _LONG_PATHS),
+         cases=[when(ON_WINDOWS, "the path is probably over Windows' 260 characters. Allow long "
+                     "paths as administrator and reboot, or set TRITON_CACHE_DIR and "
+                     "TORCHINDUCTOR_CACHE_DIR to a short folder", ALLOW_LONG_PATHS),
                 when(IN_VLLM, "keep the caches on a local disk, apart for each job",
                      *steps(_ON_A_LOCAL_DISK),
                      export("VLLM_CACHE_ROOT", "/tmp/vllm-${USER}-${SLURM_JOB_ID:-$$}"))]),

@@ -17,12 +17,8 @@ from abicheck.logs.rules.signs import IN_SGLANG, IN_VLLM
 # The texts of these errors are ordinary English, so they count only where the log also names CUDA.
 _ERRORS_WITH_COMMON_TEXTS = (1, 2, 3, 400, 716, 801, 999)
 _AFTER_CUDAS_NAME = (
-    "CUDA error{any}%s",
-    "CUDA driver error: %s",
-    "CUDA failure{any}%s",
-    "CUDA failed with error %s",
-    "[CUDA]: %s",
-    "cuda runtime error{any}%s",
+    "{CUDA error|CUDA failure|cuda runtime error}{any}%s",
+    "{CUDA driver error:|CUDA failed with error|[CUDA]:} %s",
     "Error %s at line",
 )
 # A faulty machine gives these as often as a faulty kernel does.
@@ -89,8 +85,7 @@ RULES = (
          "cuFFT failed inside: GPU memory is low, or it is CUDA 11.7's, which fails on RTX 40 and "
          "Hopper GPUs", """
          CUFFT_INTERNAL_ERROR
-         """, "if torch.version.cuda is 11.7 or older, take a torch for a later CUDA",
-         NEWER_TORCH,
+         """, "if torch.version.cuda is 11.7 or older, take a torch for a later CUDA", NEWER_TORCH,
          otherwise=[fix("otherwise, free some GPU memory")], confidence="likely"),
     rule("cuda-runtime/library-call", Weight.CAUSE,
          "bitsandbytes' 8-bit multiplication failed, as it does on H100 before release 0.45", """
@@ -111,8 +106,7 @@ RULES = (
          was unable to find an engine to execute this computation
          CUDNN_STATUS_NOT_INITIALIZED
          """, "run with a smaller batch, on a GPU that is otherwise free, and with no other CUDA "
-         "on the library path", *steps(WITHOUT_OTHER_CUDAS),
-         confidence="possible"),
+         "on the library path", *steps(WITHOUT_OTHER_CUDAS), confidence="possible"),
     rule("cuda-runtime/library-call", Weight.SYMPTOM,
          "cuBLAS refused a call that torch made, as when another cuBLAS than torch's is loaded", """
          CUBLAS_STATUS_INVALID_VALUE

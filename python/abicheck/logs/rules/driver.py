@@ -31,13 +31,7 @@ def _onnxruntime_for(cuda: int, releases: str) -> Advice:
     )
 
 
-_ONNXRUNTIME_12 = _onnxruntime_for(12, ">=1.19,<1.27")
 _ONNXRUNTIME_13 = _onnxruntime_for(13, ">=1.27")
-# These extras bring a cuDNN, which would replace torch's.
-_ONNXRUNTIME_ALONE = fix(
-    "without torch, install them with it, and call onnxruntime.preload_dlls() first",
-    pip("onnxruntime-gpu[cuda,cudnn]", upgrade=True),
-)
 _NO_CUDNN = pip("ctranslate2>=4.6.3")
 _A_GPU_RUNTIME = when(
     IN_A_NOTEBOOK,
@@ -166,10 +160,7 @@ RULES = (
          Could not {locate|load library} cudnn_ops_infer64_8.dll
          """, "upgrade to a CTranslate2 that needs no cuDNN", _NO_CUDNN, confidence="likely",
          otherwise=[fix("where it is pinned, install cuDNN 8 apart from torch's",
-                        *_cudnn_apart(8))],
-         cases=[when("infer64_8.dll", "upgrade to a CTranslate2 that needs no cuDNN, and import a "
-                     "CUDA build of torch first", _NO_CUDNN,
-                     otherwise=[fix("put the bin folder of cuDNN 8 for CUDA 12 on PATH")])]),
+                        *_cudnn_apart(8))]),
     rule("cuda-libraries/off-the-path", Weight.CAUSE,
          "CTranslate2 opens cuBLAS 12 by name, and does not find it", """
          Library {libcublas.so.12|cublas64_12.dll} is not found or cannot be loaded
@@ -200,8 +191,11 @@ RULES = (
          onnxruntime_providers_cuda.dll" which depends on
          CUDA_PATH is set but CUDA wasn
          Failed to create CUDAExecutionProvider
-         """, _ONNXRUNTIME_12, otherwise=[_ONNXRUNTIME_13, _ONNXRUNTIME_ALONE],
-         confidence="likely", is_warning=True,
+         """, _onnxruntime_for(12, ">=1.19,<1.27"), confidence="likely", is_warning=True,
+         otherwise=[_ONNXRUNTIME_13,
+                    # These extras bring a cuDNN, which would replace torch's.
+                    fix("without torch, install them with it, and call onnxruntime.preload_dlls() "
+                        "first", pip("onnxruntime-gpu[cuda,cudnn]", upgrade=True))],
          cases=[when("+cu130\n +cu132\n nvidia/cu13", _ONNXRUNTIME_13)]),
     rule("cuda-libraries/missing", Weight.CAUSE, "cuDNN 8 on Windows needs zlib's DLL", """
          Could not locate zlibwapi.dll

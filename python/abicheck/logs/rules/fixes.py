@@ -52,7 +52,7 @@ MATCH_THE_PACKAGES = fix(
     "installs it; add --dry-run to see the change first",
     CurePackages(),
 )
-SETTLE = fix("get the exact cause and command, where it failed", SCAN)
+SETTLE = "get the exact cause and command, where it failed"
 WHICH_FILE = fix("if it still fails, this names the file at fault", SCAN)
 RULE_OUT_THE_MACHINE = fix(
     "rule the machine in or out: driver, kernels, copies, attention and NCCL", PROBE

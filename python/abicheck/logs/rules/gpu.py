@@ -15,8 +15,7 @@ RULES = (
          does not include kernels for this GPU
          is not compatible with the current PyTorch installation
          """, "install the build of torch that has this GPU. On its machine, this says which",
-         SCAN,
-         is_warning=True),
+         SCAN, is_warning=True),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE,
          "FlashAttention 2 needs an Ampere GPU or later, and before 2.7.3 refuses Blackwell too",
          """
@@ -58,8 +57,7 @@ RULES = (
                                                           "3.5 on, with its torch")])]),
     rule("gpu-arch/unsupported-feature", Weight.CAUSE, "this xFormers is older than the GPU", """
          your GPU has capability {any} (too new)
-         """, "upgrade it, with the torch that it needs",
-         NEWER_XFORMERS,
+         """, "upgrade it, with the torch that it needs", NEWER_XFORMERS,
          otherwise=[WITHOUT_XFORMERS]),
     rule("gpu-arch/no-kernel-image", Weight.CAUSE, "a package was built for other GPUs", """
          is for sm{any}but was built for sm

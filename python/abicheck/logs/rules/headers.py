@@ -75,15 +75,13 @@ def _python_headers(minor: int) -> Case:
 
 
 _FETCH_SUBMODULES = run("git submodule update --init --recursive")
+_GLM_AS_A_SUBMODULE = fix(
+    "fetch the submodule that holds it, in the project's checkout, and build again",
+    _FETCH_SUBMODULES,
+    otherwise=[fix("install the system's copy", apt("libglm-dev"))],
+)
 _SPECIAL_CASES = {
-    "GLM": [
-        when(
-            "rasteriz\n gsplat",
-            "fetch the submodule that holds it, in the project's checkout, and build again",
-            _FETCH_SUBMODULES,
-            otherwise=[fix("install the system's copy", apt("libglm-dev"))],
-        )
-    ],
+    "GLM": [when("rasteriz\n gsplat", _GLM_AS_A_SUBMODULE)],
     "LLVM's OpenMP": [when(ON_MACOS, "install it, and build again", brew("libomp"))],
     "the C library": [when(ON_WINDOWS, BUILD_TOOLS)],
 }

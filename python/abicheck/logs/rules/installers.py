@@ -7,7 +7,7 @@ from abicheck.logs.rules.fixes import ALLOW_LONG_PATHS, TRITONS_PORT
 from abicheck.logs.rules.model import Weight, fix, rule, when
 from abicheck.logs.rules.signs import IN_A_NOTEBOOK, ON_MACOS, ON_WINDOWS
 
-_IN_AN_ISOLATED_BUILD = r"""
+_IN_A_BUILD = r"""
     pip-build-env-
     /builds-v0/
     \builds-v0\.tmp
@@ -19,8 +19,6 @@ _IN_AN_ISOLATED_BUILD = r"""
     extra-build-dependencies
     --no-build-isolation
     not supporting PEP 517 builds
-    """
-_IN_A_BUILD = f"""{_IN_AN_ISOLATED_BUILD}
     setup.py egg_info
     metadata-generation-failed
     Preparing metadata (
@@ -47,7 +45,7 @@ RULES = (
          "--no-build-isolation", _BUILD_TOOLS, otherwise=[_UNDER_UV],
          only_with=_IN_A_BUILD,
          # needs/toolchain.py does this for each package that has a recipe for building it.
-         cases=[when(f"Collecting {name}\n build `{name}\n install {name}\n /{name}_\n {name}@",
+         cases=[when(f"{{Collecting|build|install}} {name}\n /{name}_\n {name}@",
                      f"install torch first, then build {name} against it, outside the isolation",
                      _BUILD_TOOLS, pip(name, build="if needed"), otherwise=[_UNDER_UV])
                 for name in ("xformers", "autoawq")]),
@@ -125,8 +123,7 @@ RULES = (
          satisfies the requirement triton'
          Distribution `triton=={any}can't be installed
          """, "on Windows install the port, in the release for your torch. On macOS, leave "
-         "Triton out", TRITONS_PORT,
-         confidence="likely",
+         "Triton out", TRITONS_PORT, confidence="likely",
          cases=[when(ON_MACOS, "leave triton out of the requirements, as it has no macOS build")]),
     rule("wrong-platform/no-build", Weight.ROOT,
          "no release of torch fits this Python, this system and this index", """

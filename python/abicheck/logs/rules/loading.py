@@ -18,13 +18,11 @@ _FOR_THIS_CPU = fix(
     Rebuild(),
     otherwise=[fix("in a virtual machine, pass the host's CPU type through, so that it has AVX")],
 )
-_CPU_CASES = (
-    when(
-        "llama_cpp\n libllama\n libggml",
-        "build llama-cpp-python on this machine, for this CPU",
-        pip("llama-cpp-python", again=True, build="isolated"),
-    ),
+_LLAMA_CPP_HERE = fix(
+    "build llama-cpp-python on this machine, for this CPU",
+    pip("llama-cpp-python", again=True, build="isolated"),
 )
+_CPU_CASES = [when("llama_cpp\n libllama\n libggml", _LLAMA_CPP_HERE)]
 
 # fmt: off
 RULES = (

@@ -45,8 +45,6 @@ NOT_ABOUT = {
     "not-abi/killed": (b"sigkill_handler",),
     "cuda-runtime/library-call": (b"_success",),
     "driver/not-working": (b"supportedonglobal",),  # Error 717 starts with the words of 801.
-    # torch-scatter and triton-windows are other projects than torch and triton.
-    "wrong-platform/no-build": (b"fortorch-", b"menttorch-", b"fortriton-", b"menttriton-"),
 }
 
 # An unknown exception whose message has one of these words is not called an ordinary one.

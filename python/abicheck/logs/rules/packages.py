@@ -11,13 +11,6 @@ from abicheck.logs.rules.fixes import (
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 from abicheck.logs.rules.signs import ON_WINDOWS
 
-_FROM_ITS_CHECKOUT = fix(
-    "build the package's extension: in its checkout, with CUDA_HOME at a toolkit of torch's CUDA "
-    "version, install it and read the build's errors",
-    pip(".", build="editable"),
-    otherwise=[fix("if it was installed from a wheel, run from outside its source folder")],
-)
-
 # fmt: off
 RULES = (
     rule("torch-abi/hidden-failure", Weight.SYMPTOM,
@@ -103,14 +96,16 @@ RULES = (
          cannot import name '_C' from
          name '{_C|selective_scan_cuda}' is not defined
          Failed to load custom C++ ops
-         """, _FROM_ITS_CHECKOUT, confidence="likely"),
+         """, "build the package's extension: in its checkout, with CUDA_HOME at a toolkit of "
+         "torch's CUDA version, install it and read the build's errors",
+         pip(".", build="editable"), confidence="likely",
+         otherwise=[fix("if it was installed from a wheel, run from outside its source folder")]),
     rule("not-abi/missing-module", Weight.EXCEPTION, "flash-attn is not installed", """
          No module named 'flash_attn'
          the package flash_attn seems to be not installed
          not found in your environment: flash_attn
          """, "install it, after torch", pip("ninja packaging psutil wheel"),
-         pip("flash-attn", build="if needed"),
-         confidence="likely",
+         pip("flash-attn", build="if needed"), confidence="likely",
          otherwise=[fix("do without: pass attn_implementation='sdpa' to from_pretrained")],
          cases=[when(ON_WINDOWS, "do without, as it has no official wheel for Windows: pass "
                      "attn_implementation='sdpa' to from_pretrained")]),

@@ -142,16 +142,13 @@ RULES = (
     rule("packaging/release-mismatch", Weight.CAUSE,
          "the installed diff-gaussian-rasterization is another project's fork of it", """
          GaussianRasterizationSettings.__new__()
-         """, "install the project's own, from its submodules folder",
-         _OWN_RASTERISER,
+         """, "install the project's own, from its submodules folder", _OWN_RASTERISER,
          confidence="likely"),
-    rule("not-abi/removed-api", Weight.CAUSE, "mmcv 2 moved this to MMEngine", """
-         No module named 'mmcv.{runner|parallel}'
-         cannot import name 'Config' from 'mmcv'
-         cannot import name '{word}' from 'mmcv.utils'
-         """, "install mmcv's first series, which the project was written for",
-         *_MMCV_1,
-         confidence="likely"),
+    _removed("mmcv 2 moved this to MMEngine", """
+             No module named 'mmcv.{runner|parallel}'
+             cannot import name 'Config' from 'mmcv'
+             cannot import name '{word}' from 'mmcv.utils'
+             """, "install mmcv's first series, which the project was written for", *_MMCV_1),
     _removed("flash-attn 2 renamed the unpadded functions of release 1",
              "cannot import name 'flash_attn_unpadded_",
              "write varlen for unpadded in the import and the calls",
@@ -162,8 +159,7 @@ RULES = (
              instead="write Image.BILINEAR for LINEAR and Image.LANCZOS for ANTIALIAS"),
     _removed("this was pickled under NumPy 2, and is read under an old NumPy 1",
              "No module named 'numpy._core'", "install the NumPy 1 that reads it",
-             pip("numpy==1.26.4"),
-             )._replace(weight=Weight.EXCEPTION),
+             pip("numpy==1.26.4"))._replace(weight=Weight.EXCEPTION),
     _removed("generated code needs a newer protobuf",
              "cannot import name 'builder' from 'google.protobuf.internal'",
              "install the first that has it", pip("protobuf==3.20.*")),

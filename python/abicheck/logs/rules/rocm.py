@@ -10,14 +10,10 @@ _BY_GENERATION = Script(
     "case $(rocminfo) in *gfx12*) ;; *gfx11*) export HSA_OVERRIDE_GFX_VERSION=11.0.0 ;; "
     "*gfx103*) export HSA_OVERRIDE_GFX_VERSION=10.3.0 ;; esac"
 )
+_TORCH_AND_ITS_KIN = pip("torch torchvision torchaudio", origin=TORCH_INDEX + "rocm7.1")
 _NEWER_BUILD = fix(
     "install a torch for a newer ROCm, which has code for more GPUs",
-    pip(
-        "torch torchvision torchaudio",
-        again=True,
-        with_dependencies=True,
-        origin=TORCH_INDEX + "rocm7.1",
-    ),
+    _TORCH_AND_ITS_KIN._replace(again=True),
 )
 _OWN_GENERATION = fix(
     "have the GPU run the code of its own generation, as this does: 11.0.0 for gfx11xx (RX 7000, "
@@ -36,7 +32,7 @@ _NOT_SERVED = fix(
 
 
 def _runs_code_of(version: str) -> Advice:
-    """An override is sound only within one generation, whose GPUs share their instructions."""
+    """Have a GPU run the code of another of its generation, whose instructions it shares."""
     return fix(
         f"have it run the code for gfx{version.replace('.', '')}, which is of its own generation",
         export("HSA_OVERRIDE_GFX_VERSION", version),
@@ -46,16 +42,12 @@ def _runs_code_of(version: str) -> Advice:
 
 # Each row has gfx targets, the GPUs that are sold with them, and their fix.
 _GPUS = (
-    ("gfx803 gfx1010 gfx1012", "RX 580,RX 5700,RX 5500", _NOT_SERVED),
+    ("gfx{803|1010|1012}", "RX {580|5700|5500}", _NOT_SERVED),
+    ("gfx{1031|1032|1034|1035}", "RX {6750|6700|6650|6600}\n Radeon 680M", _runs_code_of("10.3.0")),
+    ("gfx{1200|1201}", "RX {9060|9070}", _NEWER_BUILD),
     (
-        "gfx1031 gfx1032 gfx1034 gfx1035",
-        "RX 6750,RX 6700,RX 6650,RX 6600,Radeon 680M",
-        _runs_code_of("10.3.0"),
-    ),
-    ("gfx1200 gfx1201", "RX 9060,RX 9070", _NEWER_BUILD),
-    (
-        "gfx1101 gfx1102 gfx1103 gfx1150 gfx1151",
-        "RX 7600,RX 7700,RX 7800,Radeon 780M,Radeon 890M,8060S",
+        "gfx{1101|1102|1103|1150|1151}",
+        "RX {7600|7700|7800}\n Radeon {780M|890M}\n 8060S",
         _runs_code_of("11.0.0"),
     ),
 )
@@ -65,13 +57,10 @@ _BY_TARGET = (
         "install AMD's wheels for this GPU's gfx target, which github.com/ROCm/TheRock lists. "
         "HSA_OVERRIDE_GFX_VERSION has no effect on Windows",
     ),
-    *(
-        when("\n".join(f"GPU arch : {target}" for target in targets.split()), cure)
-        for targets, _, cure in _GPUS
-    ),
+    *(when(f"GPU arch : {targets}", cure) for targets, _, cure in _GPUS),
     # rocBLAS goes on to list the targets that it does have, and none of those is this GPU's.
     when("available TensileLibrary Files", _OWN_GENERATION),
-    *(when("\n".join(targets.split() + gpus.split(",")), cure) for targets, gpus, cure in _GPUS),
+    *(when(f"{targets}\n{gpus}", cure) for targets, gpus, cure in _GPUS),
 )
 _UNDER_WSL = fix(
     "under WSL, torch must use /opt/rocm/lib's libhsa-runtime64.so, so move the copy in torch/lib "
@@ -107,8 +96,7 @@ RULES = (
          MIOpen{any}Cannot open database file
          """, "keep it on a local disk", export("MIOPEN_USER_DB_PATH", "/tmp/miopen-${USER}"),
          export("MIOPEN_CUSTOM_CACHE_DIR", "${MIOPEN_USER_DB_PATH}"),
-         run("mkdir -p ${MIOPEN_USER_DB_PATH}"),
-         confidence="likely"),
+         run("mkdir -p ${MIOPEN_USER_DB_PATH}"), confidence="likely"),
     rule("toolchain/missing-dependency", Weight.ROOT,
          "Clang finds no C++ headers. On Linux, ROCm's or any other takes those of the newest GCC",
          """

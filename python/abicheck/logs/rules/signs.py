@@ -8,11 +8,5 @@ IN_VLLM = "vllm/\n vllm.\n VllmWorker\n EngineCore"
 IN_SGLANG = "sglang/\n sglang.\n sgl_kernel"
 IN_COMFYUI = "ComfyUI"
 IN_DEEPSPEED = "deepspeed/\n deepspeed.\n cpu_adam\n fused_adam"
-IN_TRITON = r"""
-    triton/
-    triton\runtime
-    triton\backends
-    triton.
-    cuda_utils.c
-    """
+IN_TRITON = "triton/\n triton.\n triton\\{runtime|backends}\n cuda_utils.c"
 IN_INDUCTOR = "_inductor\n _dynamo\n InductorError\n BackendCompilerFailed"

@@ -5,16 +5,6 @@ from abicheck.findings.shorthand import apt, brew, conda, export, pip, replacing
 from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, when
 from abicheck.logs.rules.signs import ON_MACOS, ON_WINDOWS
 
-_OTHER_TORCH = fix(
-    "if FFmpeg's shared libraries are there, the package is for another torch; this tells", SCAN
-)
-_ONE_OPENMP = fix(
-    "keep one runtime: install torch, NumPy and the other package (often Faiss, scikit-learn or "
-    "LightGBM) all with pip, or all from conda-forge. Until then, this lets both run, which "
-    "usually works but can crash or give wrong results",
-    export("KMP_DUPLICATE_LIB_OK", "TRUE"),
-)
-
 
 def _lacks(name: str, phrases: str, debian: str, condas: str) -> Rule:
     step = f"install {name}"
@@ -38,7 +28,10 @@ RULES = (
          but found lib{word} already initialized
          multiple copies of the OpenMP runtime have been linked into the program
          only a single OpenMP runtime is linked into the process
-         """, _ONE_OPENMP, is_warning=True),
+         """, "keep one runtime: install torch, NumPy and the other package (often Faiss, "
+         "scikit-learn or LightGBM) all with pip, or all from conda-forge. Until then, this lets "
+         "both run, which usually works but can crash or give wrong results",
+         export("KMP_DUPLICATE_LIB_OK", "TRUE"), is_warning=True),
     rule("cxx-runtime/two-openmp", Weight.ROOT,
          "MKL is set to Intel's OpenMP, and GCC's is loaded already", """
          MKL_THREADING_LAYER=INTEL is incompatible with libgomp
@@ -56,7 +49,9 @@ RULES = (
          Failed to intialize FFmpeg extension
          FFmpeg extension is not available
          """, (SupplyLibrary(("libavutil.so",)),),
-         otherwise=[fix("take conda's", conda("ffmpeg<8")), _OTHER_TORCH]),
+         otherwise=[fix("take conda's", conda("ffmpeg<8")),
+                    fix("if FFmpeg's shared libraries are there, the package is for another torch; "
+                        "this tells", SCAN)]),
     _lacks("the ffmpeg program", """
            No such file or directory: '{ffmpeg|ffprobe}'
            ffmpeg was not found but is required
@@ -64,15 +59,14 @@ RULES = (
     _lacks("libsndfile", "sndfile library not found\n cannot load library 'libsndfile",
            "libsndfile1", "libsndfile"),
     _lacks("PortAudio", "PortAudio library not found", "libportaudio2", "portaudio"),
-    _lacks("MPI",
-           "cannot load MPI library\n Cannot compile MPI programs\n Cannot link MPI programs",
+    _lacks("MPI", "cannot load MPI library\n Cannot {compile|link} MPI programs",
            "libopenmpi-dev", "openmpi mpi4py"),
     _lacks("zbar", "Unable to find zbar shared library", "libzbar0", "zbar"),
     _lacks("EGL",
            "Unable to load EGL library\n 'NoneType' object has no attribute 'eglQueryString'",
            "libegl1 libgl1", "libegl libgl"),
     _lacks("OSMesa", "'NoneType' object has no attribute 'glGetError'", "libosmesa6 libgl1",
-           '"mesalib<25.1"'),
+           "mesalib<25.1"),
     _lacks("GLU", 'Library "GLU" not found', "libglu1-mesa", "libglu"),
     rule("missing-library/system-package", Weight.CAUSE,
          "EGL has no driver for the GPU, as in a container without the graphics capability", """
@@ -109,8 +103,7 @@ RULES = (
          "conda's libffi.so.7 is really libffi 8, and the system's libraries load it", """
          undefined symbol: ffi_type_{word}, version LIBFFI_BASE_7.0
          """, "load the system's first",
-         export("LD_PRELOAD", "/usr/lib/x86_64-linux-gnu/libffi.so.7"),
-         confidence="likely"),
+         export("LD_PRELOAD", "/usr/lib/x86_64-linux-gnu/libffi.so.7"), confidence="likely"),
     rule("cxx-runtime/version-too-old", Weight.SYMPTOM,
          "Mesa's driver does not load, as when conda's libstdc++ is older than the system's", """
          MESA-LOADER: failed to open

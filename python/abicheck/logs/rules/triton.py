@@ -70,8 +70,7 @@ RULES = (
          computeCapability not supported
          '{sm_120|sm_120a}' is not a recognized processor
          """, "upgrade torch, which brings the Triton that was made for it; 2.7 is the first for "
-         "RTX 50 cards", NEWER_TORCH,
-         confidence="likely",
+         "RTX 50 cards", NEWER_TORCH, confidence="likely",
          cases=[when(ON_WINDOWS, "upgrade torch and the port as a pair", TorchRelease("2.10"),
                      pip("triton-windows==3.6.*"))]),
     rule("toolchain/triton-ptxas", Weight.ROOT, "this Triton does not know CUDA 13's ptxas", """

@@ -12,10 +12,6 @@ _BUILD_IT_AGAIN = fix(
     otherwise=[fix("to see which extension does not fit", SCAN)],
 )
 _WHERE_IT_DIED = fix("to see in which package it dies", export("PYTHONFAULTHANDLER", "1"))
-_NEWER_CUBLAS = fix(
-    "on an H20, the cuBLAS of CUDA 12.1 does this in half precision: upgrade it",
-    pip("nvidia-cublas-cu12>=12.4.5.8"),
-)
 _SPCONVS_NUMPY = fix(
     "spconv 2.3.6 and older do this under NumPy 2: go back to NumPy 1, or replace spconv and cumm "
     "with spconv-cu126",
@@ -62,7 +58,8 @@ RULES = (
          Fatal Python error: Floating point exception
          Caught signal 8 (Floating point exception
          SIGFPE
-         """, _NEWER_CUBLAS, otherwise=[_SPCONVS_NUMPY, _WHERE_IT_DIED],
+         """, "on an H20, the cuBLAS of CUDA 12.1 does this in half precision: upgrade it",
+         pip("nvidia-cublas-cu12>=12.4.5.8"), otherwise=[_SPCONVS_NUMPY, _WHERE_IT_DIED],
          cases=[when("spconv\n cumm/", _SPCONVS_NUMPY, otherwise=[_WHERE_IT_DIED])]),
     rule("torch-abi/crash", Weight.EXCEPTION,
          "native code crashed. One cause is an extension that was built for another torch; a bug "

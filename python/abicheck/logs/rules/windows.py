@@ -14,35 +14,21 @@ _OF_A_TORCH_EXTENSION = r"""
     torchaudio\_extension
     {torch_scatter|torch_sparse|torch_cluster}\_
     """
+
+# fmt: off
 _CASES = (
-    when(
-        "fbgemm.dll",
-        "if torch is 2.4.0, upgrade it: it needs libomp140.x86_64.dll, which only Visual Studio "
-        "installs. Never take a DLL from a download site",
-        TorchRelease("2.4.1", "cu121"),
-        otherwise=[VC_RUNTIME],
-    ),
-    when(
-        "while importing libtriton\n while importing cuda_utils",
-        VC_RUNTIME,
-        otherwise=[
-            fix(
-                "replace any older msvcp140.dll and vcruntime140*.dll beside python.exe with "
-                r"System32's, and remove Triton's compiled helpers in %USERPROFILE%\.triton\cache"
-            )
-        ],
-    ),
-    when(
-        "while importing onnx_cpp2py_export",
-        "on Python 3.12 or older, install the onnx before the one whose DLL fails to start",
-        pip("onnx==1.16.1"),
-        otherwise=[VC_RUNTIME],
-    ),
+    when("fbgemm.dll", "if torch is 2.4.0, upgrade it: it needs libomp140.x86_64.dll, which only "
+         "Visual Studio installs. Never take a DLL from a download site",
+         TorchRelease("2.4.1", "cu121"), otherwise=[VC_RUNTIME]),
+    when("while importing {libtriton|cuda_utils}", VC_RUNTIME,
+         otherwise=[fix("replace any older msvcp140.dll and vcruntime140*.dll beside python.exe "
+                        "with System32's, and remove Triton's compiled helpers in "
+                        r"%USERPROFILE%\.triton\cache")]),
+    when("while importing onnx_cpp2py_export", "on Python 3.12 or older, install the onnx before "
+         "the one whose DLL fails to start", pip("onnx==1.16.1"), otherwise=[VC_RUNTIME]),
     when("c10.dll", VC_RUNTIME, otherwise=[_TORCH_FIRST, _WHICH_DLL]),
     when(_OF_A_TORCH_EXTENSION, MATCH_THE_PACKAGES, otherwise=[VC_RUNTIME, _WHICH_DLL]),
 )
-
-# fmt: off
 RULES = (
     rule("windows-dll/vc-runtime-missing", Weight.ROOT, "the Visual C++ runtime is missing", """
          Microsoft Visual C++ Redistributable is not installed
