@@ -25,9 +25,7 @@ CANNOT_RUN = {
     r"^(winget|reg add|wsl|vcvarsall)": "needs Windows",
     r"\bbrew |^xcode-select": "needs macOS",
     r"nvidia-smi|rocminfo": "needs a GPU and its driver",
-    r"^sudo (dmesg|rmmod|dkms|systemctl|nvidia-ctk|usermod|ldconfig)|^ulimit -l": (
-        "needs root, and changes or reads the host itself"
-    ),
+    r"^sudo (?!apt-get install)|^ulimit -l": ("needs root, and changes or reads the host itself"),
     r"linux-headers-": "depends on the running kernel",
     r"nvidia-container-toolkit": "is in NVIDIA's apt repository",
     r" gcc-(8|9|10|13|14) |python3\.(8|9|10|12|13|14)-dev": "is in other Debian and Ubuntu releases",
@@ -37,7 +35,10 @@ CANNOT_RUN = {
     r"pip install .* \.(/\S+)?$|^python setup\.py": "builds the user's own checkout",
 }
 # The log of a machine that shows every value which a rule's commands may hold.
-LOG = Facts('File "/site/site-packages/a.py"\nPyTorch version: 2.8.0+cu128\nRTX 3090\nlinux')
+LOG = Facts(
+    'File "/site/site-packages/a.py"\nPyTorch version: 2.8.0+cu128\nRTX 3090\nlinux\n'
+    "torch 2.8.0\nmmcv 2.2.0\nflashinfer-python 0.6.0"
+)
 FIXES = [
     fix_for(advice, LOG)
     for rule in (*RULES, STOPS_AT_LOCK)
@@ -114,7 +115,13 @@ def test_a_shell_runs_it(command, tmp_path, cpu_python):
         **dict.fromkeys(given, str(tmp_path)),
         **dict.fromkeys(("USER", "NCCL_SOCKET_IFNAME"), "name"),
     }
-    done = run("bash", "-euc", f"{command}\nenv", cwd=tmp_path, env=environment)
+    asked = [
+        c
+        for name in re.findall(r"\$\{(\w+)\}", command)
+        for c in COMMANDS
+        if c.startswith(f"{name}=")
+    ]
+    done = run("bash", "-euc", "\n".join([*asked, command, "env"]), cwd=tmp_path, env=environment)
     assert "not found" not in done.stderr
     assert "Traceback" not in done.stderr
     for name in re.findall(r" ([A-Z_]+)=", command) if command.startswith("export ") else ():
