@@ -285,7 +285,7 @@ def build_again(need: BuildAgain, setup: Setup) -> Iterator[Way]:
         if not owner.editable_project and setup.can_repair(package):
             yield Remedy("do that undoably, with its build requirements", (CurePackages(package),))
     else:
-        summary = f"install or build a {name} that fits what is installed"
+        summary = f"get or make a build of {name} that fits what is installed"
         if need.for_torch and owner.installer != "conda" and not setup.has_special_torch:
             summary += f" (in a wheel's name: {', '.join(wheel_tags(setup))})"
         yield Remedy(summary, (CurePackages(package),))

@@ -179,8 +179,9 @@ class MachineSetup(Setup):
         if not is_here:
             return terminal._replace(abichecks_python="python")
         on_path = shutil.which("abicheck")
-        homes = {os.path.realpath(os.path.dirname(p)) for p in (on_path or "", sys.executable)}
-        is_on_path = on_path and len(homes) == 1
+        # pipx puts a link to its script on PATH.
+        home = on_path and os.path.dirname(os.path.realpath(on_path))
+        is_on_path = home == os.path.realpath(os.path.dirname(sys.executable))
         return terminal._replace(
             is_root=getattr(os, "geteuid", int)() == 0,
             abicheck=("abicheck",) if is_on_path else (sys.executable, "-m", "abicheck"),
