@@ -71,7 +71,9 @@ def ask(python, module, variables=None, **arguments):
 
 
 def outcomes(answer):
-    return {result.name: result.result for result in answer.results}
+    imported, *others = answer.results
+    assert (imported.name, imported.result) == ("torch-import", "passed")
+    return {result.name: result.result for result in others}
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +87,7 @@ def cuda_build(cuda_python, tmp_path_factory):
 def test_host_checks_pass_on_cpu_torch(cpu_python, tmp_path_factory):
     built = build(cpu_python, tmp_path_factory)
     assert built[1:] == (False, "this torch is not a CUDA build", False, ())
-    answer = ask(cpu_python, "extension_host", path=built.path)
+    answer = ask(cpu_python, "host", path=built.path)
     assert outcomes(answer) == {"libstdcxx-symbols": "passed", "torch-extension": "passed"}, answer
     assert os.path.isfile(answer.facts["libstdcxx"])
     assert answer.facts["glibcxx"].startswith("GLIBCXX_3.4.")
@@ -93,14 +95,14 @@ def test_host_checks_pass_on_cpu_torch(cpu_python, tmp_path_factory):
 
 
 def test_without_an_extension_the_library_is_still_named(cpu_python):
-    answer = ask(cpu_python, "extension_host", path=None)
+    answer = ask(cpu_python, "host", path=None)
     assert outcomes(answer) == {"libstdcxx-symbols": "skipped"}
-    assert answer.facts["libstdcxx"] in answer.results[0].detail
+    assert answer.facts["libstdcxx"] in answer.results[-1].detail
 
 
 def test_another_load_failure_is_not_laid_on_libstdcxx(cpu_python, tmp_path):
     path = library(tmp_path / "abicheck_probe.so", "int gone(); int f() { return gone(); }")
-    answer = ask(cpu_python, "extension_host", path=str(path))
+    answer = ask(cpu_python, "host", path=str(path))
     assert outcomes(answer) == {"libstdcxx-symbols": "skipped", "torch-extension": "failed"}
 
 
@@ -108,7 +110,7 @@ def test_another_load_failure_is_not_laid_on_libstdcxx(cpu_python, tmp_path):
 def test_gcc_14_is_too_new_for_this_libstdcxx(cpu_python, gcc14, tmp_path_factory):
     built = build(cpu_python, tmp_path_factory, gcc14)
     assert not built.failed, built.detail
-    answer = ask(cpu_python, "extension_host", path=built.path)
+    answer = ask(cpu_python, "host", path=built.path)
     if int(answer.facts["cxxabi"].rpartition(".")[2]) >= 15:
         pytest.skip("needs a libstdc++ older than GCC 14's")
     assert outcomes(answer) == {"libstdcxx-symbols": "failed", "torch-extension": "failed"}
@@ -122,7 +124,7 @@ def test_gcc_14_is_too_new_for_this_libstdcxx(cpu_python, gcc14, tmp_path_factor
 @on_cuda
 def test_the_cuda_part_compiles_and_loads(cuda_python, cuda_build):
     assert cuda_build[1:] == (True, "", False, ())
-    answer = ask(cuda_python, "extension_host", path=cuda_build.path)
+    answer = ask(cuda_python, "host", path=cuda_build.path)
     assert outcomes(answer) == {"libstdcxx-symbols": "passed", "torch-extension": "passed"}, answer
 
 

@@ -43,9 +43,9 @@ def of_machine(scene: Scene) -> Iterator[Finding]:
         yield finding
 
 
-def upgrade(least: str, runtime: Runtime | None = None) -> Remedy:
+def upgrade(least: str, runtime: Runtime) -> Remedy:
     """Return the way to a driver of at least this version."""
-    if runtime and runtime.is_windows:  # It has no forward-compatibility package.
+    if runtime.is_windows:  # It has no forward-compatibility package.
         return Remedy(f"upgrade the driver to {least} or newer")
     return Remedy(
         f"have the driver upgraded to {least} or newer; on a data-centre GPU, "

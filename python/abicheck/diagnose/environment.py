@@ -31,13 +31,3 @@ def unreadable(path: str, detail: str) -> Finding:
 
 def unsupported(why: str) -> Finding:
     return Finding("wrong-platform/not-modelled", f"cannot be judged: {why}", "note")
-
-
-def torch_fails_first() -> Finding:
-    message = "cannot be judged while `import torch` itself fails"
-    return Finding("torch-abi/torch-does-not-import", message, "note")
-
-
-def over_limit(path: str, detail: str) -> Finding:
-    message = f"not checked: {os.path.basename(path)} {detail}, which is over abicheck's limit"
-    return Finding("wrong-platform/over-limit", message, "note")

@@ -6,6 +6,7 @@ import ast
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from abicheck.binary.model import Binary
 from abicheck.diagnose.scene import Scene
@@ -38,20 +39,16 @@ def diagnose(targets: Sequence[Target], scene: Scene, everything: bool) -> Itera
 def _on_import(owner: Distribution, scene: Scene) -> Iterator[Finding]:
     names = _opened_by_its_first_file(owner, scene)
     if missing := [name for name in names if not _is_somewhere(name, scene)]:
-        yield _import_fails(owner, owner.name, missing)
+        yield _absent(f"importing {owner.name}", missing, owner)
     wrapper = habits_of(owner.name).wraps
     if wrapper and not _has_its_library(owner, wrapper, scene):
-        yield _import_fails(owner, wrapper.module, [wrapper.library])
+        yield _absent(f"importing {wrapper.module}", [wrapper.library], owner)
 
 
-def _import_fails(owner: Distribution, module: str, missing: list[str]) -> Finding:
-    return Finding(
-        _CODE,
-        f"importing {module} opens {listed(missing)}, which is not installed",
-        advice=(SupplyLibrary(tuple(missing)),),
-        library=missing[0],
-        owners=(owner.as_owner,),
-    )
+def _absent(who: str, names: list[str], owner: Distribution) -> Finding:
+    message = f"{who} opens {listed(names)}, which is not installed"
+    advice = (SupplyLibrary(tuple(names)),)
+    return Finding(_CODE, message, library=names[0], owners=(owner.as_owner,), advice=advice)
 
 
 def _has_its_library(owner: Distribution, wrapper: Wrapper, scene: Scene) -> bool:
@@ -71,9 +68,8 @@ def _opened_by_its_first_file(owner: Distribution, scene: Scene) -> Iterator[str
     if not any(re.search(call + _OF_A_LITERAL, text) for call in _LOADING_CALLS):
         return
     statements = imports.statements_at_import(python_source.parse_without_definitions(text))
-    calls = (
-        call for s, is_certain in statements if is_certain for call in imports.loading_calls(s)
-    )
+    certain = (statement for statement, is_certain in statements if is_certain)
+    calls = (call for statement in certain for call in imports.loading_calls(statement))
     for argument in (call.args[0] for call in calls if call.args):
         name = str(argument.value) if isinstance(argument, ast.Constant) else ""
         yield from re.findall(r"^lib[\w.+-]+\.so[\d.]*$", name)
@@ -92,20 +88,15 @@ def _for_the_gpu(targets: Sequence[Target], scene: Scene) -> Iterator[Finding]:
     for owner, paths in named.items():
         # A package that knows several versions of a library takes whichever it finds.
         served = {library_stem(name) for name in paths if _is_somewhere(name, scene)}
-        missing = list(
-            {library_stem(n): n for n in paths if library_stem(n) not in served}.values()
-        )
-        if missing:
+        by_stem = {library_stem(name): name for name in paths}
+        if missing := [name for stem, name in by_stem.items() if stem not in served]:
             cuda = next(filter(None, map(cuda_major_of, missing)), None)
-            yield Finding(
-                _CODE,
-                f"on a GPU, {owner.name} opens {listed(missing)}, which is not installed",
-                "warning",
+            yield replace(
+                _absent(f"on a GPU, {owner.name}", missing, owner),
+                severity="warning",
                 advice=(SupplyLibrary(tuple(missing), cuda),) if cuda else (),
-                library=missing[0],
                 path=paths[missing[0]],
                 confidence="likely",
-                owners=(owner.as_owner,),
             )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
 from abicheck.binary.model import BadBinary
@@ -35,9 +36,8 @@ class Judge:
             report = self._judge(target, alone)
         except BadBinary as bad:  # a symbol table, this file's or a sibling's, proved damaged
             damaged = Rejected(None, target.path, bad.defect, bad.detail)
-            report = self._judge(
-                target._replace(package=None), Resolution(target.path, (), (damaged,))
-            )
+            unusable = Resolution(target.path, (), (damaged,))
+            report = self._judge(target._replace(package=None), unusable)
         if chooser := self.choosers.of(target):
             report = chooser.revised(target, report)
         for loaded in alone.closure:
@@ -112,12 +112,15 @@ class Judge:
             if isinstance(problem, Rejected) and problem.reason == "unreadable":
                 return environment.unreadable(problem.path, problem.detail)
             if isinstance(problem, Rejected) and problem.reason == "too-large":
-                return environment.over_limit(problem.path, problem.detail)
+                what = f"{os.path.basename(problem.path)} {problem.detail}"
+                message = f"not checked: {what}, which is over abicheck's limit"
+                return Finding("wrong-platform/over-limit", message, "note")
         failure = self._scene.process.failure
         if failure and alone.path != failure.path and modules.links_torch(alone.binary):
             at_fault = {problem.user.binary for problem in failure.problems if problem.user}
             if alone.binary not in at_fault and not (target.entry and target.entry.foreign):
-                return environment.torch_fails_first()
+                message = "cannot be judged while `import torch` itself fails"
+                return Finding("torch-abi/torch-does-not-import", message, "note")
         return None
 
     def _failing_status(self, target: Target, findings: list[Finding]) -> tuple[Status, str | None]:

@@ -40,10 +40,6 @@ class Answer(NamedTuple):
     results: list[Result]
     facts: dict[str, Any]
 
-    @property
-    def failed(self) -> bool:
-        return any(item.result == "failed" for item in self.results)
-
 
 def of_package(package: str) -> str:
     """Return the `module` to give to `ask` to run a package's own check."""

@@ -10,8 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abicheck.diagnose.building import toolchain as toolchain_faults
-from abicheck.diagnose.building import tools
+from abicheck.diagnose.building import toolchain, tools
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report, Table, worst_first
 from abicheck.knowledge import gcc, packages
@@ -41,7 +40,7 @@ def examine(scene: Scene, settings: Settings, progress: Progress) -> Report:
     probed = command.probe(scene, settings)
     findings, known = list(scanned.findings), list(scanned.all_findings())
     # The scan looks at the toolchain only where something here is known to need one.
-    for finding in (*toolchain_faults.diagnose(scene, ()), *probed.findings):
+    for finding in (*toolchain.diagnose(scene, ()), *probed.findings):
         if not any(
             (f.code, f.severity) == (finding.code, finding.severity)
             and f.message.endswith(finding.message)
@@ -79,21 +78,20 @@ def _facts(scene: Scene) -> Iterator[tuple[str, str]]:
     if not scene.runtime.uses_msvc:
         yield "libstdc++", _libstdcxx(scene)
     yield "compiler", _compiler(runtime)
-    home = tools.cuda_home(runtime)
-    nvcc = tools.describe_nvcc(home) if home else None
+    nvcc = tools.describe_nvcc(tools.cuda_home(runtime))
     yield "nvcc", f"{nvcc.version} ({nvcc.path})" if nvcc else "none"
     for name in packages.LISTED_BY_DOCTOR:
         if found := scene.installed.distribution(name):
             yield name, found.version or "unknown"
-    yield from (
-        (name, runtime.environment[name]) for name in _VARIABLES if runtime.environment.get(name)
-    )
+    for name in _VARIABLES:
+        if value := runtime.environment.get(name):
+            yield name, value
 
 
 def _libstdcxx(scene: Scene) -> str:
     if scene.obstacle:
         return "unknown"
-    library = toolchain_faults.runtime_libstdcxx(scene)
+    library = toolchain.runtime_libstdcxx(scene)
     if library is None:
         return "none is loaded at start-up"
     return f"{gcc.newest(library.versions, 'GLIBCXX_')} ({os.path.realpath(library.path)})"
@@ -101,5 +99,5 @@ def _libstdcxx(scene: Scene) -> str:
 
 def _compiler(runtime: Runtime) -> str:
     if runtime.uses_msvc:
-        return process.which("cl", tools.build_path(runtime)) or "none"
+        return tools.find("cl", runtime) or "none"
     return str(tools.describe_compiler(tools.default_command(runtime), runtime) or "none")

@@ -1,4 +1,4 @@
-"""Building the probe extension against the installed torch, once for each runtime."""
+"""Builds the probe extension once for each runtime, and says what its failure means for others."""
 
 from __future__ import annotations
 
@@ -8,20 +8,22 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from abicheck.diagnose.building import tools as toolchain
+from abicheck.diagnose.building import toolchain, tools
 from abicheck.diagnose.building.tools import Nvcc
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Finding
+from abicheck.findings import Evidence, Finding
+from abicheck.findings.actions import Rebuild, Remedy, Run, does, one_way
+from abicheck.findings.needs import BuildAgain
 from abicheck.machine.runtime import Runtime, Torch
 from abicheck.probe import recipe
-from abicheck.probe.extension_findings import not_built, not_loadable, nvcc_mismatch
+from abicheck.repair.caches.verify import errors_in
 from abicheck.system import folders, process
 from abicheck.system.files import read_text
 from abicheck.system.paths import names_in
-from abicheck.system.text import numbers
 
 _TIME_LIMIT = 900
 _KEPT = 8
@@ -52,7 +54,7 @@ def build(scene: Scene, say: Callable[[str], None]) -> Build:
     if runtime.torch is None:
         return Build(None, detail="this interpreter has no torch")
     compiler = recipe.compiler_command(runtime)[0]
-    if not process.which(compiler, toolchain.build_path(runtime)):
+    if not tools.find(compiler, runtime):
         return Build(None, detail=f"no C++ compiler: `{compiler}` was not found")
     folder = folders.cache("probe", _fingerprint(runtime, runtime.torch))
     try:
@@ -60,7 +62,7 @@ def build(scene: Scene, say: Callable[[str], None]) -> Build:
     except OSError as error:
         return Build(None, detail=f"cannot build in {folder}: {error.strerror or error}")
     path = record.library and os.path.join(folder, record.library)
-    findings = _findings(scene, folder, record)
+    findings = tuple(_findings(scene, folder, record))
     return Build(path, record.has_cuda, record.detail, bool(record.error), findings)
 
 
@@ -80,12 +82,11 @@ def _architectures(runtime: Runtime) -> list[str]:
 
 def _fingerprint(runtime: Runtime, torch: Torch) -> str:
     """Return the cache key of a build. This runs on every probe, so it starts no process."""
-    command = recipe.compiler_command(runtime)
-    tools = list(command)
-    if home := torch.cuda and toolchain.cuda_home(runtime):
-        tools += [os.path.join(home, "bin", "nvcc"), runtime.environment.get("CC") or "gcc"]
+    programs = recipe.compiler_command(runtime)
+    if home := torch.cuda and tools.cuda_home(runtime):
+        programs += [os.path.join(home, "bin", "nvcc"), runtime.environment.get("CC") or "gcc"]
     files = [
-        *filter(None, (process.which(tool, toolchain.build_path(runtime)) for tool in tools)),
+        *filter(None, (tools.find(program, runtime) for program in programs)),
         *(os.path.join(recipe.sources(), name) for name in sorted(names_in(recipe.sources()))),
         recipe.__file__,
         os.path.join(torch.root, "version.py"),
@@ -94,16 +95,15 @@ def _fingerprint(runtime: Runtime, torch: Torch) -> str:
     variables = [os.environ.get(name) for name in _COMPILER_VARIABLES]
     gpus = _architectures(runtime) if home else []
     machine = [runtime.platform.machine, runtime.platform.glibc]
-    return folders.key(json.dumps([tools, _identities(files), variables, gpus, machine]))
+    return folders.key(json.dumps([programs, _identities(files), variables, gpus, machine]))
 
 
 def _obtain(folder: str, runtime: Runtime, torch: Torch, say: Callable[[str], None]) -> _Record:
     asked = time.time()
     record = _read(folder)
     if record is None or record.error:
-        with folders.locked(
-            os.path.join(folder, "lock"), lambda: say("waiting for another build of the probe")
-        ):
+        lock = os.path.join(folder, "lock")
+        with folders.locked(lock, lambda: say("waiting for another build of the probe")):
             record = _read(folder)
             # A failure is tried again, unless it came while this process was waiting.
             if record is None or (record.error and record.finished < asked):
@@ -135,12 +135,11 @@ def _write(path: str, value: object) -> None:
 def _choose_nvcc(runtime: Runtime, torch: Torch) -> tuple[Nvcc | None, _Record]:
     if not torch.cuda:
         return None, _Record(None, detail="this torch is not a CUDA build")
-    home = toolchain.cuda_home(runtime)
-    nvcc = toolchain.describe_nvcc(home) if home else None
+    home = tools.cuda_home(runtime)
+    nvcc = tools.describe_nvcc(home)
     if nvcc is None:
         return None, _Record(None, detail=f"no nvcc in {home}" if home else "no nvcc")
-    if numbers(nvcc.version)[0] != numbers(torch.cuda)[0]:
-        detail = f"nvcc is CUDA {nvcc.version}, but torch was built with CUDA {torch.cuda}"
+    if detail := toolchain.mismatch_of(nvcc, torch.cuda):
         return None, _Record(None, detail=detail, mismatch=True)
     return nvcc, _Record(None)
 
@@ -169,11 +168,11 @@ def _compile(folder: str, runtime: Runtime, torch: Torch) -> _Record:
 
 def _make(folder: str, runtime: Runtime, *, cuda: bool) -> str:
     """Run ninja. Return the first error, or "" if the build succeeded."""
-    ninja = next(iter(toolchain.ninjas(runtime)), "ninja")
+    ninja = next(iter(tools.ninjas(runtime)), "ninja")
     outcome = process.run(
         [ninja, "-j", "3", recipe.target(runtime, cuda=cuda)],
         timeout=_TIME_LIMIT,
-        env={**os.environ, "PATH": toolchain.build_path(runtime), "LC_ALL": "C"},
+        env={**os.environ, "PATH": tools.build_path(runtime), "LC_ALL": "C"},
         cwd=os.path.join(folder, "work"),
     )
     output = outcome.stdout + outcome.stderr
@@ -202,17 +201,15 @@ def _trim(newest: str) -> None:
                 shutil.rmtree(path, ignore_errors=True)
 
 
-def _findings(scene: Scene, folder: str, record: _Record) -> tuple[Finding, ...]:
-    found: tuple[Finding, ...] = ()
-    if record.error or record.mismatch:
-        torch, log = scene.runtime.torch, os.path.join(folder, "build.log")
-        if record.error:
-            found = not_built(scene, record.error, log, cuda=record.library is not None)
-        elif torch and torch.cuda:
-            found = (nvcc_mismatch(record.detail, torch.cuda),)
+def _findings(scene: Scene, folder: str, record: _Record) -> Iterator[Finding]:
+    torch, log = scene.runtime.torch, os.path.join(folder, "build.log")
+    if record.error:
+        yield from _not_built(scene, record.error, log, cuda=record.library is not None)
+    elif record.mismatch and torch and torch.cuda:
+        advice = toolchain.toolkit(torch.cuda)
+        yield toolchain.warning("toolchain/nvcc-mismatch", record.detail, advice)
     if record.library:
-        found += _load_findings(scene, os.path.join(folder, record.library))
-    return found
+        yield from _load_findings(scene, os.path.join(folder, record.library))
 
 
 def _load_findings(scene: Scene, library: str) -> tuple[Finding, ...]:
@@ -230,9 +227,37 @@ def _load_findings(scene: Scene, library: str) -> tuple[Finding, ...]:
         if seen == state(paths):
             return ()
 
-    findings = not_loadable(library, scene)
+    findings = tuple(_of_any_extension(error, scene) for error in errors_in(library, scene))
     if not findings:
         paths = [loaded.path for loaded in scene.process.libraries]
         with contextlib.suppress(OSError):
             _write(stamp, [paths, state(paths)])
     return findings
+
+
+def _not_built(scene: Scene, error: str, log: str, *, cuda: bool) -> tuple[Finding, ...]:
+    """Return any faults of the toolchain, followed by a finding for the failed build."""
+    harmless = ("toolchain/no-ninja", "toolchain/compiler-too-new")  # to compiling the probe
+    causes = [f for f in toolchain.diagnose(scene, ()) if f.code not in harmless]
+    finding = Finding(
+        "toolchain/cuda-build-failed" if cuda else "toolchain/build-failed",
+        f"a small {'CUDA' if cuda else 'C++'} extension does not build here, so yours would not",
+        "warning" if cuda and not scene.runtime.gpus else "error",
+        (Evidence("it says", error),),
+        advice=next((cause.advice for cause in causes if cause.advice), ())
+        or one_way("read the compiler's whole output", Run(("cat", log))),
+        path=log,
+    )
+    return (*causes, finding)
+
+
+def _of_any_extension(finding: Finding, scene: Scene) -> Finding:
+    """Reword a fault of the probe's, without advice to rebuild: it was only just built."""
+    advice = [way for way in finding.advice if not (does(way, Rebuild) or does(way, BuildAgain))]
+    last = "build with the compiler and libraries that this torch was made for"
+    if finding.family == "cxx-runtime":
+        last = "start your job with `abicheck run --`, which relinks each extension to fit"
+        if other := toolchain.matching_compiler(scene):
+            advice.insert(0, toolchain.build_with(other))
+    message = f"an extension built here would not load: it {finding.message}"
+    return replace(finding, message=message, fix=None, advice=(*advice, Remedy(last)))

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import operator
+import os
+import re
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from abicheck.findings import Finding, Fix, Severity, worst_first
-from abicheck.probe.pointers import Memory, Pointers, Unknown
+from abicheck.system.files import read_text
 
 _KINDS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
 _DEFAULT = 4
 _SHORT_KINDS = ("h2h", "h2d", "d2h", "d2d")
 _ADDRESSES = 1 << 64
+
+Memory = Literal["pageable", "pinned", "device", "managed"]
+_MEMORY: tuple[Memory, ...] = ("pageable", "pinned", "device", "managed")  # cudaMemoryType
+_INVALID_VALUE = 1
 
 
 class _Side(NamedTuple):
@@ -144,12 +151,9 @@ def _tensor_extent(name: str, tensor: Any, nbytes: int) -> Iterator[Finding]:
         message = f"{name} is a view of {own} bytes, so {nbytes} reach its neighbours in storage"
         yield _overrun(message, "warning")
     if not tensor.is_contiguous():
-        yield Finding(
-            "cuda-runtime/memcpy-not-contiguous",
-            f"{name} is not contiguous, so its bytes are not its elements in order",
-            "warning",
-            fix=Fix("copy through a contiguous tensor, or use Tensor.copy_"),
-        )
+        message = f"{name} is not contiguous, so its bytes are not its elements in order"
+        fix = Fix("copy through a contiguous tensor, or use Tensor.copy_")
+        yield Finding("cuda-runtime/memcpy-not-contiguous", message, "warning", fix=fix)
 
 
 def _placement(side: _Side, direction: int, on_device: bool) -> Iterator[Finding]:
@@ -169,9 +173,58 @@ def _placement(side: _Side, direction: int, on_device: bool) -> Iterator[Finding
 
 def _overlap(target: _Side, source: _Side, nbytes: int) -> Iterator[Finding]:
     if target.address and source.address and abs(target.address - source.address) < nbytes:
-        yield Finding(
-            "cuda-runtime/memcpy-overlap",
-            "dst and src overlap, which leaves the result undefined",
-            "warning",
-            fix=Fix("copy through a separate buffer"),
+        message = "dst and src overlap, which leaves the result undefined"
+        fix = Fix("copy through a separate buffer")
+        yield Finding("cuda-runtime/memcpy-overlap", message, "warning", fix=fix)
+
+
+class Unknown(Exception):
+    """Why CUDA cannot tell."""
+
+
+class _Attributes(ctypes.Structure):
+    _fields_ = (
+        ("type", ctypes.c_int),
+        ("rest", ctypes.c_void_p * 31),  # CUDA 13 made the structure longer
+    )
+
+
+def _loaded_runtime() -> ctypes.CDLL:
+    if sys.platform == "win32":
+        find = ctypes.WinDLL("kernel32").GetModuleHandleW
+        find.restype = ctypes.c_void_p
+        for name in (f"cudart64_{version}.dll" for version in (*range(20, 11, -1), 110)):
+            if handle := find(name):
+                return ctypes.CDLL(name, handle=handle)
+    else:
+        maps = read_text("/proc/self/maps", 64 << 20) or ""
+        paths = re.findall(r"(?m) (/(?:.*/)?libcudart(?:-\w+)?\.so[.\d]*)$", maps)
+        # A process can hold several, and torch's is the one of its own CUDA major.
+        cuda = getattr(sys.modules.get("torch.version"), "cuda", None) or ""
+        ending = f".so.{cuda.partition('.')[0]}"
+        for path in sorted(dict.fromkeys(paths), key=lambda path: ending not in path):
+            with contextlib.suppress(OSError):
+                return ctypes.CDLL(path, os.RTLD_NOLOAD)
+    raise Unknown("no CUDA runtime is loaded in this process")
+
+
+class Pointers:
+    """Asks the CUDA runtime of this process about addresses. It loads no library."""
+
+    def __init__(self) -> None:
+        self._runtime: ctypes.CDLL | None = None
+
+    def memory_at(self, address: int) -> Memory:
+        runtime = self._runtime = self._runtime or _loaded_runtime()
+        pending = runtime.cudaPeekAtLastError()
+        attributes = _Attributes()
+        status = runtime.cudaPointerGetAttributes(
+            ctypes.byref(attributes), ctypes.c_void_p(address)
         )
+        if status and not pending:
+            runtime.cudaGetLastError()  # or the job's next launch would be blamed for it
+        if status == _INVALID_VALUE:  # how CUDA 10 says that it has never seen the address
+            return "pageable"
+        if status or attributes.type not in range(len(_MEMORY)):
+            raise Unknown(f"cudaPointerGetAttributes failed with CUDA error {status}")
+        return _MEMORY[int(attributes.type)]

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from abicheck.diagnose import caches, remedies
 from abicheck.diagnose.building import toolchain as checks
-from abicheck.diagnose.building import tools, triton_ptxas
+from abicheck.diagnose.building import tools
 from abicheck.diagnose.building.cxx_builders import link_to_driver
 from abicheck.diagnose.building.toolchain import warning
-from abicheck.diagnose.building.triton import Triton
+from abicheck.diagnose.building.triton import Triton, ptxas_faults
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Install, SetVariable, Way, one_way
@@ -36,7 +36,7 @@ def diagnose(scene: Scene, provider: Distribution) -> Iterator[Finding]:
     yield from _c_compiler_on_windows(triton) if scene.runtime.uses_msvc else _c_compiler(triton)
     yield from checks.python_files(runtime)
     if not (runtime.torch and (runtime.torch.hip or runtime.torch.is_xpu)):
-        yield from triton_ptxas.diagnose(scene, triton)
+        yield from ptxas_faults(triton)
         if runtime.libcuda and not scene.runtime.uses_msvc:
             yield from _libcuda(triton, runtime.libcuda)
     yield from shared_cache(scene)

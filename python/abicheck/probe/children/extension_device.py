@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .extension_host import load
+from .host import load
 from .protocol import Failed, Skipped, check
 
 _COUNT = 10_007  # no multiple of a block
