@@ -108,12 +108,3 @@ def kinds(scene: Scene) -> list[CacheKind]:
 
 def roots(scene: Scene) -> list[str]:
     return [root for kind in kinds(scene) for root in kind.roots(scene.runtime)]
-
-
-def roots_in_use(scene: Scene) -> dict[str, list[str]]:
-    """Return the roots that exist, by the name of their kind. A kind with none is left out."""
-    found = {
-        name: list(filter(scene.files.is_folder, kind(name, scene).roots(scene.runtime)))
-        for name in scene.kinds.caches
-    }
-    return {name: folders for name, folders in found.items() if folders}

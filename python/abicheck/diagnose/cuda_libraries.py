@@ -28,8 +28,7 @@ def diagnose(case: Case) -> Iterator[Finding]:
     )
     if missing:
         yield _missing(case, missing)
-    driver = case.claim(MissingLibrary, lambda p: known.is_driver_library(p.name))
-    if driver:
+    if driver := case.claim(MissingLibrary, lambda p: known.is_driver_library(p.name)):
         finding = no_driver(driver[0].name, case.scene.platform.driver_advice)
         yield finding.as_note() if case.runtime.assumed else finding  # That machine has one.
 

@@ -1,4 +1,4 @@
-"""Packages that are recorded or required, and that something else has removed or replaced."""
+"""Packages that are recorded or required, and that something has removed, replaced or hidden."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.torch import torch_release
-from abicheck.findings import BinaryReport, Evidence, Finding, Owner
-from abicheck.findings.actions import Install, Uninstall, one_way
+from abicheck.findings import BinaryReport, Evidence, Finding, Owner, Severity
+from abicheck.findings.actions import Install, SetVariable, Uninstall, one_way
 from abicheck.findings.needs import MeetRequirement
 from abicheck.findings.shorthand import run
 from abicheck.knowledge.installers import LINKED_INTO
 from abicheck.knowledge.packages import conda_name
+from abicheck.machine.runtime import Runtime
 from abicheck.packages import inventory
 from abicheck.packages.distribution import Distribution
+from abicheck.packages.installed import Copies
 from abicheck.packages.inventory import CondaPackage
 from abicheck.system.text import listed
 
@@ -72,13 +74,9 @@ def _torch_gone(scene: Scene, condas: CondaPackage | None) -> Iterator[Finding]:
         return
     message += f", and {listed(found.name for found in users)} cannot do without" if users else ""
     gone = Owner("distribution", "torch", condas.version if condas else None)
-    yield Finding(
-        TORCH_GONE,
-        message,
-        "error" if native or pips else "warning",
-        advice=advice,
-        owners=(*(user.as_owner for user in native or users), gone),
-    )
+    owners = (*(user.as_owner for user in native or users), gone)
+    severity: Severity = "error" if native or pips else "warning"
+    yield Finding(TORCH_GONE, message, severity, advice=advice, owners=owners)
 
 
 def _bounds_on_torch(users: Sequence[Distribution]) -> str:
@@ -122,3 +120,17 @@ def _from_conda(scene: Scene, package: CondaPackage) -> Install:
     packages = filter(None, (package, *map(recorded.get, LINKED_INTO.get(package.name, ()))))
     builds = tuple(f"{each.name}={each.version}={each.build}" for each in packages)
     return Install(builds, "conda", again=True, restores=True)
+
+
+def two_copies(copies: Copies, runtime: Runtime) -> Finding:
+    name = os.path.basename(copies.winner)
+    from_user_site = os.path.dirname(copies.winner) == runtime.python.user_site
+    ignoring = one_way("make Python ignore ~/.local", SetVariable("PYTHONNOUSERSITE", "1"))
+    return Finding(
+        "packaging/shadowed-copy",
+        f"there are two copies of {name}; the one in {os.path.dirname(copies.winner)} wins",
+        "warning" if from_user_site else "note",
+        (Evidence("imported", copies.winner), Evidence("hidden", copies.loser)),
+        advice=ignoring if from_user_site else (),
+        path=copies.winner,
+    )

@@ -30,10 +30,9 @@ def gap(code: GpuCode, gpu: Sm | None, driver: str | None) -> Gap | None:
         return gpu is None or gpus.runs_on(form, gpu)
 
     def runs(form: Code) -> bool:
-        too_new = form.kind == "compute" and driver is not None
-        return fits(form) and not (
-            too_new and gpus.is_older(driver or "", gpus.driver_for_ptx(form.isa))
-        )
+        if driver is None or form.kind != "compute":
+            return fits(form)
+        return fits(form) and not gpus.is_older(driver, gpus.driver_for_ptx(form.isa))
 
     counts = code.containers
     working = [forms for forms in counts if any(map(runs, forms))]

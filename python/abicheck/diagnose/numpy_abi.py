@@ -45,8 +45,6 @@ def built_for_numpy_1(case: Case, version: str) -> Finding:
         newer = Remedy(summary, (CurePackages(owner.subject, ("--keep", "numpy")),))
     # One step back cures every such package at once. A user's own build is best built again.
     is_own = owner is None or owner.editable_project
-    return Finding(
-        "numpy-abi/built-for-numpy-1",
-        f"built against NumPy 1, so it refuses to work with NumPy {version}",
-        advice=(newer, OlderNumpy()) if is_own else (OlderNumpy(), newer),
-    )
+    advice = (newer, OlderNumpy()) if is_own else (OlderNumpy(), newer)
+    message = f"built against NumPy 1, so it refuses to work with NumPy {version}"
+    return Finding("numpy-abi/built-for-numpy-1", message, advice=advice)

@@ -16,8 +16,8 @@ from abicheck.knowledge.symbols import (
     origin_of,
 )
 from abicheck.loader.process import MissingLibrary, MissingSymbol, Problem, Rejected
-from abicheck.packages import cargo, modules, numpy_builds, picking, source_hints, variants
-from abicheck.packages.imports import When, imports_of
+from abicheck.packages import cargo, modules, numpy_builds, source_hints, variants
+from abicheck.packages.imports import imports_of
 from abicheck.packages.installed import Package
 from abicheck.system.memo import memo_on_first
 from abicheck.system.text import listed, numbers
@@ -80,9 +80,8 @@ class PackageUsage:
         if reason := self._needs_only_the_driver(path) or self._hidden_build(path):
             return reason
         users = self._loading.users_of(path, self._package)
-        if not all(map(self.why_unused, users)) or self._is_picked(path):
-            return None
-        if self._is_gpu_back_end(path):
+        is_wanted = not all(map(self.why_unused, users))
+        if is_wanted or self._is_picked(path) or self._is_gpu_back_end(path):
             return None
         if path in self._marked_families and self._is_for_another_torch(path):
             return self._for_another_torch(path, self._marked_families[path])
@@ -158,14 +157,14 @@ class PackageUsage:
             return reason
         if self._always_loads(path) and not any(map(self._works, family)):
             return None
-        takes_any = not picking.spells_out_the_release(package, path, mark)
+        takes_any = not variants.spells_out_the_release(package, path, mark)
         if takes_any and any(map(self._works, family)):
             return reason
-        if picking.loads_only_for_some_torches(package):
+        if variants.loads_only_for_some_torches(package):
             return reason
         has_more = any(self._is_working_entry(p) for p in package.binaries if p not in family)
         is_optional = (has_more or self._is_module(path)) and not self._always_loads(path)
-        if is_optional and not picking.import_needs_a_library(package):
+        if is_optional and not variants.import_needs_a_library(package):
             return Part("this part of its package has no variant for this torch")
         return None
 
@@ -296,11 +295,10 @@ class PackageUsage:
 
     def _is_found_by_pattern(self, path: str) -> bool:
         """Return whether its package loads whichever files it finds, and so needs none."""
-        searches = source_hints.mentions(self._package, "glob(")
         return (
-            searches
+            source_hints.mentions(self._package, "glob(")
             and source_hints.loads_by_path(self._package)
-            and self._when(path) == "not-on-import"
+            and imports_of(self._package).when(path) == "not-on-import"
         )
 
     def _separate_part(self, path: str) -> str | None:
@@ -310,9 +308,10 @@ class PackageUsage:
         lacks_only = (MissingLibrary, MissingSymbol)
         problems = self._loading.best(path, self._package).resolution.problems
         is_whole = all(isinstance(problem, lacks_only) for problem in problems)
-        if is_whole and self._has_working_module and self._when(path) == "not-on-import":
-            return Part("importing its package does not load it, and the rest of the package loads")
-        return None
+        if not (is_whole and self._has_working_module):
+            return None
+        part = Part("importing its package does not load it, and the rest of the package loads")
+        return part if imports_of(self._package).when(path) == "not-on-import" else None
 
     def _is_third_party(self, name: str) -> bool:
         torch = self._runtime.torch
@@ -364,9 +363,6 @@ class PackageUsage:
             elif not isinstance(problem, MissingLibrary):
                 return []
         return list(dict.fromkeys(names))
-
-    def _when(self, path: str) -> When:
-        return imports_of(self._package).when(path)
 
     def _always_loads(self, path: str) -> bool:
         return imports_of(self._package).always_loads(path)
@@ -430,7 +426,7 @@ class PackageUsage:
                 spelt = variants.marks_in(os.path.relpath(first, package.folder))
                 if not variants.torch_mark(spelt):
                     marks |= variants.implied_torch_marks(family, package.folder)
-        return marks if marks and picking.asks_for_torchs_version(package) else {}
+        return marks if marks and variants.asks_for_torchs_version(package) else {}
 
     @cached_property
     def _numbered_families(self) -> dict[str, list[str]]:

@@ -6,12 +6,11 @@ import os
 from dataclasses import replace
 
 from abicheck.binary.model import BadBinary
-from abicheck.diagnose import catalogue, environment, gpu_arch, usage
-from abicheck.diagnose.built_for import built_for
+from abicheck.diagnose import catalogue, gpu_arch, usage, wrong_platform
 from abicheck.diagnose.case import Case
 from abicheck.diagnose.choosers import Choosers
 from abicheck.diagnose.scene import Scene
-from abicheck.diagnose.target import Target
+from abicheck.diagnose.target import Target, built_for
 from abicheck.findings import BinaryReport, Finding, Status
 from abicheck.loader.process import Rejected, Resolution
 from abicheck.packages import modules
@@ -110,7 +109,7 @@ class Judge:
         """Return what keeps a binary from being judged at all, if anything does."""
         for problem in alone.problems:
             if isinstance(problem, Rejected) and problem.reason == "unreadable":
-                return environment.unreadable(problem.path, problem.detail)
+                return wrong_platform.unreadable(problem.path, problem.detail)
             if isinstance(problem, Rejected) and problem.reason == "too-large":
                 what = f"{os.path.basename(problem.path)} {problem.detail}"
                 message = f"not checked: {what}, which is over abicheck's limit"

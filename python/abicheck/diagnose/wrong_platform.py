@@ -50,18 +50,23 @@ def diagnose(case: Case) -> Iterator[Finding]:
             library=None if is_itself else os.path.basename(problem.path),
             advice=(way,),
         )
-    musl = case.claim(MissingLibrary, lambda p: p.name.startswith(_MUSL_NAMES))
-    if musl:
+    if musl := case.claim(MissingLibrary, lambda p: p.name.startswith(_MUSL_NAMES)):
         case.claim(MissingSymbol)
-        yield Finding(
-            "wrong-platform/other-libc",
-            "built for musl (Alpine Linux), but this Python uses glibc",
-            library=musl[0].name,
-            advice=(remedies.fresh_copy(case),),
-        )
+        message = "built for musl (Alpine Linux), but this Python uses glibc"
+        advice = (remedies.fresh_copy(case),)
+        yield Finding("wrong-platform/other-libc", message, library=musl[0].name, advice=advice)
 
 
 def _is_loose(case: Case) -> bool:
     """Return whether it is a library that no installer or cache could bring back."""
     target = case.target
     return not (target.entry or target.distribution) and is_binary_name(target.path)
+
+
+def unreadable(path: str, detail: str) -> Finding:
+    message = f"not checked: it {detail}"
+    return Finding("wrong-platform/unreadable", message, "warning", path=path)
+
+
+def unsupported(why: str) -> Finding:
+    return Finding("wrong-platform/not-modelled", f"cannot be judged: {why}", "note")

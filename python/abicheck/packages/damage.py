@@ -182,8 +182,7 @@ class Damage:
         return bool(sections) and ".symtab" not in sections
 
     def _matters(self, path: str) -> bool:
-        roots = (
-            root for root in (*self._python.path, self._python.prefix) if is_within(path, root)
-        )
+        homes = (*self._python.path, self._python.prefix)
+        roots = (root for root in homes if is_within(path, root))
         inside = path.removeprefix(max(roots, key=len, default=os.path.dirname(path)))
         return self._wanted(path) and PRUNED_FOLDERS.isdisjoint(inside.split(os.sep))

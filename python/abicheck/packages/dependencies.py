@@ -35,7 +35,7 @@ class Dependencies:
         for name, wanted, marker in self._lines(owner, extras):
             other = self._distributions.get(name)
             is_plainly_met = other and (wanted == name or wanted.endswith(f"=={other.version}"))
-            if is_plainly_met or not self._binds(marker, extras):
+            if is_plainly_met or not holds(marker, self._markers, extras):
                 continue
             requirement = parse(wanted)
             if requirement and not (other and requirement.is_met_by(other.version)):
@@ -50,7 +50,7 @@ class Dependencies:
         """Return the names of the packages that it requires."""
         extras = self.extras_of(owner.name)
         lines = self._lines(owner, extras)
-        return {name for name, _, marker in lines if self._binds(marker, extras)}
+        return {name for name, _, marker in lines if holds(marker, self._markers, extras)}
 
     def users_of(self, names: Iterable[str]) -> set[str]:
         """Return the packages that name one of these, if only for an extra or through others."""
@@ -73,7 +73,7 @@ class Dependencies:
                 listed = re.match(_EXTRAS_ASKED_FOR, wanted) if "[" in wanted else None
                 asked = set(map(canonical, re.findall(r"[\w.-]+", listed[1]))) if listed else set()
                 is_news = name in self._distributions and asked - found.get(name, set())
-                if is_news and self._binds(marker, extras):
+                if is_news and holds(marker, self._markers, extras):
                     found.setdefault(name, set()).update(asked)
                     waiting.append(self._distributions[name])
         return found
@@ -87,6 +87,3 @@ class Dependencies:
                 wanted, _, marker = line.partition(";")
                 if "extra" not in marker or (extras and named_in(marker, extras)):
                     yield name, wanted.strip(), marker.strip()
-
-    def _binds(self, marker: str, extras: Collection[str]) -> bool:
-        return not marker or holds(marker, self._markers, extras)

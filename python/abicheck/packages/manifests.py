@@ -43,7 +43,7 @@ class Declared(NamedTuple):
         return name + ",".join(sorted(clauses, reverse=True)) + marker
 
     def applies(self, runtime: Runtime) -> bool:
-        return not self.marker or holds(self.marker, runtime.markers())
+        return holds(self.marker, runtime.markers())
 
     def allows(self, line: str) -> bool:
         """Return whether the one version that the line asks for is sure to suit this entry."""

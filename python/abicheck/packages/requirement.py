@@ -41,9 +41,9 @@ class Requirement:
     def __str__(self) -> str:
         return f"{self.parsed.name}{self.parsed.specifier}"
 
-    def applies(self, markers: Markers, extras: Collection[str] = ()) -> bool:
-        """Return whether it binds on a machine with these markers, given these extras."""
-        return not self.parsed.marker or holds(str(self.parsed.marker), markers, extras)
+    def applies(self, markers: Markers) -> bool:
+        """Return whether it binds on a machine with these markers, with no extra."""
+        return holds(str(self.parsed.marker or ""), markers)
 
     def is_met_by(self, version: str) -> bool:
         """Return whether an installed version will do, by the standard or by its numbers."""
@@ -72,12 +72,12 @@ def parse(line: str) -> Requirement | None:
 
 
 def holds(marker: str, markers: Markers, extras: Collection[str] = ()) -> bool:
-    """Return whether a marker is true with no extra, or with one of these.
+    """Return whether a marker is empty, or true with no extra or with one of these.
 
     A marker that cannot be evaluated is false, as an installer passes over its line too.
     """
     try:
-        return evaluate(marker, markers, extras)
+        return not marker or evaluate(marker, markers, extras)
     except (KeyError, RecursionError, ValueError):
         return False
 

@@ -78,7 +78,7 @@ class LocalProbe(Session):
         return advised(report, self.scene)
 
     def _count_devices(self) -> None:
-        found = self.ask("rocm" if self._is_rocm else "driver", "driver").results[-1]
+        found = self.ask("rocm" if self._is_rocm else "driver", "driver")[-1]
         if found.result == "skipped" or found.cuda_error == cuda_errors.NO_DEVICE:
             self._report_no_gpu(found)
             self.results.append(found._replace(result="skipped", detail=self.why_skipped))

@@ -33,7 +33,7 @@ def peer_copies(session: Session, working: list[int] | None) -> None:
     session.settings.say("checking copies between GPUs")
     sources = peers
     while sources:  # a child stops at its first failure, and a new one goes on from there
-        results = session.ask("peer_copy", "peer-copy", device=sources[0], peers=peers).results
+        results = session.ask("peer_copy", "peer-copy", device=sources[0], peers=peers)
         session.results += results
         done = {sources[0], *(result.device for result in results)}
         sources = [source for source in sources if source not in done]
@@ -110,6 +110,6 @@ def collective(
         def join(n: int) -> list[Result]:
             rank, size = (team.rank, team.size) if team else (n, len(members))
             member = {"rank": rank, "size": size, "device": members[n], "meeting": meeting}
-            return session.ask("collective", name, variables, name=name, **member).results
+            return session.ask("collective", name, variables, name=name, **member)
 
         return [result for results in pool.map(join, range(len(members))) for result in results]

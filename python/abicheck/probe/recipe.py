@@ -131,10 +131,7 @@ def _cudart(runtime: Runtime, nvcc: Nvcc) -> list[str]:
     if runtime.uses_msvc:
         return [f"/LIBPATH:{os.path.join(nvcc.home, 'lib', 'x64')}", "cudart.lib"]
     folders = [os.path.join(nvcc.home, name) for name in ("lib64", "lib")]
-    # NVIDIA's wheels have no unversioned libcudart.so.
-    return [*(f"-L{f}" for f in folders), f"-l:libcudart.so.{_cudart_version(nvcc)}"]
-
-
-def _cudart_version(nvcc: Nvcc) -> str:
     major = numbers(nvcc.version)[0]
-    return str(major) if major >= 12 else "11.0" if major == 11 else nvcc.version
+    version = str(major) if major >= 12 else "11.0" if major == 11 else nvcc.version
+    # NVIDIA's wheels have no unversioned libcudart.so.
+    return [*(f"-L{f}" for f in folders), f"-l:libcudart.so.{version}"]

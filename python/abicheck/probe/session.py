@@ -9,7 +9,7 @@ from typing import Any
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Finding
 from abicheck.probe import child
-from abicheck.probe.child import Answer, Result
+from abicheck.probe.child import Result
 from abicheck.probe.devices import Device, skipped_if_busy
 from abicheck.probe.team import Ranks
 
@@ -44,8 +44,8 @@ class Session:
         variables: Mapping[str, str] | None = None,
         /,
         **arguments: object,
-    ) -> Answer:
-        """Run a child and return its answer. An early death is reported as a failure of `check`."""
+    ) -> list[Result]:
+        """Run a child and return its results. An early death counts as a failure of `check`."""
         answer = child.ask(
             self.scene.runtime.python.executable,
             module,
@@ -55,11 +55,11 @@ class Session:
             variables=variables,
         )
         self.facts.update(answer.facts)
-        return answer._replace(results=[skipped_if_busy(r, self.devices) for r in answer.results])
+        return [skipped_if_busy(result, self.devices) for result in answer.results]
 
     def record(self, module: str, check: str, /, **arguments: object) -> None:
         """Run a child and keep its results."""
-        self.results.extend(self.ask(module, check, **arguments).results)
+        self.results.extend(self.ask(module, check, **arguments))
 
     def passed(self, name: str, device: int | None = None) -> bool:
         return any((r.name, r.device, r.result) == (name, device, "passed") for r in self.results)

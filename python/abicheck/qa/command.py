@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 
 from abicheck.binary.model import BadBinary
-from abicheck.diagnose.built_for import apart_from_torch
+from abicheck.diagnose.target import apart_from_torch
 from abicheck.findings import BinaryReport, BuiltFor, Finding, Fix, Owner, Report, Status
 from abicheck.packages.wheel import unpack
 from abicheck.qa import build_claims, gpu_cover, libraries, platform_tag, python_tag, torch_claims

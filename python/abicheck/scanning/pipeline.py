@@ -10,10 +10,10 @@ from abicheck.diagnose import (
     damaged,
     displaced,
     driver,
-    environment,
     gpu_arch,
     opened_by_name,
     requirements,
+    wrong_platform,
 )
 from abicheck.diagnose.building import jit_toolchain, toolchain
 from abicheck.diagnose.scene import Scene
@@ -87,7 +87,7 @@ def judge(
 
 def _unjudged(found: Collection, scene: Scene, why: str) -> Report:
     """Return the report for a machine whose loader abicheck has no model of."""
-    note = (environment.unsupported(why),)
+    note = (wrong_platform.unsupported(why),)
     unknown = tuple(BinaryReport(t.path, None, "unknown", note, t.owner) for t in found.targets)
     not_checked = (*_unread(found), f"loading: {why}")
     return Report(scene.runtime.summary(), unknown, not_checked=not_checked)
@@ -142,6 +142,6 @@ def _general_findings(
         if own := [entry for entry in entries if not entry.foreign]:
             yield from kind.findings(own, scene)
     for copies in dict.fromkeys(filter(None, map(scene.installed.shadowing, sorted(listed)))):
-        yield environment.two_copies(copies, scene.runtime)
+        yield displaced.two_copies(copies, scene.runtime)
     for path, reason in found.unreadable:
-        yield environment.unreadable(path, f"cannot be read ({reason})")
+        yield wrong_platform.unreadable(path, f"cannot be read ({reason})")

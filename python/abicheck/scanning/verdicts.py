@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
 
-from abicheck.diagnose import environment
+from abicheck.diagnose import wrong_platform
 from abicheck.diagnose.scene import Scene
 from abicheck.diagnose.target import Target
 from abicheck.diagnose.verdict import Judge
@@ -58,5 +58,5 @@ def _mark_unknown_if_deleted(report: BinaryReport, scene: Scene) -> BinaryReport
     """Report a broken binary as unknown if it was deleted during the scan."""
     if report.status != "broken" or scene.files.exists(report.path):
         return report
-    finding = environment.unreadable(report.path, "was removed during the scan")
+    finding = wrong_platform.unreadable(report.path, "was removed during the scan")
     return report._replace(loads=None, status="unknown", findings=(finding,))

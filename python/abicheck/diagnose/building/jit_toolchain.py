@@ -24,9 +24,10 @@ def diagnose(scene: Scene, paths: Sequence[str] = ()) -> list[Finding]:
 
     A fault that two compilers share is reported once.
     """
-    roots, found = caches.roots_in_use(scene), list[Finding]()
+    found: list[Finding] = []
     for kind, providers in PROVIDERS.items():
-        filled = [r for r in roots.get(kind, ()) if _is_covered(r, paths) and _has_entries(r)]
+        roots = filter(scene.files.is_folder, caches.kind(kind, scene).roots(scene.runtime))
+        filled = [root for root in roots if _is_covered(root, paths) and _has_entries(root)]
         users = [] if paths else [name for name, h in HABITS.items() if kind in h.always_compiles]
         packages = ", ".join(filter(scene.installed.distribution, users))
         # A cache in the home folder may be the work of another environment.

@@ -22,6 +22,7 @@ from abicheck.knowledge.symbols import is_bundled_name, is_torch_library
 from abicheck.knowledge.torch_index import assert_index
 from abicheck.packages import modules
 from abicheck.packages.distribution import Distribution
+from abicheck.packages.inventory import conda_packages
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed, minor_release, numbers
 
@@ -149,15 +150,12 @@ def _of_package(owner: Distribution, scene: Scene) -> list[str]:
 
 def _linked_by_conda(owner: Distribution, scene: Scene) -> list[str]:
     """Return the release that conda's build was linked to, which it records as a dependency."""
-    if owner.installer != "conda":
-        return []
-    folder = os.path.join(scene.runtime.python.prefix, "conda-meta")
-    for name in scene.files.names_in(folder):
-        if f"-{owner.version.partition('+')[0]}-" not in name:
-            continue
-        text = scene.files.text(os.path.join(folder, name), _LARGEST_RECORD)
-        if os.path.basename(owner.folder) in text:
-            return _exact_minors_in(text)
+    files, prefix = scene.files, scene.runtime.python.prefix
+    for package in conda_packages(files, prefix).values() if owner.installer == "conda" else ():
+        if package.version == owner.version.partition("+")[0]:
+            text = files.text(package.record, _LARGEST_RECORD)
+            if os.path.basename(owner.folder) in text:
+                return _exact_minors_in(text)
     return []
 
 
