@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from abicheck.diagnose.building import tools
+from abicheck.findings import Report
 from abicheck.probe import child, extension, recipe
+from abicheck.scanning.advised import advised
 from abicheck.sources.live.read import read_runtime
 from support import library
 from support.scenes import scene_with
@@ -117,6 +119,8 @@ def test_gcc_14_is_too_new_for_this_libstdcxx(cpu_python, gcc14, tmp_path_factor
     (finding,) = built.findings
     assert finding.family == "cxx-runtime"
     assert "__cxa_call_terminate" in finding.symbols
+    scene = scene_with(read_runtime(str(cpu_python)))
+    (finding,) = advised(Report(None, findings=built.findings), scene).findings
     assert finding.fix.commands[0].startswith("export CXX=")
     assert "abicheck repair" not in str(finding)
 
