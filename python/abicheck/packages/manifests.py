@@ -1,18 +1,19 @@
 """Where a project's pyproject.toml or pixi.toml declares each dependency."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from abicheck.machine.files import FileSystem
+from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import canonical
 from abicheck.packages.requirement import Requirement, holds, parse
 
-if TYPE_CHECKING:
-    from abicheck.machine.files import FileSystem
-    from abicheck.machine.runtime import Runtime
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 Options = tuple[str, ...]  # What tells the tool's `add` which list is meant: ("--group", "dev").
 
@@ -57,10 +58,6 @@ def name_of(line: str) -> str:
 
 def read(path: str, files: FileSystem) -> dict[str, Any]:
     """Parse a TOML file. A malformed one declares nothing, and its own tool will say why."""
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
         return tomllib.loads(files.text(path).removeprefix("\ufeff"))
     except (RecursionError, ValueError):

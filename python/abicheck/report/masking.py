@@ -13,6 +13,9 @@ from dataclasses import replace
 from abicheck.findings import Finding, Fix, Report, rewritten
 from abicheck.system import shell
 
+if sys.platform != "win32":
+    import pwd
+
 _HOME, _USER = "\0", "\1"  # placeholders, until it is known how the variables must be quoted
 _END = r"(?![\w-]|\.\w)"
 _START = r"(?:(?<![\w./~\\-])|(?<=-[BIL])|(?<=://))"
@@ -63,8 +66,6 @@ class Mask:
         ]
         aliases.append(os.path.basename(home.rstrip("/\\")))
         if sys.platform != "win32":
-            import pwd
-
             with contextlib.suppress(KeyError):  # a container's user may have no entry
                 aliases.append(pwd.getpwuid(os.getuid()).pw_name)
         return cls(home, user, [socket.gethostname()], aliases)

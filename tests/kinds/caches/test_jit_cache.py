@@ -164,6 +164,6 @@ def test_a_standalone_program_is_not_half_built(env, cache):
 @pytest.mark.parametrize(("system", "flags"), [("nfs", "-march=native"), ("nfs", ""), (None, "")])
 def test_a_shared_entry_may_be_tuned_to_another_cpu(env, cache, monkeypatch, system, flags):
     entry(cache, env, flags=flags if system else "-march=native")
-    monkeypatch.setattr("abicheck.machine.cluster.network_file_system", lambda _: system)
+    monkeypatch.setattr("abicheck.scanning.unchecked.network_file_system", lambda _: system)
     report = scan_here(cache, python=env.python)
     assert any("-march=native" in line for line in report.not_checked) == bool(flags)

@@ -31,6 +31,9 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+if sys.platform != "win32":
+    import fcntl
+
 FORMAT = 2
 FOLDER = ".abicheck-packages"
 DRAFT, PENDING, DISCARDED, SCRATCH, LOCK = "draft", "pending", "discarded", "scratch", "lock"
@@ -598,8 +601,6 @@ def _main() -> None:
     try:
         with open(os.path.join(journal, LOCK), "a", encoding="utf-8") as lock:
             if sys.platform != "win32":
-                import fcntl
-
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not os.path.isdir(pending):
                 print("No change was interrupted.")
