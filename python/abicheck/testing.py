@@ -1,7 +1,5 @@
 """An assertion for test suites. It needs no pytest, and imports neither torch nor the package."""
 
-from __future__ import annotations
-
 import os
 import sys
 from importlib import metadata, util

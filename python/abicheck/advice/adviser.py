@@ -1,7 +1,5 @@
 """Gives each finding its fix. To meet a new kind of need, add its function to the table."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache

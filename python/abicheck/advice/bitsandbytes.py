@@ -1,7 +1,5 @@
 """Chooses a release of bitsandbytes that has a library for the CUDA in use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from abicheck.advice.setup import Setup

@@ -1,7 +1,5 @@
 """Supplies what lies outside the Python packages: system libraries, NVIDIA's, and its toolkit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 

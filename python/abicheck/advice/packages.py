@@ -1,7 +1,5 @@
 """Chooses another build of a package: one that fits torch, its CUDA, the GPUs or the system."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

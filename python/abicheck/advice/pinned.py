@@ -1,7 +1,5 @@
 """Finds the torch to go back to, where installed packages pin another than is there."""
 
-from __future__ import annotations
-
 from abicheck.advice import torch
 from abicheck.advice.setup import Setup, public_version
 from abicheck.diagnose.scene import Scene

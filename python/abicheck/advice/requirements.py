@@ -1,7 +1,5 @@
 """Meets what installed packages declare, without breaking what the others declare."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from abicheck.advice.setup import Setup

@@ -1,7 +1,5 @@
 """Builds a package from its source, against what is installed."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

@@ -3,8 +3,6 @@
 Each remedy replaces torch in one run of the installer, which resolves before it removes anything.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from abicheck.advice import requirements

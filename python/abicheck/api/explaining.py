@@ -1,7 +1,5 @@
 """`abicheck.explain(text)`. `abicheck/__init__.py` imports this on first use."""
 
-from __future__ import annotations
-
 import os
 
 from abicheck.findings import Report

@@ -3,8 +3,6 @@
 Most jobs need only the check, so the machinery of repair is imported where it is used.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

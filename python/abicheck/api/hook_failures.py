@@ -1,7 +1,5 @@
 """The hook's requests for a diagnosis alone: of a failed load, a death or a shared cache."""
 
-from __future__ import annotations
-
 import os
 
 from abicheck.api.hook_request import Message, scene_of

@@ -1,7 +1,5 @@
 """The hook's request for the cause of an error, from its traceback."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

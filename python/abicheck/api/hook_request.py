@@ -1,7 +1,5 @@
 """What a request of the hook's says about the process that sent it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

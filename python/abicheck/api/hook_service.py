@@ -3,8 +3,6 @@
 A rank that only waits on a lock should start little, so a task is imported when it is asked for.
 """
 
-from __future__ import annotations
-
 import json
 import pickle
 import sys

@@ -1,7 +1,5 @@
 """The public functions that run inside a training job. They load no native code."""
 
-from __future__ import annotations
-
 from abicheck.findings import Finding, Fix, Report
 from abicheck.hook.child import ask
 from abicheck.hook.errors import IncompatibleError, contained, mode

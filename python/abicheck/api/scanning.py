@@ -1,7 +1,5 @@
 """`abicheck.scan`. `abicheck/__init__.py` imports this on first use."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Says what a file is when it is not ELF."""
 
-from __future__ import annotations
-
 from abicheck.binary.model import BadBinary, Defect
 
 HEAD_BYTES = 4096

@@ -1,7 +1,5 @@
 """C++ symbol names as a person would write them."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import re

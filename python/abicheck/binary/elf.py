@@ -1,7 +1,5 @@
 """The ELF inspector. Like the loader, it follows program headers and never section headers."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The raw facts that both ELF readers yield, and what they mean to a loader."""
 
-from __future__ import annotations
-
 import functools
 import struct
 from collections.abc import Iterator, Sequence

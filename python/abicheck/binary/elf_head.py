@@ -6,8 +6,6 @@ only from its start. So each table is recognised by its shape, and a new dynamic
 for them. Where anything is in doubt there is no stand-in, and the caller reads the whole file.
 """
 
-from __future__ import annotations
-
 import contextlib
 import re
 import struct

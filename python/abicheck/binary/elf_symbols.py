@@ -4,8 +4,6 @@ These tables are read with `struct`: pyelftools takes 2 s to walk the symbols of
 libtorch_cpu.so, and six times as long as this for a hash look-up.
 """
 
-from __future__ import annotations
-
 import array
 import functools
 import itertools

@@ -3,8 +3,6 @@
 NVIDIA does not document the format; the tests hold this reader to cuobjdump's answers.
 """
 
-from __future__ import annotations
-
 import io
 import struct
 from collections import Counter

@@ -1,7 +1,5 @@
 """Bounds-checked access to a file's bytes, holding no descriptor between reads."""
 
-from __future__ import annotations
-
 import struct
 from typing import Any
 

@@ -4,8 +4,6 @@ csrc/core/limits.h holds the same numbers for ELF. docs/limits.md sets them besi
 real files, which every limit must exceed several times over.
 """
 
-from __future__ import annotations
-
 from abicheck.binary.model import BadBinary
 
 PROGRAM_HEADERS = 512

@@ -1,7 +1,5 @@
 """A symbol table for a library that is not there to be read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 

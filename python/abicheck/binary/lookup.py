@@ -1,7 +1,5 @@
 """Binds the imports of binaries against a scope of libraries."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from abicheck.binary import native

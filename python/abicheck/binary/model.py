@@ -1,7 +1,5 @@
 """What a loader needs to know about one file."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

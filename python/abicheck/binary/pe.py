@@ -1,7 +1,5 @@
 """From a PE file to a `Binary`."""
 
-from __future__ import annotations
-
 import os
 
 from abicheck.binary.model import BadBinary, BadPe, Binary

@@ -1,7 +1,5 @@
 """A PE file's headers and version resource, through pefile, and its bytes by address."""
 
-from __future__ import annotations
-
 import contextlib
 import mmap
 from collections.abc import Iterator

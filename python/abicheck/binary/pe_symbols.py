@@ -6,8 +6,6 @@ and even with them raised it drops damaged entries in silence. The tests check t
 agree on undamaged files.
 """
 
-from __future__ import annotations
-
 import itertools
 import struct
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """From a path to a `Binary`."""
 
-from __future__ import annotations
-
 import errno
 import os
 

@@ -4,8 +4,6 @@ They are read with `struct`: a scan asks this of hundreds of files, and importin
 alone takes 60 ms.
 """
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Recognises a folder that is another system's root, such as an unpacked image or a chroot."""
 
-from __future__ import annotations
-
 import glob
 import os
 

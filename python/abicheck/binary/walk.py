@@ -1,7 +1,5 @@
 """Finding the binaries and build folders under a folder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Commands import their machinery when they run, so that each pays only for its own.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os

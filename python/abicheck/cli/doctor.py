@@ -1,7 +1,5 @@
 """scan, check the toolchain and probe, in one report with personal names masked"""
 
-from __future__ import annotations
-
 import argparse
 
 from abicheck.cli import probe, shared

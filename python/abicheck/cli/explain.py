@@ -1,7 +1,5 @@
 """name the cause of the failure in a log"""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

@@ -1,7 +1,5 @@
 """check the live runtime: libstdc++, the driver, kernels, copies and collectives"""
 
-from __future__ import annotations
-
 import argparse
 
 from abicheck.cli import shared

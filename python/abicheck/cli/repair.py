@@ -1,7 +1,5 @@
 """repair broken build caches, or cure installed packages; --undo takes either back"""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """judge build caches, folders, binaries or wheels, without running them"""
 
-from __future__ import annotations
-
 import argparse
 
 from abicheck.cli import shared

@@ -1,7 +1,5 @@
 """save this runtime to a file, so that `scan --runtime` can judge for it elsewhere"""
 
-from __future__ import annotations
-
 import argparse
 import os
 

@@ -1,7 +1,5 @@
 """Standard streams that are closed, or that lead to a full disk or to a reader who has left."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """check that wheels keep the promises of their names and metadata"""
 
-from __future__ import annotations
-
 import argparse
 
 from abicheck.cli import shared

@@ -5,8 +5,6 @@ for the kind and one for its `CacheRepair`. Every scan imports the kind, but non
 `shared/` is no kind: it holds what several of them use.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Every diagnosis of a binary, root cause first."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from abicheck.diagnose import (

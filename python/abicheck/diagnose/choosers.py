@@ -1,7 +1,5 @@
 """Packages whose own rule picks one of their binaries. That rule outranks the general ones."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol

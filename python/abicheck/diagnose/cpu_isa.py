@@ -1,7 +1,5 @@
 """cpu-isa: instructions that this CPU lacks. `-march=native` alone says nothing of which."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from abicheck.diagnose import remedies

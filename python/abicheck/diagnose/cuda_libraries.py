@@ -1,7 +1,5 @@
 """cuda-libraries: one of NVIDIA's libraries is missing, shadowed, or mixed with another version."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

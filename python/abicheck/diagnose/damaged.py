@@ -1,7 +1,5 @@
 """Damaged installations: files that are gone, changed, or overwritten by another package."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

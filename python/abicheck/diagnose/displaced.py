@@ -1,7 +1,5 @@
 """Packages that are recorded or required, and that something has removed, replaced or hidden."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """driver: NVIDIA's driver is too old, at odds with its own parts, or returns an error."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """gpu-arch: no code for this GPU. Such a binary loads, and fails at its first kernel."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Whether a binary's GPU code suits one GPU and driver, container by container."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The shape of the table of kinds. `kinds/table.py` fills it, and entry points pass it down."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """missing-library: a needed library that is not CUDA's is not found."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

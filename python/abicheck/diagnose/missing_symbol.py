@@ -1,7 +1,5 @@
 """missing-symbol: a symbol or version that no other family explains."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

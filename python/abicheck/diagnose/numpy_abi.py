@@ -1,7 +1,5 @@
 """numpy-abi: built against NumPy 1 and run with NumPy 2, or run with too old a NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from abicheck.diagnose import remedies

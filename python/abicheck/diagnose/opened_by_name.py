@@ -1,7 +1,5 @@
 """Libraries that a package opens by name while it runs. No header shows that it needs them."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -1,7 +1,5 @@
 """A symbol that one package needs, and that the installed release of another does not export."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

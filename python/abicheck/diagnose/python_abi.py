@@ -1,7 +1,5 @@
 """python-abi: built for another Python."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The ways out that several families share. Which one applies depends on who owns the binary."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

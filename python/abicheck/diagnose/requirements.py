@@ -1,7 +1,5 @@
 """What installed packages declare, against what is installed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """cxx11-abi: what a library offers in place of a C++ symbol, such as one with other strings."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace

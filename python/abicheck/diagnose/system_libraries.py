@@ -1,7 +1,5 @@
 """The findings about glibc and GCC's libraries, which a scan and a log both come to."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

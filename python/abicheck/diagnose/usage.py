@@ -1,7 +1,5 @@
 """Whether anything here loads a binary that would fail. Each rule gives a reason why not."""
 
-from __future__ import annotations
-
 import os
 from functools import cached_property
 

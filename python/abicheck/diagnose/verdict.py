@@ -1,7 +1,5 @@
 """From a binary's findings to what they mean for the user: its status."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """wrong-platform: another architecture, system or C library; damaged, or not a binary."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

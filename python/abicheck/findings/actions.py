@@ -1,7 +1,5 @@
 """What a fix does, as data. Only `advice/spell/` turns these into commands."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from abicheck.findings.needs import Need, Package

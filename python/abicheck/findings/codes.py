@@ -7,8 +7,6 @@ that a scan loads import it inside the function that needs it.
 
 # ruff: noqa: E501
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from abicheck.findings import Severity

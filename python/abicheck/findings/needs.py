@@ -3,8 +3,6 @@
 A diagnosis or a log rule states the need, and only `advice/` makes the choice.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 

@@ -1,7 +1,5 @@
 """Short ways to write actions in tables. They take only our own text, which may hold `${NAME}`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """HTTP with the user's settings. Each failure becomes a message that holds no credential."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import itertools

@@ -1,7 +1,5 @@
 """The versions that the user's constraints allow."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """The environment's own pip or uv: which of them it is, how it is run, and its dry run."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -4,8 +4,6 @@ The parts are written at their own offsets into a sparse file. The usual zip rea
 so a wheel on an index meets the same checks and limits as one on the disk.
 """
 
-from __future__ import annotations
-
 import bisect
 import contextlib
 import csv

@@ -4,8 +4,6 @@ pip is asked for its own. uv shows its settings only in a dump for its developer
 passwords hidden, so its files are read here.
 """
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import json

@@ -1,7 +1,5 @@
 """The one table of kinds. A row names a class, whose module is imported when it is first needed."""
 
-from __future__ import annotations
-
 from functools import cache
 from importlib import import_module
 

@@ -3,8 +3,6 @@
 Source: the Python, the file lists and the fat binaries of its x86-64 wheels on PyPI.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple

@@ -3,8 +3,6 @@
 Source: "x86 Options" in the GCC manual. Only features that compilers use are listed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 _FEATURES = """

@@ -4,8 +4,6 @@ Source: `cudaError` in the CUDA Runtime API reference. The driver API uses the s
 a test holds the names and texts equal to the real runtime library's.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

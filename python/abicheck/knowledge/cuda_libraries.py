@@ -1,7 +1,5 @@
 """NVIDIA's libraries, and the wheels that hold them. Source: those wheels, on PyPI."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from functools import cache

@@ -3,8 +3,6 @@
 Source: "ABI Policy and Guidelines" in the libstdc++ manual.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from abicheck.system.text import numbers

@@ -3,8 +3,6 @@
 Source: NVIDIA's table of compute capabilities.
 """
 
-from __future__ import annotations
-
 import re
 
 from abicheck.knowledge.architectures import Sm

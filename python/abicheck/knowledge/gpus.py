@@ -4,8 +4,6 @@ Sources: NVIDIA's CUDA Compatibility guide, its per-architecture compatibility g
 ISA's release history and the CUDA release notes.
 """
 
-from __future__ import annotations
-
 from abicheck.binary.fatbin import Code
 from abicheck.knowledge.architectures import GpuArch, Sm
 from abicheck.system.text import numbers

@@ -3,8 +3,6 @@
 Source: the file lists of Debian's and conda-forge's packages. A test resolves every name.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

@@ -1,7 +1,5 @@
 """The words by which a failed import shows that native code is at fault."""
 
-from __future__ import annotations
-
 import re
 
 _CANNOT = r"(?:cannot|can't|could not|couldn't|unable to|failed to)"

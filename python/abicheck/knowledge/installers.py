@@ -1,7 +1,5 @@
 """What installers and packagers do to files. Source: their installations, and wheels on PyPI."""
 
-from __future__ import annotations
-
 import re
 
 # These strip, patch or rename binaries after the wheel's RECORD was written.

@@ -4,8 +4,6 @@ Source: manylinux-policy.json of auditwheel 6.8. Where x86-64 and AArch64 differ
 rule is used.
 """
 
-from __future__ import annotations
-
 import re
 
 from abicheck.system.text import numbers

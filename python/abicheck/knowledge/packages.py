@@ -3,8 +3,6 @@
 How to get a working build of one is in `recipes/`. Source: each package's own code.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Tells from its name which project a symbol or library belongs to (Itanium ABI 5.1 and MSVC)."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, lru_cache
 from typing import Literal

@@ -3,8 +3,6 @@
 Source: the contents of the packages of Debian 12 and conda-forge.
 """
 
-from __future__ import annotations
-
 from abicheck.knowledge.symbols import library_stem
 
 Packages = tuple[str | None, str | None]  # Debian's, then conda-forge's. None where it has none.

@@ -1,7 +1,5 @@
 """The CPU and CUDA builds of each release of torch, on PyPI and on PyTorch's index."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple

@@ -10,8 +10,6 @@
 Sources: the wheels on PyPI, tools/torch_facts/by_hand.py, and for `index` what `sources` says.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import KeysView, Mapping

@@ -14,8 +14,6 @@ One more file, for all platforms, holds the lines at which each release's header
 assertion's message holds its header and line, so a binary shows which headers it was built from.
 """
 
-from __future__ import annotations
-
 import bisect
 import json
 import os

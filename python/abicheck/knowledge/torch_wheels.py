@@ -1,7 +1,5 @@
 """What installing torch brings, and on which Pythons. Source: torch's wheels and their metadata."""
 
-from __future__ import annotations
-
 import re
 
 from abicheck.knowledge import torch_facts

@@ -4,8 +4,6 @@ Sources: the code of the wheels of Triton 2.1 to 3.8, and what they did when run
 the help text of each ptxas.
 """
 
-from __future__ import annotations
-
 Release = tuple[int, ...]
 
 # The first release of Triton that...

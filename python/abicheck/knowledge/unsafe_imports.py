@@ -1,7 +1,5 @@
 """What must not be imported merely to see whether it works."""
 
-from __future__ import annotations
-
 # Wheels ship these by mistake, and importing one may run a script.
 NOT_FOR_USERS = frozenset(
     {"benchmarks", "conftest", "doc", "docs", "examples", "scripts", "setup", "test", "tests"}

@@ -4,8 +4,6 @@ Sources: the System32 of Wine 8, which mirrors Windows', and the imports of PyTo
 conda-forge's Windows packages.
 """
 
-from __future__ import annotations
-
 import re
 
 from abicheck.system.text import numbers

@@ -1,7 +1,5 @@
 """A binary's fate when it is loaded the way its package loads it, rather than alone."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

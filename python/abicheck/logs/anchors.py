@@ -9,8 +9,6 @@ One regular expression of all the phrases manages under 1 MB/s, and ahocorasick-
 musl.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Passes what a log shows to the diagnoses that a scan uses. What it does not show is unknown."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -8,8 +8,6 @@ around it. What the log does not tell is None.
 # mypy takes a cached property for read-only, so it would not let one stand for an attribute.
 # mypy: disable-error-code="override"
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from itertools import islice

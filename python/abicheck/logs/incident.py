@@ -1,7 +1,5 @@
 """A finding together with all that the log shows around it, which its advice is worked out from."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property

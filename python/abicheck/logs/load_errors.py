@@ -1,7 +1,5 @@
 """Parses the dynamic loaders' error messages into the symbol, version or library they name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice

@@ -1,7 +1,5 @@
 """What a load error in a log means."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace

@@ -4,8 +4,6 @@ Both are compared in lower case with every space and quotation mark removed. Sea
 `find` alone, with bounded gaps, so no phrase can be slow on a long line.
 """
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import re

@@ -4,8 +4,6 @@ Anything else on the error's line may be a secret, and no list of what secrets l
 complete. So a quotation is built up from what is known to be wanted, and never cut down.
 """
 
-from __future__ import annotations
-
 import re
 
 from abicheck.logs.passage import Passage, Span

@@ -1,7 +1,5 @@
 """Collects a log's evidence, passage by passage, and decides which of it is the root cause."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace

@@ -5,8 +5,6 @@ with its neighbours, until enough lines of its kind or with that phrase have bee
 of one kind if they differ only in digits, as the steps of a run and the ranks of a job do.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

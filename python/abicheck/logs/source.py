@@ -1,7 +1,5 @@
 """A log file as a stream of blocks, from UTF-8 or PowerShell's UTF-16, plain or in gzip."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import gzip

@@ -1,7 +1,5 @@
 """Undoing what terminals, launchers, loggers and web pages add to a program's own words."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The libraries of an NVIDIA driver that the user asks about, and that this machine lacks."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,7 +1,5 @@
 """Whether this process is part of a job on several machines, and what those machines share."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

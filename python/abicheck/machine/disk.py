@@ -1,7 +1,5 @@
 """The machine that abicheck itself runs on."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """The one way in which a scan reads a machine's files."""
 
-from __future__ import annotations
-
 import errno
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

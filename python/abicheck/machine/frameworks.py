@@ -1,7 +1,5 @@
 """torch and NumPy, read from their files and never imported."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import re

@@ -1,7 +1,5 @@
 """Follows symbolic links as Linux does, among files that the kernel cannot be asked about."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Several folders seen as one site-packages, so that `$ORIGIN/../torch/lib` leads somewhere."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The files of a Linux machine whose root is a folder here, such as an unpacked image."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -3,8 +3,6 @@
 They lie in a folder that is no Python package, and that the package's code never leads into.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys

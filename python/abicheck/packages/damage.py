@@ -1,7 +1,5 @@
 """Where the disk departs from the installers' records, in ways that no packager intends."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What the installed distributions require of each other, and which of that is unmet."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property

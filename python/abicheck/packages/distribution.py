@@ -4,8 +4,6 @@ importlib.metadata would do, but its import and its parsing of every RECORD row 
 than a whole scan.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """What a user would import to use a distribution, told from its list of files."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """An interpreter's installed packages, and the package that any binary is part of."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """The files that each installed package should have, from RECORD and from conda's records."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """What a binary's name and exports say about how Python would load it."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -4,8 +4,6 @@ No symbol shows it, since NumPy's C API is a table of pointers. The checks that 
 the module do.
 """
 
-from __future__ import annotations
-
 import re
 
 from abicheck.binary.model import Binary

@@ -1,7 +1,5 @@
 """Where a package came from, if that was not an index."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Python source as a tree of statements, for the price of a search where that is enough."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings

@@ -1,7 +1,5 @@
 """What a package's Python source says about its binaries. The source is read, never run."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator

@@ -3,8 +3,6 @@
 Their names tell what each is for. The package's Python, which is never run, tells how it picks.
 """
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -1,7 +1,5 @@
 """Whether a package fails without a file that it has lost. Its source is read, never run."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

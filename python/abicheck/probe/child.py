@@ -1,7 +1,5 @@
 """Runs a check in a child process of the interpreter under test, and reads what it reports."""
 
-from __future__ import annotations
-
 import os
 import signal
 from collections.abc import Mapping

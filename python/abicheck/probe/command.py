@@ -1,7 +1,5 @@
 """`abicheck probe`, alone or as one of many ranks."""
 
-from __future__ import annotations
-
 import contextlib
 import socket
 import threading

@@ -1,7 +1,5 @@
 """Combines the ranks' reports into one, which groups similar ranks and names those that differ."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The GPUs that a probe sees: which of them this rank checks, and which are someone else's."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence

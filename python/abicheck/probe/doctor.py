@@ -3,8 +3,6 @@
 The packages that the scan calls broken are really imported before they are reported.
 """
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Builds the probe extension once for each runtime, and says what its failure means for others."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -3,8 +3,6 @@
 This module imports very little, because SIGTERM can come at the very start.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import time

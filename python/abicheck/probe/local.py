@@ -1,7 +1,5 @@
 """Decides which live checks to run on this machine, or on this rank's share of its GPUs."""
 
-from __future__ import annotations
-
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The checks that involve several GPUs or ranks: copies between GPUs, and all-reduces."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Mapping

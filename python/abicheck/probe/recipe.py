@@ -1,7 +1,5 @@
 """The probe extension's build.ninja, with the compilers and flags that torch would choose."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

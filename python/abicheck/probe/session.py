@@ -1,7 +1,5 @@
 """The state that the checks of one probe share, and the way that they run a child."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any

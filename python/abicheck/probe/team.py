@@ -4,8 +4,6 @@ gloo and NCCL both set themselves up through that store, so it works when they d
 a collective with a dead rank only times out, the store shows which rank it is.
 """
 
-from __future__ import annotations
-
 import datetime
 import json
 import os

@@ -1,7 +1,5 @@
 """Turns the results of live checks into findings, and into one summary line for each check."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

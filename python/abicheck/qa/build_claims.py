@@ -1,7 +1,5 @@
 """Checks that binaries have the CUDA release and C++ string ABI that the wheel's name states."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from abicheck.findings import BuiltFor

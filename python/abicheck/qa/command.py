@@ -1,7 +1,5 @@
 """`abicheck wheel`: runs every check on each wheel, and makes one report."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Sequence

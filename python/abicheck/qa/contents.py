@@ -1,7 +1,5 @@
 """The binaries in a wheel, read once for every check."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Which GPUs a wheel has code for, with and without PTX."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from abicheck.binary.fatbin import GpuCode

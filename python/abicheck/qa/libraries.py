@@ -1,7 +1,5 @@
 """Checks that something supplies each library that a binary needs, and that it will be found."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Which of a wheel's binaries its package cannot do without, and which nothing is seen to load."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection

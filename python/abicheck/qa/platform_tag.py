@@ -1,7 +1,5 @@
 """Checks a wheel's binaries against its platform tag: system, machine and C library."""
 
-from __future__ import annotations
-
 from abicheck.findings import Evidence
 from abicheck.knowledge import gcc, manylinux
 from abicheck.qa.contents import Contents, Member

@@ -1,7 +1,5 @@
 """What a wheel's name and metadata promise."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

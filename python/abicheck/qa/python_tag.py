@@ -1,7 +1,5 @@
 """Checks a wheel's binaries against its Python and ABI tags, including abi3."""
 
-from __future__ import annotations
-
 import os
 import re
 

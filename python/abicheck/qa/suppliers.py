@@ -1,7 +1,5 @@
 """Who supplies a library that a binary needs: the wheel, its platform, or a dependency."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 

@@ -3,8 +3,6 @@
 The claims come from its metadata, from its name and from the configuration.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Which indexed torch releases each binary may work with, and the matrix that shows it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple

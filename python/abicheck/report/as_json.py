@@ -1,7 +1,5 @@
 """The report as JSON. schema.json, beside this file, describes it."""
 
-from __future__ import annotations
-
 import json
 
 from abicheck.findings import Report

@@ -1,7 +1,5 @@
 """The report as JUnit XML. A test case fails exactly where the exit status is not 0."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree

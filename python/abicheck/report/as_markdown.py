@@ -1,7 +1,5 @@
 """The report as GitHub's Markdown, for a bug report or a CI job's summary."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The report for a terminal: verdict, cause, evidence, fix. Healthy files are one count."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator

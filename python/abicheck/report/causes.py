@@ -3,8 +3,6 @@
 Findings have the same cause if their fixes have the same summary and commands.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace

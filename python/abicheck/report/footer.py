@@ -1,7 +1,5 @@
 """The lines between a report's findings and its verdict: what was looked at, and what was not."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 

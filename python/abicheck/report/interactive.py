@@ -1,7 +1,5 @@
 """The report as a Python prompt and a notebook show it: the terminal's text, plain or as HTML."""
 
-from __future__ import annotations
-
 import sys
 from html import escape
 

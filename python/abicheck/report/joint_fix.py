@@ -1,7 +1,5 @@
 """Makes one fix out of those that several packages have for the same cause."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Mapping, Sequence

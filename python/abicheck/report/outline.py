@@ -1,7 +1,5 @@
 """The wording that every format for people shares."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """One block of a report for people: a cause, what suffers from it, and its one fix."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from typing import NamedTuple

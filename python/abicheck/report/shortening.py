@@ -1,7 +1,5 @@
 """Leaves for -v whatever a person does not need in order to choose a fix and run it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a person counts in a report: packages, cache entries, and files that belong to neither."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from typing import NamedTuple

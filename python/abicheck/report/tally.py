@@ -1,7 +1,5 @@
 """The last line of a report, which gives the verdict, and the full counts that -v adds."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The step from a scan's findings to their fixes."""
 
-from __future__ import annotations
-
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report
 

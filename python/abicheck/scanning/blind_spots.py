@@ -1,7 +1,5 @@
 """What a scan cannot see, said only where it could change this report's verdict."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 

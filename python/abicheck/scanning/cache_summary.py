@@ -1,7 +1,5 @@
 """Which caches a scan looked in, and how many entries each had."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """What a scan looks at."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Container, Sequence
 from dataclasses import replace

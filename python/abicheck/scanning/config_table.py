@@ -1,7 +1,5 @@
 """Parses and checks `[tool.abicheck]`. Most scans have no such table, and never import this."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

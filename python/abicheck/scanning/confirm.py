@@ -1,7 +1,5 @@
 """`--confirm`: which packages are really imported, and what the report then says was tested."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Recognises files that only list packages, which people give to a scan in place of binaries."""
 
-from __future__ import annotations
-
 import os
 import re
 

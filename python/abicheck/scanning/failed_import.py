@@ -1,7 +1,5 @@
 """Why one real import failed: which known fault explains it, or else what the log rules say."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator

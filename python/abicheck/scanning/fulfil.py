@@ -1,7 +1,5 @@
 """Carries out a request: sets up its scene, has that judged, and words the report for the user."""
 
-from __future__ import annotations
-
 import contextlib
 from dataclasses import replace
 

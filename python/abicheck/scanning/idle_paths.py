@@ -1,7 +1,5 @@
 """Reports each named path in which a scan found nothing to judge, so that it does not pass."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Recognises what people give to a scan in place of binaries, and says what to do with each."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Scans the files that a log names, where the log's Python is here too."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import replace

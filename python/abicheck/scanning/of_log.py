@@ -1,7 +1,5 @@
 """Explains a log, then scans the files that it names, where they and their Python are here."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

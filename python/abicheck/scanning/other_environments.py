@@ -1,7 +1,5 @@
 """Refuses to judge one environment's packages by another's Python, unless the user names that."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

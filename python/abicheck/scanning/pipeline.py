@@ -1,7 +1,5 @@
 """The scan: targets, through the loader and the diagnoses, to a report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 This runs the packages' own code, so it is only for commands that the user has asked to do that.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Corrects a scan's verdicts by real imports, which overrule them both ways."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping

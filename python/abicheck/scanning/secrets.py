@@ -1,7 +1,5 @@
 """Takes the logins and tokens of URLs out of a report, and says so where a command needs them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache

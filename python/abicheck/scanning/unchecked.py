@@ -1,7 +1,5 @@
 """Says what a scan could not vouch for, and warns where that is a check that the user asked for."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Gets the verdict on each binary of a scan, on two cores where that is worth it."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain

@@ -1,7 +1,5 @@
 """A torch that is not installed: its libraries, made up from the index of exports."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """What if this runtime had another torch release? Nothing is installed or downloaded."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Lays wheels over another source's machine, or makes up a machine for them from their tags."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import tempfile

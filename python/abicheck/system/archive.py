@@ -1,7 +1,5 @@
 """Unpacking zip files that cannot be trusted."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import os

@@ -1,7 +1,5 @@
 """Reading files that may turn out to be anything."""
 
-from __future__ import annotations
-
 import errno
 import io
 import os

@@ -1,7 +1,5 @@
 """abicheck's own folders, and its own locks."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Memos that live as long as the object that they are about, and so no longer than a scan."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypeVar, cast
 

@@ -1,7 +1,5 @@
 """Paths, and this machine's folders. What a scan judges is read through `machine/files.py`."""
 
-from __future__ import annotations
-
 import os
 
 

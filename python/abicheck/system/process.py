@@ -1,7 +1,5 @@
 """Child processes with a time limit. A crash or a hang is a result, not an exception."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

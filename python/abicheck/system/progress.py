@@ -1,7 +1,5 @@
 """Progress on stderr, for work that turns out to take long."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import time

@@ -1,7 +1,5 @@
 """How much this machine, or this job's share of it, can run at once."""
 
-from __future__ import annotations
-
 import os
 import re
 

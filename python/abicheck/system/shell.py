@@ -1,7 +1,5 @@
 """Commands that mean the same when pasted as they do when read."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

@@ -1,7 +1,5 @@
 """Small pieces of wording, and making foreign text safe to show."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import lru_cache

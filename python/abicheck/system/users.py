@@ -1,7 +1,5 @@
 """Which processes on this machine run from a folder, or have loaded a library from it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterator
 

@@ -1,7 +1,5 @@
 """The few questions that only the Windows API answers. Imported only there."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

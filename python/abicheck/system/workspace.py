@@ -1,7 +1,5 @@
 """A temporary folder for large downloads, which is cleared even if its process is killed."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

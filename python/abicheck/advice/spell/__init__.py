@@ -3,8 +3,6 @@
 A remedy with a step that has no meaning on the user's system stands by its words alone.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -3,8 +3,6 @@
 Each names the interpreter under test, since a bare `pip` may be another Python's.
 """
 
-from __future__ import annotations
-
 import re
 
 from abicheck.advice.setup import Setup

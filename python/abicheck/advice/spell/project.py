@@ -4,8 +4,6 @@ A package that is changed behind such a tool's back is changed back by its next 
 has to be one of the tool's own commands. This module only reads files and spells commands.
 """
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import hashlib

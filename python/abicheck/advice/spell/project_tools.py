@@ -1,7 +1,5 @@
 """How uv, Poetry and pixi are each told to hold a requirement. A new tool is a new subclass."""
 
-from __future__ import annotations
-
 import os
 import re
 from abc import ABC, abstractmethod

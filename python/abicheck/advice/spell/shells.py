@@ -1,7 +1,5 @@
 """How a terminal and a notebook each write a command, a variable and a question to Python."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The values that an `Ask` can name: what the setup knows of each, and how to ask Python for it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from typing import NamedTuple

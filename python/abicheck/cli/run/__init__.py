@@ -1,7 +1,5 @@
 """run a job, repair its build caches as it loads from them, and explain its failures"""
 
-from __future__ import annotations
-
 import argparse
 import errno
 import os

@@ -4,8 +4,6 @@ It is no child of the job. It shares no session, process group, name or command 
 no open file but standard error.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

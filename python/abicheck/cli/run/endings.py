@@ -5,8 +5,6 @@ shows it, from the moment that the process starts to die until its parent has wa
 kernel spends that time freeing the process's memory, so frequent looks catch a large process.
 """
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

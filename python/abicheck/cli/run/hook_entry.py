@@ -6,8 +6,6 @@ there, though only the first meant the current folder too. So the job's scripts 
 Each use must be of a form whose effect the hook can take back, or PYTHONPATH is left alone.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Finding the shell scripts that a command may run, by following the names in it and in them."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """`abicheck run` where there is exec: the job takes over this process."""
 
-from __future__ import annotations
-
 import errno
 import os
 import signal

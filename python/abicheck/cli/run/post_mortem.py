@@ -1,7 +1,5 @@
 """What `abicheck run` says once a job has died in a way that a broken library can cause."""
 
-from __future__ import annotations
-
 import os
 
 from abicheck.hook.errors import say_once

@@ -1,7 +1,5 @@
 """Noticing that a launch script has turned the hook off by replacing PYTHONPATH."""
 
-from __future__ import annotations
-
 import os
 
 from abicheck.cli.run.process_tree import environment_of, program_of

@@ -4,8 +4,6 @@ It only reads /proc and a FIFO, to which each hooked Python writes one line as i
 with the job, and holds standard error until then, so a caller that reads a pipe gets all it says.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import select

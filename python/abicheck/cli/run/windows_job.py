@@ -1,7 +1,5 @@
 """`abicheck run` on Windows, which has no exec, and whose embedded Python ignores PYTHONPATH."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal

@@ -1,7 +1,5 @@
 """toolchain: what would stop Inductor, FlashInfer or tvm-ffi from building their C++ and CUDA."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

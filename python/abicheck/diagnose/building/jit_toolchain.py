@@ -4,8 +4,6 @@ Being installed is not being used: Triton comes with every CUDA build of torch. 
 so the checks themselves are imported only for a compiler that is in use.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

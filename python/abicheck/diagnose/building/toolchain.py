@@ -1,7 +1,5 @@
 """toolchain: what would stop an extension from being built, or from loading once it is."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

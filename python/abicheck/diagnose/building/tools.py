@@ -1,7 +1,5 @@
 """The compilers and tools that torch, or another builder, would build a module with."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

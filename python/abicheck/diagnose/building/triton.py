@@ -1,7 +1,5 @@
 """An installed Triton, the tools that it would find, and their faults. None of it is run."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

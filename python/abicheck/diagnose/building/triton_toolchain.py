@@ -1,7 +1,5 @@
 """toolchain: what would stop Triton from compiling a kernel, or the C module that launches it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

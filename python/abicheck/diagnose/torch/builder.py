@@ -4,8 +4,6 @@ A binary that uses torch's C++ ABI is safe only with the minor release that buil
 change its layout and keep its name, so symbols that resolve prove nothing.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

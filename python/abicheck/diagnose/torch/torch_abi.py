@@ -1,7 +1,5 @@
 """torch-abi and cxx11-abi: built against another torch release, variant or string ABI."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Which of its libraries a bitsandbytes release would load in a runtime."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection

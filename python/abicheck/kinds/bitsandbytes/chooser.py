@@ -1,7 +1,5 @@
 """bitsandbytes-setup: the library that bitsandbytes picks is absent, CPU-only or not its own."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Running bitsandbytes' CMake build. It writes into its source tree, so it gets a copy."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from typing import NamedTuple

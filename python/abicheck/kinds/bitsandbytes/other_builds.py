@@ -1,7 +1,5 @@
 """Other builds of bitsandbytes: a release that ships the right one, or one made from source."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from abicheck.binary.fatbin import Code

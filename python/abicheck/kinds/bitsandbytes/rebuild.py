@@ -1,7 +1,5 @@
 """`abicheck repair --source`: bitsandbytes' library, built from a checkout with CMake."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The modules that FlashInfer builds on first use, in `VERSION/ARCHITECTURES/cached_ops/NAME`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """tvm-ffi's modules, and the bridge that it builds for a torch that lacks DLPack's C interface."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence

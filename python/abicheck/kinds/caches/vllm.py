@@ -1,7 +1,5 @@
 """vLLM's compile cache. Beside Inductor's and Triton's entries, each rank keeps an index there."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -3,8 +3,6 @@
 To add one, read its setup.py and its installation guide, and name them in the row's `source`.
 """
 
-from __future__ import annotations
-
 import re
 
 from abicheck.knowledge.recipes import compiled, prebuilt

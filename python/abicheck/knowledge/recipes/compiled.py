@@ -1,7 +1,5 @@
 """Packages that users compile against their own torch, where no wheel fits it."""
 
-from __future__ import annotations
-
 from abicheck.knowledge.recipes.model import Recipe
 
 

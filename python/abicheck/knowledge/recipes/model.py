@@ -1,7 +1,5 @@
 """What a recipe can say about a package."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 

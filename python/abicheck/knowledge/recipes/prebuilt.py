@@ -1,7 +1,5 @@
 """Packages that users take as wheels, where the cure is to choose the right one."""
 
-from __future__ import annotations
-
 from abicheck.knowledge.recipes.model import Recipe
 
 

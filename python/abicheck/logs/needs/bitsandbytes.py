@@ -1,7 +1,5 @@
 """bitsandbytes has no working library for this torch's CUDA."""
 
-from __future__ import annotations
-
 from abicheck.findings.actions import Remedy, Way
 from abicheck.findings.needs import BitsandbytesFor, TorchForGpu
 from abicheck.findings.shorthand import unset

@@ -1,7 +1,5 @@
 """Advice for a library in Triton's or Inductor's cache, which no install cures."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

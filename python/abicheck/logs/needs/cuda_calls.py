@@ -1,7 +1,5 @@
 """CUDA errors with many causes. The log can rule some out, and say which to try first."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from abicheck.findings import Evidence, Finding

@@ -1,7 +1,5 @@
 """One of NVIDIA's libraries is not found, or is not the version that is needed."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A binary has no code for the GPU. The log has to show whether it is torch or a package."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

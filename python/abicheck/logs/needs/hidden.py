@@ -1,7 +1,5 @@
 """Plain Python errors that stand for a popular package being absent, or its binary not loading."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

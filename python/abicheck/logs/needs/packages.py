@@ -1,7 +1,5 @@
 """A package's binary does not fit torch, or was never built."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The system's own libraries are missing or too old: glibc, libstdc++, libpython and the rest."""
 
-from __future__ import annotations
-
 import re
 
 from abicheck.findings.actions import Ask, Install, Remedy, Run, SetVariable, Way, Word, does, ways

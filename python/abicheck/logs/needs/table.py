@@ -4,8 +4,6 @@ Each takes an `Incident`. It returns better ways out, or a whole finding if the 
 the cause, or nothing to leave the rule's own advice in place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

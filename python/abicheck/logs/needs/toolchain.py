@@ -1,7 +1,5 @@
 """Builds that fail for want of the right CUDA toolkit, or of torch in the build's environment."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

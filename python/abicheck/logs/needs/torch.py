@@ -1,7 +1,5 @@
 """torch itself is the wrong build, or is not whole."""
 
-from __future__ import annotations
-
 from abicheck.findings.actions import Remedy, Way
 from abicheck.findings.needs import Package, Reinstall, TorchForGpu
 from abicheck.findings.shorthand import unset

@@ -1,7 +1,5 @@
 """Advice for a DLL that does not load. Windows names no cause, so its package has to tell."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from abicheck.findings import Finding

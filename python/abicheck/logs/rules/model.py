@@ -1,7 +1,5 @@
 """A rule pairs phrases from a program's source with the finding that any one of them means."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Container, Iterable

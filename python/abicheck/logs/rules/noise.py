@@ -1,7 +1,5 @@
 """Text that looks like a failure but is harmless. No rule matches inside such text."""
 
-from __future__ import annotations
-
 # Each phrase maps to the number of characters after it that are also ignored.
 NOISE = {
     # bitsandbytes quotes an error that one might get.

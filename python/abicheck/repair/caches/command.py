@@ -1,7 +1,5 @@
 """`abicheck repair`, over many entries."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """The base of each cache's repair: it takes the lock, keeps the journal and reports the result."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any

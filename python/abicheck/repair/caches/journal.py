@@ -1,7 +1,5 @@
 """What each repair replaced, kept so that it can be put back. docs/api.md has the format."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

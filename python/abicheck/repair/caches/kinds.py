@@ -1,7 +1,5 @@
 """How the entries of one kind of cache are repaired. It is imported only once one has to be."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reasons not to repair an entry, each as the finding that the user is shown."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Sequence

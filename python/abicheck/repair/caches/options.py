@@ -1,7 +1,5 @@
 """What every kind of repair is given, what it gives back, and the lock that it works under."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The only code that writes to a user's files. Stopped anywhere, it leaves each file whole."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """`abicheck repair --undo`: which repairs are meant, and putting their files back."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Sequence

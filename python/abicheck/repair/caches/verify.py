@@ -1,7 +1,5 @@
 """A rebuilt library must pass the scan, and really load in the target interpreter."""
 
-from __future__ import annotations
-
 import os
 
 from abicheck.binary.model import Binary

@@ -1,7 +1,5 @@
 """The folder in which a repair builds, away from the files that it will replace."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -4,8 +4,6 @@ An installer's isolated build would compile against another torch, and a build w
 would need its tools installed for good. This is the way between them.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """From a scan's errors to what could be changed about each broken package."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 

@@ -1,7 +1,5 @@
 """`abicheck repair --packages`: scan, plan, carry out, verify, and report."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 from collections.abc import Callable, Collection

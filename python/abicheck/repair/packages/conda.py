@@ -1,7 +1,5 @@
 """Cures packages with conda's builds. The environment's own tool solves, fetches and links."""
 
-from __future__ import annotations
-
 import glob
 import os
 import shutil

@@ -1,7 +1,5 @@
 """What conda's packages hold, both those that are installed and those that are only unpacked."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

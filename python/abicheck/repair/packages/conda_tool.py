@@ -1,7 +1,5 @@
 """Runs conda, mamba or micromamba on one environment."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

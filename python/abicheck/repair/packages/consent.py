@@ -1,7 +1,5 @@
 """Asks a user at a terminal before a change that they may not want."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from abicheck.repair.packages.model import Change

@@ -1,7 +1,5 @@
 """The criteria that judge a candidate without changing the environment, cheapest first."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from abicheck.binary.model import Binary

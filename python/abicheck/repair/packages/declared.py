@@ -1,7 +1,5 @@
 """What packages say that they require, as it applies to the interpreter under test."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Saving what the user has edited or added among the files that a change replaces."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 

@@ -5,8 +5,6 @@ own folder may be a link to a checkout, or to a copy that others use. There the 
 replaced, and nothing behind it is touched.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Writing the journal of an environment's changes. `restore.py` reads it and follows it back."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

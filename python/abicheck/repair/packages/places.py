@@ -1,7 +1,5 @@
 """Which folders are the environment's own, and whether a package can be replaced from within it."""
 
-from __future__ import annotations
-
 import itertools
 import os
 

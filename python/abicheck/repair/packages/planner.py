@@ -4,8 +4,6 @@ Broken packages are taken in groups that share a cause. For each group the ways 
 order of how little they change, and the first that the criteria accept joins the plan.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

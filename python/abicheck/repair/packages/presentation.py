@@ -1,7 +1,5 @@
 """A plan, and what became of it, as the rows and findings of a report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial

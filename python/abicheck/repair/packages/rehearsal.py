@@ -4,8 +4,6 @@ A stand-in for the environment is made of links, with the kept files in the plac
 Its interpreter really runs, so this also finds what no package declares.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

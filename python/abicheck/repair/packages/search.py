@@ -1,7 +1,5 @@
 """A repair as a search: strategies offer candidates, and criteria judge them, cheapest first."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Builds a package's wheel from its source, against the torch and NumPy that are installed."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 import warnings

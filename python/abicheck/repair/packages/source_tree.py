@@ -1,7 +1,5 @@
 """A scratch copy of a package's source, with nothing in it from an earlier build."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -4,8 +4,6 @@ pip or uv installs into a folder of ours, and never into the environment. So eve
 change is known before the first one does, and no link or setting can lead them to any other.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

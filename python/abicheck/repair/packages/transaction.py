@@ -1,7 +1,5 @@
 """Changing an environment so that, whatever happens, the change is whole or can be taken back."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json

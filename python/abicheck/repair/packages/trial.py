@@ -1,7 +1,5 @@
 """Judging packages on the loader model, as they would be with some of them replaced."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterable, Iterator

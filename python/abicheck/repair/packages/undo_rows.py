@@ -1,7 +1,5 @@
 """Putting into words what an undo or a rollback did, and what it left."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

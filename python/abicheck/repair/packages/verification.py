@@ -1,7 +1,5 @@
 """The last criterion: install a candidate, scan and really import, and roll back if it fails."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 

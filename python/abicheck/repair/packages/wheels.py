@@ -1,7 +1,5 @@
 """Finding a package's wheels, wherever they are published, and adding one to a candidate."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterator, Sequence

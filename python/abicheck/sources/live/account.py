@@ -1,7 +1,5 @@
 """The user who runs abicheck."""
 
-from __future__ import annotations
-
 import getpass
 import os
 

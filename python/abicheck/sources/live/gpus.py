@@ -1,7 +1,5 @@
 """This machine's NVIDIA GPUs and driver, from NVML; or those that the user asks about."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import re

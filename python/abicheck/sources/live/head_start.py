@@ -1,7 +1,5 @@
 """Opens this machine for a scan, and has `_core` read ahead while the rest is being imported."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Choosing the interpreter under test, and asking it about itself."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import sys

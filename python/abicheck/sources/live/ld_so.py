@@ -1,7 +1,5 @@
 """The settings of this machine's glibc loader."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Mapping

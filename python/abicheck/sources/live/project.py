@@ -1,7 +1,5 @@
 """Finds the project that the user stands in, and its environment. Nothing in it is run."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

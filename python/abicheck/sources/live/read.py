@@ -1,7 +1,5 @@
 """Reading the live runtime."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Turns records into JSON values, and JSON values into records checked against their types."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import inspect

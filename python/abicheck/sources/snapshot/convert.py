@@ -7,8 +7,6 @@ Fields are copied by name, going by the format's record. When an internal record
 - A field that is renamed or removed gets a row in `_CHANGED_FIELDS`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """The recorded machine's files, with this machine's wherever the snapshot is silent."""
 
-from __future__ import annotations
-
 import errno
 import os
 import tempfile

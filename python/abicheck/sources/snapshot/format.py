@@ -5,8 +5,6 @@ This module imports nothing else from abicheck, so that no change to an internal
 the format. `convert.py` pairs each record with the internal one that explains its fields.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Describes a binary for a snapshot, and restores one that the loader treats in the same way."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Sequence

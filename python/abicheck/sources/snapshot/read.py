@@ -1,7 +1,5 @@
 """Opens a snapshot. Any fault in it raises an AbicheckError that names the file."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import zipfile

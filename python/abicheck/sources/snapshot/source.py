@@ -1,7 +1,5 @@
 """A snapshot, as the source of a scan."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

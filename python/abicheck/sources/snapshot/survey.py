@@ -1,7 +1,5 @@
 """Which of this machine's paths a snapshot records, and how much of each."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

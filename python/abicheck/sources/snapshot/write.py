@@ -1,7 +1,5 @@
 """Saves a runtime, and the libraries that it can load, as a snapshot file."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

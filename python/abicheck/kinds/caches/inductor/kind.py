@@ -4,8 +4,6 @@ The pickles in `fxgraph/` and `aotautograd/` are never opened. Inductor passes o
 and holds in each the source from which it makes a missing file here again.
 """
 
-from __future__ import annotations
-
 import base64
 import os
 import re

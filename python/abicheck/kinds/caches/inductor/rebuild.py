@@ -4,8 +4,6 @@ Inductor compiles and links in one step, and keeps neither objects nor the comma
 would not do: a kernel that was written for one width of vector gives wrong results with another.
 """
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Iterator, Sequence

@@ -3,8 +3,6 @@
 ninja itself would rewrite its logs to answer.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Telling whether a file that is no library is whole. Each function returns what is wrong."""
 
-from __future__ import annotations
-
 import json
 import os
 import struct

@@ -1,7 +1,5 @@
 """Repairing the entries of one folder together, so that one undo brings them all back."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Sequence

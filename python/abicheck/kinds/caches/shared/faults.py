@@ -1,7 +1,5 @@
 """What can be wrong with a cache as a whole."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 

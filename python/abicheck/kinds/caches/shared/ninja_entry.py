@@ -1,7 +1,5 @@
 """An entry that ninja builds and tvm-ffi loads, as FlashInfer's and tvm-ffi's own are."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

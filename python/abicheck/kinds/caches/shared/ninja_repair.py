@@ -1,7 +1,5 @@
 """Repairs an entry that ninja builds. Its objects take long to compile, so sound ones stay."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ The runtime's library comes first on the command line, so the archive supplies n
 `-static-libstdc++` would import and then crash, with two copies of the library's state.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The entries of torch's cache."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

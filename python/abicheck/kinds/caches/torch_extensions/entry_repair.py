@@ -1,7 +1,5 @@
 """Repairing one cache entry, from the lock to the rename."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """jit-cache: an entry that is stale, half-built, locked, unwritable or another's."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

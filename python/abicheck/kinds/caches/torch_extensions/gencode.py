@@ -1,7 +1,5 @@
 """nvcc's architecture flags, extended to the GPUs that an entry must run on."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Where torch's cache is, and which folders may be its entries."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 

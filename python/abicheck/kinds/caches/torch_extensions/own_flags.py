@@ -5,8 +5,6 @@ changed. It does not notice new headers, which are system headers to it. So an u
 rebuilds an entry only if it changes the flags that torch itself adds.
 """
 
-from __future__ import annotations
-
 import os
 
 from abicheck.diagnose.scene import Scene

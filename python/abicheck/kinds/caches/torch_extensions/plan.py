@@ -1,7 +1,5 @@
 """From an entry's findings to the cheapest sound repair."""
 
-from __future__ import annotations
-
 import os
 from typing import Literal, NamedTuple
 

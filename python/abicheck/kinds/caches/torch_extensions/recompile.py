@@ -1,7 +1,5 @@
 """Building an entry again in a work folder, with ninja's records kept true for the entry."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Which of torch's entries need a repair, and which repairs are this interpreter's to undo."""
 
-from __future__ import annotations
-
 from abicheck.diagnose.caches import CacheKind
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Report

@@ -1,7 +1,5 @@
 """Which folders hold torch's entries, whose each is, and what state it is in."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat

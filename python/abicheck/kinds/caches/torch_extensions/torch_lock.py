@@ -1,7 +1,5 @@
 """torch's own lock. We look at it and may free it, but never take it: killed, we would leave it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """Triton's entries: a kernel with its group of files, a launcher library, or tuning results."""
 
-from __future__ import annotations
-
 import os
 import re
 import struct

@@ -1,7 +1,5 @@
 """How each release of Triton treats its cache, from `runtime/cache.py` and `runtime/build.py`."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,7 +1,5 @@
 """glibc: the C library is too old, or one of its rules forbids the load."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

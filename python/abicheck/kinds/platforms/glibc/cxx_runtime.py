@@ -1,7 +1,5 @@
 """cxx-runtime: libstdc++, or another of GCC's libraries, is older than the compiler."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

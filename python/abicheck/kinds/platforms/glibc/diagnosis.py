@@ -1,7 +1,5 @@
 """Why a binary does not load under glibc, and where its missing libraries may be had."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """A model of glibc's `dlopen` with RTLD_NOW."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The folders in which a library that the loader does not find is likely to lie."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Linux with the GNU C library, as a `Platform`."""
 
-from __future__ import annotations
-
 from abicheck.binary.model import Binary
 from abicheck.diagnose.platforms import Platform
 from abicheck.diagnose.system_libraries import WITH_THE_DRIVER

@@ -1,7 +1,5 @@
 """Why glibc refuses a file that it has found, whatever the symbols in it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple

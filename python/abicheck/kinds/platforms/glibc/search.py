@@ -1,7 +1,5 @@
 """Where glibc looks for a library, in order (see `_dl_map_object` in its elf/dl-load.c)."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """`Runtime` to `Process`: the steps of `import torch`, replayed on a model of the loader."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """windows-dll: Windows' own causes, which are its search rules and the Visual C++ runtime."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A model of `LoadLibraryExW` as Python 3.8 and later call it, for imports and for ctypes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What the model takes as present without reading it, and what Windows will not run."""
 
-from __future__ import annotations
-
 from abicheck.binary.model import Binary
 from abicheck.binary.pe_image import file_version
 from abicheck.knowledge import windows

@@ -1,7 +1,5 @@
 """The folders in which Windows looks for a DLL, for Python and for torch."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The steps of `import torch` on Windows, replayed on the model."""
 
-from __future__ import annotations
-
 import os
 
 from abicheck.kinds.platforms.windows.load_library import WindowsProcess
