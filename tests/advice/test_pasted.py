@@ -23,6 +23,7 @@ from abicheck.findings.shorthand import pip, replacing
 from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.torch_wheels import TORCH_INDEX
 from abicheck.machine.runtime import Gpu
+from abicheck.report.outline import to_paste
 from abicheck.sources.live.read import read_runtime
 from support import failure_logs as logs
 from support.index import LocalIndex, build_wheel
@@ -83,12 +84,12 @@ class Environment:
         assert self.paste([f"{start} {' '.join(requirements)}{index}"])
 
     def paste(self, commands):
-        """Return whether the commands all succeed. As a user would, it stops where one fails."""
+        """Return whether the commands all succeed. They are pasted as a report prints them."""
         assert commands
         address = re.escape(TORCH_INDEX) + r"(\w+)"
-        script = re.sub(address, lambda m: self._indexes[m[1]].url, "\n".join(commands))
+        script = re.sub(address, lambda m: self._indexes[m[1]].url, "\n".join(to_paste(commands)))
         variables = {**os.environ, **self._indexes[""].environment(), "UV_NO_CACHE": "1"}
-        return subprocess.run(["bash", "-ec", script], env=variables).returncode == 0
+        return subprocess.run(["bash", "-c", script], env=variables).returncode == 0
 
     def versions(self):
         names = (path.name.removesuffix(".dist-info") for path in self.site.glob("*.dist-info"))
@@ -191,7 +192,9 @@ def test_shared_files_are_not_removed_while_the_index_is_out(environment, indexe
     advice = one_way("", Uninstall(("engine",)), Reinstall(Package("engine-gpu")))
     with monkeypatch.context() as meanwhile:
         meanwhile.setattr(indexes[""], "status", 404)
-        assert not environment.paste(environment.advised(advice))
+        commands = environment.advised(advice)
+        assert not environment.paste(commands)
+        assert not any(environment.paste([command]) for command in commands)  # As from JSON.
     assert kind_of_engine(environment) == "engine"
     assert environment.paste(environment.advised(advice))
     assert kind_of_engine(environment) == "engine-gpu"

@@ -9,6 +9,8 @@ import pytest
 from abicheck.findings import BinaryReport, Cache, Evidence, Finding, Fix, Owner, Report
 from abicheck.report import as_markdown, as_text, tally
 from abicheck.report.joint_fix import joined
+from abicheck.report.outline import to_paste
+from abicheck.system import shell
 
 TRIED = tuple(Evidence("tried", f"/lib{number}/libx.so") for number in range(4))
 MISSING = Finding("missing-library/not-found", "needs libx.so", "error", TRIED, Fix("install x"))
@@ -155,13 +157,25 @@ def test_long_signatures_further_fixes_and_empty_caches_wait_for_verbose(render)
 
 
 @pytest.mark.parametrize("render", FORMATS)
-def test_numbered_steps_can_be_pasted_together(render):
-    fix = Fix("both", ("export A=b", 'echo "$A"'))
+def test_steps_that_are_pasted_together_stop_at_the_first_failure(render):
+    fix = Fix("all", ("export A='b && c'", 'echo "$A" && false', "echo removed"))
     shown = render(Report(None, findings=(Finding("x/y", "z", fix=fix),)))
-    lines = [line.strip() for line in shown.splitlines()]
-    pasted = lines[lines.index("# step 1 of 2") :][:4]
-    assert pasted[2] == "# step 2 of 2"
-    assert subprocess.check_output(["sh", "-c", "\n".join(pasted)]) == b"b\n"
+    pasted = shown[shown.index("export") : shown.index("removed")] + "removed"
+    done = subprocess.run(["sh", "-c", pasted], capture_output=True, check=False)
+    assert (done.returncode, done.stdout, pasted.count("\n")) == (1, b"b && c\n", 3)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "steps", "last"),
+    [
+        ("cmd", ['set "A=b"', "find"], ["if %errorlevel% equ 0 remove"]),
+        ("powershell", ["$env:A = 'b'", "find"], ["if (-not $LASTEXITCODE) { remove }"]),
+        ("posix", ["import os", "%pip install x"], ["assert not _exit_code", "remove"]),
+    ],
+)
+def test_where_there_is_no_chaining_a_step_tests_the_exit_code(dialect, steps, last):
+    with shell.writing_for(dialect):
+        assert to_paste([*steps, "remove"]) == [*steps, *last]
 
 
 @pytest.mark.parametrize("render", FORMATS)

@@ -18,7 +18,7 @@ Status = Literal["ok", "broken", "unused", "foreign", "unknown"]
 
 
 class Fix(NamedTuple):
-    """What to do. `commands` are run in order; each of `alternatives` is another way out."""
+    """What to do. `commands` are run in order until one fails. `alternatives` are other ways."""
 
     summary: str
     commands: tuple[str, ...] = ()

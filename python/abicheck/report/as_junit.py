@@ -86,7 +86,7 @@ def _finding_lines(finding: Finding) -> Iterator[str]:
     yield from (f"    {label}{text}" for label, text in outline.evidence_of(finding))
     for word, fix in outline.ways_out(finding.fix):
         yield f"  {word}: {fix.summary}"
-        yield from (f"    {line}" for line, _ in outline.steps_of(fix))
+        yield from (f"    {line}" for line in outline.to_paste(fix.commands))
 
 
 def _add_suite(root: ElementTree.Element, name: str, cases: Sequence[_Case]) -> None:

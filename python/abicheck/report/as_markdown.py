@@ -36,7 +36,7 @@ def _blocks(report: Report, verbose: bool) -> Iterator[str]:
     for repair in report.repairs:
         if repair.commands and (verbose or repair.result == "planned"):
             yield f"To {_escaped(repair.action)} {_code_span(repair.path)}:"
-            yield _fenced(repair.commands, "shell")
+            yield _fenced(outline.to_paste(repair.commands), "shell")
     if not_checked := footer.not_checked(report, verbose):
         yield "### Not checked"
         yield "\n".join(f"- {_escaped(what)}" for what in not_checked)
@@ -60,7 +60,7 @@ def _section(section: Section, verbose: bool) -> Iterator[str]:
     for word, fix in outline.ways_out(section.fix):
         yield f"**{word}:** {_escaped(fix.summary)}"
         if fix.commands:
-            yield _fenced((line for line, _ in outline.steps_of(fix)), "shell")
+            yield _fenced(outline.to_paste(fix.commands), "shell")
 
 
 def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

@@ -122,7 +122,7 @@ def _repair(repair: Repair, verbose: bool) -> Iterator[Line]:
     )
     yield [heading, (f"  {_with_tilde(repair.path)}", "")]
     yield [(f"  {repair.detail}", "dim")]
-    for command in repair.commands if planned or verbose else ():
+    for command in outline.to_paste(repair.commands) if planned or verbose else ():
         yield [(f"    {command}", "cyan")]
     yield []
 
@@ -151,8 +151,7 @@ def _section(section: Section, verbose: bool) -> Iterator[Line]:
     yield from gap if section.also else []
     for word, fix in outline.ways_out(section.fix):
         yield [(f"  {word}: ", "bold"), (fix.summary, "")]
-        for line, is_command in outline.steps_of(fix):
-            yield [(f"    {line}", _COMMAND if is_command else "dim")]
+        yield from ([(f"    {line}", _COMMAND)] for line in outline.to_paste(fix.commands))
     if section.is_brief or section.fix:
         yield []
 

@@ -1,7 +1,8 @@
 """The wording that every format for people shares."""
 
 import itertools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 
 from abicheck.findings import Finding, Fix, Report, Table
 from abicheck.knowledge.packages import NEVER_CAPITALISED
@@ -10,6 +11,9 @@ from abicheck.system import shell
 from abicheck.system.text import listed, spans
 
 _MOST_PATHS = 3
+_UP_TO_AND = (
+    r"""(?s)((?:'[^']*'|"(?:\\.|[^"\\])*"|(?! && ).)+)(?: && )?"""  # Quotes are kept whole.
+)
 NOTHING = "anything: "  # starts the `not_checked` item that explains an empty report
 NO_TORCH = (
     "torch and what is built on it: this Python has no torch. "
@@ -32,18 +36,21 @@ def ways_out(fix: Fix | None) -> list[tuple[str, Fix]]:
     return [("Fix", fix), *(("Or", other) for other in fix.alternatives)] if fix else []
 
 
-def steps_of(fix: Fix) -> list[tuple[str, bool]]:
-    """Return the lines to paste, each with whether it is a command or only the number of one.
+def to_paste(commands: Sequence[str]) -> list[str]:
+    """Return commands as lines that can be pasted together, and that stop at the first failure.
 
-    A number is a comment on a line of its own. zsh and cmd would take one that ends a line for
-    more arguments.
+    No comment stands between them, since zsh would take it for a command that fails.
     """
-    total, comment = len(fix.commands), "rem" if shell.dialect() == "cmd" else "#"
-    lines = []
-    for number, command in enumerate(fix.commands, 1):
-        lines += [(f"{comment} step {number} of {total}", False)] if total > 1 else []
-        lines.append((command, True))
-    return lines
+    if any(command.startswith(("!", "%")) for command in commands):  # They are for a notebook.
+        stop = ["assert not _exit_code"]
+        lines = [line for c in commands[:-1] for line in [c, *stop * c.startswith(("!", "%"))]]
+        return [*lines, commands[-1]]
+    if shell.dialect() == "posix":
+        parts = [part for command in commands for part in re.findall(_UP_TO_AND, command)]
+        return [*(f"{part} &&" for part in parts[:-1]), *parts[-1:]]
+    # An assignment leaves the exit code of whatever the user ran before the paste.
+    start = len([*itertools.takewhile(re.compile(r"set |for /f |\$").match, commands)]) + 1
+    return [*commands[:start], *map(shell.if_all_is_well, commands[start:])]
 
 
 def evidence_of(finding: Finding) -> list[tuple[str, str]]:

@@ -87,6 +87,16 @@ def command(*words: str) -> str:
     return f"& {line}" if dialect() == "powershell" and line.startswith("'") else line
 
 
+def if_all_is_well(line: str) -> str:
+    """Return a line for cmd or PowerShell that runs only if the last program has succeeded.
+
+    PowerShell 5 has no `&&`, and cmd fills in all the variables of a line before it runs any of it.
+    """
+    if dialect() == "cmd":
+        return f"if %errorlevel% equ 0 {line}"
+    return f"if (-not $LASTEXITCODE) {{ {line} }}"
+
+
 def export(name: str, value: str) -> str:
     if dialect() == "cmd":
         return _set(name, value)

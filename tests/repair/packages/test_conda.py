@@ -91,7 +91,8 @@ def test_a_wheel_gives_way_to_the_build_that_fits_the_installed_torch(env, chann
     changes = planned(env, {"vision": ""})
     assert moves(changes) == {"vision": ("0.2", "0.1"), "helper": (None, "1.0")}
     assert changes[0].size == (channel.folder / "noarch/vision-0.1-0.tar.bz2").stat().st_size
-    trial, *removal, install = conda_commands(changes, scene_of(env))
+    first, install = conda_commands(changes, scene_of(env))
+    trial, *removal = first.split(" && ")
     assert ("--dry-run" in trial, "uninstall" in removal[-1], "::vision" in install) == (True,) * 3
     carry_out(env, channel, changes)
     assert version_of(env, "vision") == "conda 0.1"

@@ -99,12 +99,18 @@ class _Speller:
         self._questions: list[str] = []
 
     def lines(self, remedy: Remedy) -> Iterable[str]:
+        """Return the commands. A removal is one command with the look-up that it depends on."""
         lines: list[str] = []
+        look_up = None
         for action in remedy.actions:
             for line in self._lines_of(action):
-                is_done = line.endswith("-m ensurepip") and line in lines
+                is_done = line.endswith("-m ensurepip") and any(line in done for done in lines)
                 lines += [] if is_done else [*self._questions, line]
                 self._questions = []
+            if isinstance(action, Install):
+                look_up = len(lines) - 1
+            elif isinstance(action, Uninstall) and look_up is not None:
+                lines[look_up:] = self._shell.as_one(lines[look_up:])
         return lines
 
     def _lines_of(self, action: object) -> Iterator[str]:

@@ -21,6 +21,12 @@ class Shell:
     def word(self, word: Word) -> str:
         return f'"{self._expanded(word.template)}"' if isinstance(word, Ask) else shell.quote(word)
 
+    def as_one(self, lines: Sequence[str]) -> list[str]:
+        """Join lines into one, in which each runs only if those before it have succeeded."""
+        if shell.dialect() == "powershell":
+            return ["; ".join([lines[0], *map(shell.if_all_is_well, lines[1:])])]
+        return [" && ".join(lines)]
+
     def question(self, name: str, value: Value, python: str) -> str:
         """Return the line that sets a variable to what Python says."""
         code = f"import {value.module}; print({value.expression})"
@@ -58,6 +64,9 @@ class Notebook(Shell):
 
     def command(self, words: Sequence[Word]) -> str:
         return ("%" if words[0] == "pip" else "!") + super().command(words)
+
+    def as_one(self, lines: Sequence[str]) -> list[str]:
+        return [*lines]  # `%pip` needs a line of its own, so only the report can tie these.
 
     def question(self, name: str, value: Value, python: str) -> str:  # noqa: ARG002
         return f"import {value.module}; {name} = {value.expression}"
