@@ -40,6 +40,12 @@ _PHRASES = (
 NATIVE_FAILURE = re.compile("|".join(_PHRASES), re.IGNORECASE)
 # An optional part of a package fails in these ways on a machine that has no use for it.
 MISSING_PART = re.compile("|".join((*_OF_A_MISSING_LIBRARY, _OF_A_MISSING_OPERATOR)), re.IGNORECASE)
+# A module for another system fails for want of these parts of the standard library.
+OTHER_SYSTEM = re.compile(
+    r"(?:import name|module named|no attribute) '(?:[\w.]+\.)?_?(?:"
+    r"winreg|winapi|winsound|msvcrt|overlapped|windll|oledll|WinDLL|OleDLL|WinError|WINFUNCTYPE|"
+    r"HRESULT|scproxy|fcntl|termios|pwd|grp|posix|curses)'"
+)
 # On a machine without NVIDIA's driver, these say nothing of a machine that has one.
 DRIVER_LIBRARY = re.compile(r"\b(?:libcuda\.so|libnvidia-[\w-]+\.so|nvcuda\.dll|nvml\.dll)")
 # What torch and Triton raise when a package asks for a GPU while it is being imported.

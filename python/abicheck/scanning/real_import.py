@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 from abicheck.binary.walk import is_binary_name
 from abicheck.diagnose.scene import Scene
-from abicheck.knowledge.import_errors import MISSING_PART, NATIVE_FAILURE, NO_GPU
+from abicheck.knowledge.import_errors import MISSING_PART, NATIVE_FAILURE, NO_GPU, OTHER_SYSTEM
 from abicheck.packages import cargo
 from abicheck.packages.distribution import Distribution
 from abicheck.packages.import_names import (
@@ -237,11 +237,11 @@ def _is_a_mismatch(
     """Return whether a submodule fails because two packages do not fit each other.
 
     Most large packages have submodules that fail in a healthy environment: they need an optional
-    package, library or GPU, refuse on purpose, or have been left to rot.
+    package, library, GPU or another system, refuse on purpose, or have been left to rot.
     """
     first, package = errors[-1], module.partition(".")[0]
     text, wanted = first["text"], first["module"]
-    if MISSING_PART.search(text) or NO_GPU.search(text):
+    if MISSING_PART.search(text) or NO_GPU.search(text) or OTHER_SYSTEM.search(text):
         return False
     if _is_native(first, recorded) and not text.startswith("AttributeError"):
         return True
