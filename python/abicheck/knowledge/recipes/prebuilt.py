@@ -32,7 +32,9 @@ RECIPES = (
     _beside_torch("xformers", "2.1", "xformers", "xFormers", "_C_flashattention")._replace(
         without="most programs then use torch's own attention"
     ),
-    _wheels("torchcodec", "its README", "torchcodec", "libtorchcodec", "TorchCodec"),
+    _wheels("torchcodec", "its README", "torchcodec", "libtorchcodec", "TorchCodec")._replace(
+        on_torchs_index_from="2.11"  # PyPI's wheels for these need CUDA, unlike the earlier ones.
+    ),
     _wheels("torchao", "its table of compatibility, and torchao/__init__.py")._replace(
         without="only quantisation with torchao needs it"
     ),
