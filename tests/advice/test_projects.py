@@ -10,7 +10,10 @@ import threading
 
 import pytest
 
+from abicheck.advice.adviser import fix_for
+from abicheck.advice.setup import MachineSetup
 from abicheck.advice.spell.project import project_of
+from abicheck.findings.actions import Uninstall, one_way
 from abicheck.sources.live.read import read_runtime
 from support.conda_channel import Channel
 from support.scenes import scene_with
@@ -114,6 +117,24 @@ def test_the_cure_outlasts_the_tools_next_run(tool, layout, folder, index, monke
     run(folder, tool, "lock", {"uv": "--upgrade", "poetry": "--regenerate"}[tool])
     run(folder, tool, "sync", options.get(tool))
     assert version(python) == "1.0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["pinned", "twice", "indirect"])
+@pytest.mark.parametrize("tool", SETTINGS)
+def test_a_removal_outlasts_the_tools_next_run(tool, layout, folder, index, monkeypatch):
+    monkeypatch.setenv("POETRY_VIRTUALENVS_IN_PROJECT", "true")
+    (folder / "pyproject.toml").write_text(HEAD + LAYOUTS[layout][0] + SETTINGS[tool].format(index))
+    run(folder, tool, "sync")
+    setup = MachineSetup(scene_with(read_runtime(str(folder / ".venv/bin/python"))))
+    fix = fix_for(one_way("remove it", Uninstall(("arrays",))), setup)
+    if layout == "indirect":
+        assert (fix.commands, fix.summary.endswith("again for frames")) == ((), True)
+        return
+    paste([["sh", "-c", command] for command in fix.commands])
+    assert not list(folder.rglob("arrays.py"))
+    run(folder, tool, "sync")
+    assert not list(folder.rglob("arrays.py"))
 
 
 @pytest.mark.slow

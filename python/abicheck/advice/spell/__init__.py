@@ -29,6 +29,7 @@ from abicheck.findings.actions import (
 )
 from abicheck.knowledge.torch_wheels import index_for
 from abicheck.system import shell
+from abicheck.system.text import listed
 
 _ONLY_ON_LINUX = ("apt-get", "patchelf", "ldconfig")
 _NOT_ON_WINDOWS = ("brew", "cat", "df", "ln", "mkdir", "mv", "ulimit")
@@ -133,8 +134,9 @@ class _Speller:
             case Install():
                 self._require(action.source != "apt" or "apt-get" in self._terminal.programs)
                 return self._in_its_project(action) or installers.install(action, self._setup)
-            case Uninstall():
-                return installers.uninstall(action, self._setup)
+            case Uninstall(names):
+                edits = [line for name in names for line in self._out_of_its_project(name)]
+                return [*edits, *installers.uninstall(action, self._setup)]
             case Rebuild(path):
                 return [self._repair(*filter(None, [path]))]
             case Unlock(path, by_force):
@@ -174,6 +176,23 @@ class _Speller:
         if by_hand := project.obstacle(wanted):
             raise _NoCommand(by_hand)
         return [[*line] for line in project.commands(wanted)]
+
+    def _out_of_its_project(self, name: str) -> Sequence[Line]:
+        """Return the commands without which a locked project would install a package again."""
+        project = self._setup.scene and project_of(self._setup.scene)
+        if not (project and project.locks_wheel(name)):
+            return ()
+        users = (owner for owner, _ in self._setup.declared(name) if not owner.editable_project)
+        needing, lines = (
+            listed(o.name for o in users if project.locks(o.name)),
+            project.removal(name),
+        )
+        if needing or not lines:
+            raise _NoCommand(
+                f"first exclude {name} from the project in {project.folder}, or {project.tool} "
+                f"will install it again for {needing or 'what requires it'}"
+            )
+        return [[*line] for line in lines]
 
     def _repair(self, *words: str) -> Line:
         """Return a repair for the GPUs and the driver that the user asked about."""

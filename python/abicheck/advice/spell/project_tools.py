@@ -45,6 +45,15 @@ class Project(ABC):
         """Spell what replaces damaged copies of the locked versions, and edits no file."""
         return self._reinstall([canonical(name) for name in names]) if names else []
 
+    def removal(self, name: str) -> list[list[str]]:
+        """Spell what takes a package out of the project's files. It uninstalls nothing."""
+        places = dict.fromkeys(found.options for found in self._declarations(canonical(name)))
+        return [[*self._remove(options), name] for options in places]
+
+    def locks_wheel(self, name: str) -> bool:
+        """Return whether the tool's next run would bring back this wheel if pip removed it."""
+        return self.locks(name)
+
     def obstacle(self, requirements: Sequence[str]) -> str | None:
         """Say what has to be edited by hand, because no command of the tool changes it."""
         for line in requirements:
@@ -82,6 +91,9 @@ class Project(ABC):
 
     @abstractmethod
     def _add(self, places: dict[Options, list[str]]) -> list[list[str]]: ...
+
+    @abstractmethod
+    def _remove(self, options: Options) -> list[str]: ...
 
     @abstractmethod
     def _reinstall(self, names: list[str]) -> list[list[str]]: ...
@@ -133,6 +145,10 @@ class _Uv(Project):
             return [[*add, *options, *lines]]
         names = [name_of(line) for wanted in places.values() for line in wanted]
         return [*edits, [*add, "--frozen", *options, *lines], self._sync(names)]
+
+    def _remove(self, options: Options) -> list[str]:
+        # Its own sync would also remove the extras and groups that it is not told of.
+        return ["uv", "remove", "--project", self.folder, "--no-sync", *options]
 
     def _reinstall(self, names: list[str]) -> list[list[str]]:
         # uv links files from its cache, so the copy there may have the same damage.
@@ -189,7 +205,7 @@ class _Poetry(Project):
         # Poetry solves after every edit, so the old pins of later groups have to go first.
         ordered = sorted(places.items(), key=lambda place: place[0][:1] == ("--group",))
         removals = [
-            [*poetry, "remove", "--lock", *options[:2], *map(name_of, lines)]
+            [*self._remove(options), *map(name_of, lines)]
             for options, lines in ordered[1:]
             if options[:1] == ("--group",)
         ]
@@ -209,6 +225,10 @@ class _Poetry(Project):
             return [*options, *lines]
         is_poetry_1 = re.search(r'(?m)^lock-version = "(?:1\.\d|2\.0)"', self._lock)
         return [*lines, "--optional" if is_poetry_1 else f"--optional={options[1]}"]
+
+    def _remove(self, options: Options) -> list[str]:
+        group = options[:2] if options[:1] == ("--group",) else ()
+        return ["poetry", "-C", self.folder, "remove", "--lock", *group]
 
     def _reinstall(self, names: list[str]) -> list[list[str]]:
         # Poetry has no command for this, but it installs whatever it finds missing.
@@ -242,6 +262,9 @@ class _Pixi(Project):
 
     def locks(self, name: str) -> bool:
         return super().locks(name) or super().locks(conda_name(canonical(name)))
+
+    def locks_wheel(self, name: str) -> bool:
+        return self._locked.get(canonical(name)) == "pypi"
 
     @cached_property
     def _manifest(self) -> str:
@@ -294,6 +317,9 @@ class _Pixi(Project):
             return [[*add, *options, *lines] for options, lines in places.items()]
         edits = [[*add, "--frozen", *options, *lines] for options, lines in places.items()]
         return [*edits, ["pixi", "install", *self._here]]
+
+    def _remove(self, options: Options) -> list[str]:
+        return ["pixi", "remove", "--manifest-path", self._manifest, "--no-install", *options]
 
     def _reinstall(self, names: list[str]) -> list[list[str]]:
         spelt = [self._spelt(name) or name for name in names]
