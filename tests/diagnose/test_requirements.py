@@ -137,3 +137,21 @@ def test_a_lost_module_that_both_branches_import_is_an_error(venv):
     venv.install("pkg", files={"pkg/__init__.py": swig})
     module.unlink()
     assert general(venv) == (1, [("packaging/file-missing", "error")])
+
+
+@pytest.mark.parametrize("has_an_old_build", [False, True])
+def test_all_who_want_another_numpy_get_one_fix_that_breaks_no_other(venv, has_an_old_build):
+    files = {"numpy/__init__.py": "", "numpy/version.py": "version = '1.24.4'"}
+    venv.install("numpy", "1.24.4", files)
+    venv.install("plots", requires=["numpy>=1.25,<4"])
+    venv.install("stats", requires=["numpy>=2.0,<3"])
+    if has_an_old_build:
+        source = uses("PyCapsule_GetPointer", "PyCapsule_Type", "PyImport_ImportModule")
+        source += 'const char *said = "module compiled against ABI version 0x%x";'
+        extension(venv.site / "frames" / f"op{EXT_SUFFIX}", source)
+    venv.install("frames", files={"frames/__init__.py": ""}, requires=["numpy>=1.20"])
+    first, second = (finding["fix"] for finding in scan(python=venv.python).report["findings"])
+    assert first == second
+    assert any(command.endswith("'numpy<3,>=2.0'") for command in first["commands"])
+    assert ("--packages --keep numpy" in first["commands"][-1]) == has_an_old_build
+    assert first["summary"].endswith(": frames") == has_an_old_build

@@ -1,14 +1,17 @@
 """Meets what installed packages declare, without breaking what the others declare."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from abicheck.advice.setup import Setup
-from abicheck.findings.actions import Ask, Install, Remedy
+from abicheck.binary.model import Binary
+from abicheck.findings.actions import Ask, CurePackages, Install, Remedy
 from abicheck.findings.needs import MeetRequirement, OlderNumpy, OwnRequirements
 from abicheck.knowledge.packages import conda_name
 from abicheck.knowledge.torch_wheels import index_for
+from abicheck.packages.numpy_builds import needs_numpy_1
 from abicheck.packages.requirement import Requirement
-from abicheck.system.text import numbers
+from abicheck.system.text import listed, numbers
 
 _LAST_OF_EACH_NUMPY_1 = ("1.26.4", "1.25.2", "1.24.4", "1.23.5")
 _LAST_PYTHON_WITH_NUMPY_1 = (3, 12)  # It has wheels of the last one only.
@@ -42,16 +45,20 @@ def older_numpy(_: OlderNumpy, setup: Setup) -> Iterator[Remedy]:
 
 
 def meeting(need: MeetRequirement, setup: Setup) -> Iterator[Remedy]:
-    """Offer a release within the specifier, with what it needs. The installed torch stays."""
+    """Offer a release that suits all who require it, so that one command serves them all."""
     name, specifier = need
-    found, summary = setup.distribution(name), f"install {name}{specifier}"
-    met = (line for _, line in setup.declared(name) if found and line.is_met_by(found.version))
-    clauses = {*specifier.split(","), *(str(c) for line in met for c in line.parsed.specifier)}
-    bounds = ",".join(sorted(filter(None, clauses)))
-    if specifier and not is_admitted(name, specifier, setup):
+    found, is_possible = setup.distribution(name), is_admitted(name, specifier, setup)
+    others = (str(line.parsed.specifier) for _, line in setup.declared(name) if is_possible)
+    bounds = _tightest(",".join([specifier, *others]).split(","))
+    summary = f"install {name}{bounds}"
+    then: tuple[CurePackages, ...] = ()
+    if name == "numpy" and (old := listed(_broken_by_numpy(bounds, setup))):
+        summary += f", then replace what was built for NumPy 1 and breaks with it: {old}"
+        then = (CurePackages(options=("--keep", "numpy")),) * setup.can_repair(None)
+    if specifier and not is_possible:
         yield Remedy(f"other packages rule out {name}{specifier}, so change one that requires it")
     elif found and found.installer == "conda":
-        yield Remedy(summary, (Install((conda_name(name) + bounds,), "conda"),))
+        yield Remedy(summary, (Install((conda_name(name) + bounds,), "conda"), *then))
     elif found and found.direct_url:  # Its name may be private, so no index is asked for it.
         yield Remedy(f"{summary}, from where your copy came")
     elif name == "torch":
@@ -59,7 +66,27 @@ def meeting(need: MeetRequirement, setup: Setup) -> Iterator[Remedy]:
         action = Install((name + bounds,), origin=index, with_dependencies=True)
         yield Remedy(f"{summary}; other packages may then not fit", (action,))
     else:
-        yield Remedy(summary, (_beside_torch((name + bounds,), setup),))
+        yield Remedy(summary, (_beside_torch((name + bounds,), setup), *then))
+
+
+def _tightest(clauses: Iterable[str]) -> str:
+    """Join the clauses of a specifier, without the floors and ceilings that others imply."""
+    kept = set(filter(None, clauses))
+    for operator, best in ((">=", max), ("<", min)):
+        if alike := sorted(c for c in kept if re.fullmatch(rf"{operator}[\d.]+", c)):
+            kept = kept - {*alike} | {best(alike, key=lambda c: numbers(c.lstrip("<>=")))}
+    return ",".join(sorted(kept))
+
+
+def _broken_by_numpy(bounds: str, setup: Setup) -> Iterator[str]:
+    """Yield the packages that work with the installed NumPy 1, if the bounds force NumPy 2."""
+    is_1 = numbers(setup.version_of("numpy") or "")[:1] == (1,)
+    if setup.scene and is_1 and not is_admitted("numpy", f"{bounds},<2".lstrip(","), setup):
+        files = setup.scene.files
+        for owner in dict(setup.declared("numpy")):
+            binaries = map(files.read, owner.binaries)
+            if any(isinstance(b, Binary) and needs_numpy_1(b, files) for b in binaries):
+                yield owner.name
 
 
 def own_requirements(need: OwnRequirements, setup: Setup) -> Iterator[Remedy]:
