@@ -136,6 +136,13 @@ def test_the_driver_against_torch(tmp_path, op, venv, gpu, driver, compat, expec
     assert codes(scan(op, python=venv.python, env=env).report) == expected
 
 
+@pytest.mark.parametrize(("gpu", "way"), [("90", "torch's cu12"), ("120", "upgraded to 580")])
+def test_another_torch_is_advised_only_if_the_driver_knows_the_gpu(op, venv, gpu, way):
+    venv.install_torch("2.14.1+cu130", cuda="13.0")
+    (finding,) = abicheck.scan(op, python=venv.python, gpu=gpu, driver="550.54").findings[:1]
+    assert way in finding.fix.summary
+
+
 @pytest.mark.parametrize("version", ["2.14.1+cu130", "2.14.0a0+nv26.9"])
 def test_torch_is_blamed_once_and_a_vendors_is_kept(venv, version):
     library(venv.torch_lib / "libtorch_cuda.so", holding("sm_75 sm_90"))

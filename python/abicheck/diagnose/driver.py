@@ -10,6 +10,7 @@ from abicheck.findings.actions import Remedy, SetVariable, Way, one_way, ways
 from abicheck.findings.needs import TorchForGpu
 from abicheck.findings.shorthand import run
 from abicheck.knowledge import gpus
+from abicheck.knowledge.architectures import Sm
 from abicheck.knowledge.cuda_errors import CudaError
 from abicheck.knowledge.cuda_libraries import cuda_library, cuda_major_of
 from abicheck.machine.runtime import MISMATCH, Runtime
@@ -37,12 +38,21 @@ def of_machine(scene: Scene) -> Iterator[Finding]:
         yield Finding("driver/no-answer", message, "warning", advice=advice)
     yield from _stray_library(scene)
     cuda = torchs_cuda(runtime)
-    if cuda and (finding := _too_old("torch", cuda, runtime, TorchForGpu())):
+    # No build of torch helps while the driver is older than the GPU.
+    other = None if gpus.is_older(runtime.driver or "0", _first_driver(runtime)) else TorchForGpu()
+    if cuda and (finding := _too_old("torch", cuda, runtime, other)):
         yield finding
 
 
+def _first_driver(runtime: Runtime) -> str:
+    """Return the first driver branch that knows all of the GPUs."""
+    chips = (gpu.architecture for gpu in runtime.gpus if isinstance(gpu.architecture, Sm))
+    return max(map(gpus.first_driver_for, chips), key=numbers, default="0")
+
+
 def upgrade(least: str, runtime: Runtime) -> Remedy:
-    """Return the way to a driver of at least this version."""
+    """Return the way to a driver of at least this version, that also knows the GPUs."""
+    least = max(least, _first_driver(runtime), key=numbers)
     if runtime.is_windows:  # It has no forward-compatibility package.
         return Remedy(f"upgrade the driver to {least} or newer")
     return Remedy(
