@@ -41,11 +41,14 @@ def with_omissions(report: Report, scene: Scene) -> Report:
 
 
 def _warning(options: Sequence[str], what: str) -> Finding:
+    how = "running the program on such a machine"
+    if [*options] == ["torch"]:
+        how = "installing that torch in a copy of the environment, and scanning it with --confirm"
     return Finding(
         "packaging/not-checked",
         f"not checked for {listed(f'--{option}' for option in options)}: {what}",
         "warning",
-        fix=Fix("check it by running the program on such a machine"),
+        fix=Fix(f"check it by {how}"),
     )
 
 

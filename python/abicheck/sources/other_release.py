@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from abicheck.diagnose.scene import Scene
 from abicheck.knowledge.cuda_libraries import build_label
+from abicheck.knowledge.torch_facts import KNOWN_UP_TO
 from abicheck.knowledge.torch_index import Release, index_for
 from abicheck.machine.runtime import Runtime, Torch
 from abicheck.sources.indexed import IndexedTorch
 from abicheck.system.errors import AbicheckError
+from abicheck.system.text import numbers
 
 
 def with_torch(scene: Scene, version: str) -> Scene:
@@ -26,7 +28,11 @@ def with_torch(scene: Scene, version: str) -> Scene:
     if index is None or release is None or not _is_that_build(release, label, runtime):
         asked = replace(runtime, torch=Torch(version, root, None), assumed=assumed)
         unknown = Scene(scene.machine._replace(runtime=asked), scene.kinds)
-        unknown.obstacle = f"torch {version} for this machine is not in the index"
+        unknown.obstacle = f"abicheck has no table of torch {version}'s symbols for this machine"
+        if numbers(public)[:2] > numbers(KNOWN_UP_TO):
+            unknown.obstacle = (
+                f"torch {version} is newer than {KNOWN_UP_TO}, the last that abicheck knows"
+            )
         if index and release:
             unknown.obstacle = (
                 f"only PyPI's {build_label(release.cuda)} build of torch {public} is indexed"
