@@ -53,7 +53,7 @@ def test_one_cause_stands_once_with_its_packages(render):
     shown = render(report)
     assert shown.count("against NumPy 1") == shown.count("numpy<2") == shown.count("ensurepip") == 1
     assert "aa 1.0, bb 1.0 and cc 1.0" in shown
-    assert all(f"pip install -U {name}\n" in shown for name in names)
+    assert all(f"pip install -U {name}" in shown for name in names)
     assert "Needs libx.so" in shown
     assert "3 packages broken" in shown
     assert "aa_symbol" not in shown  # It is not true of the others.
@@ -212,3 +212,24 @@ def test_commands_that_cannot_be_joined_are_all_kept_in_order():
     assert joined({"aa": Fix("install aa 2"), "bb": Fix("install bb 3")}) is None
     fixes = {name: Fix(f"install the {name} that fits") for name in ("aa", "bb")}
     assert joined(fixes) == Fix("install a release of each package that fits")
+
+
+def test_a_step_with_which_all_fixes_end_is_taken_once():
+    fixes = {name: Fix("go back", (f"install {name}", "install codec")) for name in ("aa", "bb")}
+    assert joined(fixes).commands == ("install aa", "install bb", "install codec")
+
+
+def test_a_note_on_many_packages_names_only_some():
+    note = Finding("wrong-platform/not-modelled", "cannot be judged", "note")
+    binaries = [files(f"p{n}", note, 1)[0]._replace(status="unknown") for n in range(30)]
+    assert "p29" not in text(Report(None, tuple(binaries)))
+
+
+def test_what_an_error_gives_as_evidence_is_not_said_again():
+    unmet = Finding(
+        "packaging/requirement-unmet", "aa requires y", "warning", owners=(package("aa"),)
+    )
+    evidence = (Evidence("unmet", unmet.message),)
+    error = Finding("packaging/import-fails", "fails", "error", evidence, Fix("install y"))
+    report = Report(None, findings=(replace(error, owners=unmet.owners), unmet))
+    assert text(report).count(unmet.message) == 1

@@ -173,7 +173,9 @@ def _without_the_premature(found: Sequence[Section]) -> list[Section]:
     for section in found:
         if first := next((other for other in errors if _waits_for(section, other)), None):
             label = "May remain" + ("" if first.title == section.title else f", in {section.title}")
-            later.setdefault(id(first), []).append((label, section.findings[0]))
+            cause = section.findings[0]
+            if all(item.text != cause.message for item in first.findings[0].evidence):
+                later.setdefault(id(first), []).append((label, cause))
         else:
             kept.append(section)
     return [section._replace(also=tuple(later.get(id(section), ()))) for section in kept]

@@ -8,6 +8,7 @@ from abicheck.findings import SEVERITIES, Finding, Fix, Owner
 from abicheck.system.text import count, listed
 
 LIKEWISE = "likewise"  # This labels the evidence that gives another wording of the same fault.
+_MOST_NAMES_IN_A_NOTE = 6
 
 
 class Section(NamedTuple):
@@ -28,7 +29,8 @@ class Section(NamedTuple):
         names = {" ".join(filter(None, (o.name, o.version))): None for o in self.owners}
         if len(names) > 1 and not self.of_packages:
             return count(len(self.owners), "cache entry", "cache entries")
-        return listed(names, len(names)) or os.path.basename(next(iter(self.paths), ""))
+        most = _MOST_NAMES_IN_A_NOTE if self.severity == "note" else len(names)
+        return listed(names, most) or os.path.basename(next(iter(self.paths), ""))
 
     @property
     def fix(self) -> Fix | None:
