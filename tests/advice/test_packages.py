@@ -54,6 +54,11 @@ def test_the_paired_release_from_torchs_index(venv, fix_for):
     ]
 
 
+def test_a_cpu_torch_does_not_get_pypis_torchcodec_which_needs_cuda(fix_for):
+    (words,) = fix_for("torchcodec", "0.8.1")
+    assert words[-2:] == ["--index-url", "https://download.pytorch.org/whl/cpu"]
+
+
 @pytest.mark.parametrize(("name", "version"), [("flash", "2.0"), ("torchvision", "0.28.0+cpu")])
 def test_no_unknown_source_and_not_the_installed_wheel(fix_for, name, version):
     (words,) = fix_for(name, version)
@@ -90,7 +95,8 @@ def test_neither_pip_nor_uv(venv, fix_for):
 
 def test_a_wheel_beside_condas_torch_gives_way_to_condas(torch_venv, fix_for):
     next(torch_venv.site.glob("torch-*/INSTALLER")).write_text("conda")
-    install, removal, again = fix_for("torchvision", "0.28.0", programs=["mamba"])
+    both, again = fix_for("torchvision", "0.28.0", programs=["mamba"])
+    install, removal = both[: both.index("&&")], both[both.index("&&") :]
     assert install[-2:] == ["torchvision=0.28", "pytorch=2.13.0"]
     assert removal[-3:] == ["uninstall", "-y", "torchvision"]
     assert again[-2:] == ["--force-reinstall", "torchvision=0.28"]

@@ -122,6 +122,8 @@ def test_a_name_that_another_package_lacks_is_told_as_a_mismatch_of_the_two(venv
         ("UNDEFINED", False),
         ("raise RuntimeError('operator app::for_arm does not exist')", False),
         ("import ctypes; ctypes.windll", False),
+        ("from ctypes import WinDLL", False),
+        ("from base import winreg", False),
         ("import ctypes; ctypes.CDLL(None).CFRelease", False),
         ("import base; base.added\nmain()", False),
     ],
