@@ -214,11 +214,6 @@ def test_commands_that_cannot_be_joined_are_all_kept_in_order():
     assert joined(fixes) == Fix("install a release of each package that fits")
 
 
-def test_a_step_with_which_all_fixes_end_is_taken_once():
-    fixes = {name: Fix("go back", (f"install {name}", "install codec")) for name in ("aa", "bb")}
-    assert joined(fixes).commands == ("install aa", "install bb", "install codec")
-
-
 def test_a_note_on_many_packages_names_only_some():
     note = Finding("wrong-platform/not-modelled", "cannot be judged", "note")
     binaries = [files(f"p{n}", note, 1)[0]._replace(status="unknown") for n in range(30)]

@@ -28,13 +28,7 @@ def joined(fixes: Mapping[str, Fix]) -> Fix | None:
 
 
 def _commands(recipes: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    """Return each recipe in turn, but only once the steps with which they all start or end."""
-    first = _shared_start(recipes)
-    rests = [each[len(first) :] for each in dict.fromkeys(recipes)]
-    last = _shared_start([rest[::-1] for rest in rests])[::-1]
-    return (*first, *(step for rest in rests for step in rest[: len(rest) - len(last)]), *last)
-
-
-def _shared_start(recipes: Sequence[tuple[str, ...]]) -> list[str]:
+    """Return the first steps that all the recipes share, then the rest of each recipe in turn."""
     steps = itertools.takewhile(lambda step: len(set(step)) == 1, zip(*recipes, strict=False))
-    return [step[0] for step in steps]
+    shared = [step[0] for step in steps]
+    return (*shared, *(step for each in dict.fromkeys(recipes) for step in each[len(shared) :]))
