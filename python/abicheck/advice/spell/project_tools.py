@@ -47,8 +47,10 @@ class Project(ABC):
 
     def removal(self, name: str) -> list[list[str]]:
         """Spell what takes a package out of the project's files. It uninstalls nothing."""
-        places = dict.fromkeys(found.options for found in self._declarations(canonical(name)))
-        return [[*self._remove(options), name] for options in places]
+        lines = (
+            (*self._remove(each.options), name) for each in self._declarations(canonical(name))
+        )
+        return [*map(list, dict.fromkeys(lines))]
 
     def locks_wheel(self, name: str) -> bool:
         """Return whether the tool's next run would bring back this wheel if pip removed it."""
@@ -205,7 +207,7 @@ class _Poetry(Project):
         # Poetry solves after every edit, so the old pins of later groups have to go first.
         ordered = sorted(places.items(), key=lambda place: place[0][:1] == ("--group",))
         removals = [
-            [*self._remove(options), *map(name_of, lines)]
+            [*poetry, "remove", "--lock", *options[:2], *map(name_of, lines)]
             for options, lines in ordered[1:]
             if options[:1] == ("--group",)
         ]
@@ -226,9 +228,8 @@ class _Poetry(Project):
         is_poetry_1 = re.search(r'(?m)^lock-version = "(?:1\.\d|2\.0)"', self._lock)
         return [*lines, "--optional" if is_poetry_1 else f"--optional={options[1]}"]
 
-    def _remove(self, options: Options) -> list[str]:
-        group = options[:2] if options[:1] == ("--group",) else ()
-        return ["poetry", "-C", self.folder, "remove", "--lock", *group]
+    def _remove(self, options: Options) -> list[str]:  # noqa: ARG002
+        return ["poetry", "-C", self.folder, "remove", "--lock"]  # This looks in every group.
 
     def _reinstall(self, names: list[str]) -> list[list[str]]:
         # Poetry has no command for this, but it installs whatever it finds missing.
