@@ -203,7 +203,12 @@ def _what_is_left(
 
 def _without_own_fixes(report: Report, plan: Candidate) -> Report:
     """Drop the scan's fixes for what the plan cures. They know neither the index nor --keep."""
-    return _revised(report, plan.cured, partial(replace, fix=None, advice=()))
+    bare = partial(replace, fix=None, advice=())
+    findings = (
+        bare(f) if f.code == "packaging/import-fails" and f.owners[0].name in plan.cured else f
+        for f in report.findings
+    )
+    return _revised(replace(report, findings=tuple(findings)), plan.cured, bare)
 
 
 def _revised(
