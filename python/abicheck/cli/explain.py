@@ -19,7 +19,7 @@ exit status: 1 a cause was found, 0 no known cause
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE", help="the log (default: standard input)")
     parser.add_argument(
-        "--no-local", action="store_true", help="do not scan files that the log names"
+        "--no-local", action="store_true", help="go by the log alone, not by this machine"
     )
     shared.add_python(parser)
     shared.add_output(parser)

@@ -1,6 +1,6 @@
 """`abicheck explain`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,13 +14,26 @@ from abicheck.logs.needs.table import refined, runs_abicheck
 from abicheck.logs.reader import PHRASES, Reader
 
 _NO_CAUSE = "no known cause is in this log; `abicheck doctor` checks the machine that it came from"
-_SAYS_NOTHING = "not-abi/python-exception"
+SAYS_NOTHING = "not-abi/python-exception"
 
 
 class Explanation(NamedTuple):
-    report: Report
+    incidents: Sequence[Incident]
     facts: Facts
-    files: tuple[str, ...] = ()  # The binaries that the causes are about, as the log names them.
+    files: tuple[str, ...]  # The binaries that the causes are about, as the log names them.
+
+    def advised_for(self, setup: Setup) -> "Explanation":
+        return self._replace(incidents=[replace(each, setup=setup) for each in self.incidents])
+
+    @property
+    def report(self) -> Report:
+        if not self.incidents:
+            return Report(None, not_checked=(_NO_CAUSE,))
+        (first, *rest), facts = map(with_its_fix, self.incidents), self.facts
+        versions = {"torch": facts.torch, "cuda": facts.cuda, "driver": facts.driver}
+        if told := ", ".join(f"{name} {value}" for name, value in versions.items() if value):
+            first = replace(first, evidence=(*first.evidence, Evidence("versions", told)))
+        return Report(None, findings=(first, *rest))
 
 
 def explain(blocks: Iterable[bytes]) -> Report:
@@ -30,24 +43,17 @@ def explain(blocks: Iterable[bytes]) -> Report:
 
 def explanation(blocks: Iterable[bytes]) -> Explanation:
     reader = _read(blocks)
-    findings, facts = list(map(with_its_fix, reader.incidents())), reader.facts
-    if not findings:
-        return Explanation(Report(None, not_checked=(_NO_CAUSE,)), facts)
-    versions = {"torch": facts.torch, "cuda": facts.cuda, "driver": facts.driver}
-    if told := ", ".join(f"{name} {value}" for name, value in versions.items() if value):
-        findings[0] = replace(
-            findings[0], evidence=(*findings[0].evidence, Evidence("versions", told))
-        )
-    shown = {finding.line for finding in findings}
+    incidents = reader.incidents()
+    shown = {incident.finding.line for incident in incidents}
     named = (error.user for error, seen in reader.load_errors.items() if seen.line in shown)
-    return Explanation(Report(None, findings=tuple(findings)), facts, tuple(dict.fromkeys(named)))
+    return Explanation(incidents, reader.facts, tuple(dict.fromkeys(named)))
 
 
 def cause_of(log: str, setup: Setup) -> Finding | None:
     """Return the cause that the rules see in a traceback from a machine that is being scanned."""
     incident = next(iter(_read([log.encode(errors="replace")]).incidents()), None)
     finding = refined(replace(incident, setup=setup)) if incident else None
-    if finding is None or finding.code == _SAYS_NOTHING:
+    if finding is None or finding.code == SAYS_NOTHING:
         return None
     advice = tuple(way for way in finding.advice if not runs_abicheck(way))  # That is under way.
     return replace(finding, advice=advice, fix=fix_for(advice, setup))

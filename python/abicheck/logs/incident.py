@@ -23,6 +23,8 @@ _PASSED_THROUGH = (
     r"-packages[/\\]+(?:torch|triton|setuptools|pip)[/\\]|importlib|ctypes|subprocess\.py|"
     r"/python3\.\d+/[a-z_]+\.py"
 )
+# torch loads a package's library for it, and the package shows only in the traceback that follows.
+_WRAPPED = r"(?s)direct cause of the following exception(.*?)in load_library"
 # Messages that only one package prints, without its name.
 _OWN_WORDS = {
     "implementation for device": "mmcv",
@@ -71,6 +73,8 @@ class Incident:
         named = _last_named(self.file) or recipe_for(author) or _last_named(self.line)
         # A file that no recipe knows is not the fault of a package that happens to import it.
         named = named or (None if "/" in self.file else _last_named(self._last_frames))
+        if named is None and not self.file and (wrapped := re.search(_WRAPPED, self.after)):
+            named = _last_named(wrapped[1])
         if named is None and "/" not in self.file and not re.search(_FRAME, self.before):
             named = _only_named(f"{self.before} {self.after}")
         return self._as_installed(named)
@@ -96,6 +100,13 @@ class Incident:
         modules = () if "-packages" in self.file else self.package.modules
         folders = (re.match(rf"(/[\w./+-]*\w)/{module}/", self.file) for module in modules)
         return Package(self.package.name, checkout=next((f[1] for f in folders if f), ""))
+
+    @property
+    def modules_passed(self) -> list[str]:
+        """The installed top-level modules in the traceback, the nearest to the error first."""
+        before = self.before.rpartition("Traceback (most recent call last)")[2]
+        earlier, later = (re.findall(r"-packages[/\\]+(\w+)", t) for t in (before, self.after))
+        return list(dict.fromkeys([*reversed(earlier), *later]))
 
     @property
     def _last_frames(self) -> str:

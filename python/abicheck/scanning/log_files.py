@@ -1,34 +1,90 @@
-"""Scans the files that a log names, where the log's Python is here too."""
+"""Asks the environment that a log came from: what is installed, and what a scan finds there."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from abicheck.advice.adviser import adviser_for
+from abicheck.advice.setup import MachineSetup, public_version
+from abicheck.diagnose import requirements
 from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
-from abicheck.findings import Evidence, Report
+from abicheck.findings import Evidence, Finding, Report
 from abicheck.logs.command import Explanation
+from abicheck.logs.facts import Facts
+from abicheck.logs.incident import Incident
 from abicheck.machine.disk import this_machine
 from abicheck.machine.runtime import Runtime
-from abicheck.scanning import pipeline
+from abicheck.packages.distribution import canonical
+from abicheck.packages.origin import addresses_behind_logins
+from abicheck.scanning import pipeline, secrets
 from abicheck.sources.live.read import read_runtime
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
+from abicheck.system.paths import is_within
 
 _MOST_FILES = 3
+_FOR_ANOTHER_TORCH = ("torch-abi", "cxx11-abi")
+# A binary for another torch often shows as one of these first, and no library would cure it.
+_ITS_SYMPTOMS = (*_FOR_ANOTHER_TORCH, "missing-library", "missing-symbol", "cuda-libraries")
+_OF_LOADING = (*_ITS_SYMPTOMS, "numpy-abi", "python-abi", "glibc", "cxx-runtime")
+_OF_ANOTHER_RELEASE = (
+    "not-abi/missing-module",
+    "not-abi/removed-api",
+    "packaging/release-mismatch",
+)
+
+
+class _LocalSetup(MachineSetup):
+    """This environment, with the log's GPU, driver and notebook: a job may run on another node."""
+
+    def __init__(self, scene: Scene, facts: Facts) -> None:
+        super().__init__(scene)
+        self._facts = facts
+        self.gpus, self.named_gpus = facts.gpus or self.gpus, facts.named_gpus or self.named_gpus
+        self.cuda_driver = facts.cuda_driver or self.cuda_driver
+        self.terminal = self.terminal._replace(is_notebook=facts.terminal.is_notebook)
+
+    def is_on(self, platform: str) -> bool:
+        return super().is_on(platform) or self._facts.is_on(platform)
+
+    @property
+    def is_the_logs(self) -> bool:
+        """Whether the log has nothing against it. Many machines have the same paths."""
+        facts = self._facts
+        return (
+            facts.system in (None, self.system)
+            and facts.python in (None, self.python)
+            and public_version(facts.torch or "") in ("", public_version(self.torch or ""))
+        )
 
 
 def with_their_scan(
     told: Explanation, here: Sequence[str], python: str | None, kinds: Kinds
 ) -> Report:
-    """Return the log's report with a scan of these files, or else with how to have one made."""
+    """Return the log's report as its environment settles it, or else with how to have that done."""
     runtime = _runtime_of(told, python)
-    scanned = runtime and pipeline.judge(
-        here[:_MOST_FILES], Scene(this_machine(runtime), kinds), check_toolchain=False
-    )
-    if scanned and not scanned.nothing_judged:
-        return _with_the_scan(told.report, scanned)
-    return replace(told.report, not_checked=(*told.report.not_checked, _how_to_scan(here, told)))
+    if runtime is None:
+        return _with_how_to_scan(told, here)
+    scene = Scene(this_machine(runtime), kinds)
+    setup = _LocalSetup(scene, told.facts)
+    report = (told.advised_for(setup) if setup.is_the_logs else told).report
+    (first, *rest), incident = report.findings, told.incidents[0]
+    folders = _packages_passed(incident, scene) if setup.is_the_logs else []
+    if here:
+        scanned = pipeline.judge(here[:_MOST_FILES], scene, check_toolchain=False)
+        if scanned.nothing_judged:
+            return _with_how_to_scan(told, here)
+        report = replace(report, runtime=scanned.runtime, binaries=scanned.binaries)
+        first = _as_scanned(first, scanned)
+    elif folders and first.family in _OF_LOADING:
+        scanned = pipeline.judge(folders, scene, check_toolchain=False)
+        first = _as_scanned(first, scanned, innermost=folders[0])
+    elif first.code in _OF_ANOTHER_RELEASE:
+        first = _as_declared(first, incident, folders, scene)
+    report = replace(report, findings=(first, *rest))
+    return secrets.withheld(report, addresses_behind_logins(scene.installed))
 
 
 def _runtime_of(told: Explanation, python: str | None) -> Runtime | None:
@@ -47,21 +103,63 @@ def _runtime_of(told: Explanation, python: str | None) -> Runtime | None:
     return runtime if is_its_log else None
 
 
-def _how_to_scan(files: Sequence[str], told: Explanation) -> str:
-    prefix = told.facts.prefix
+def _with_how_to_scan(told: Explanation, files: Sequence[str]) -> Report:
+    report, prefix = told.report, told.facts.prefix
+    if not files and report.findings[0].family not in _OF_LOADING:
+        return report
     option = shell.command("--python", prefix) if prefix else "--python and the job's Python"
-    return f"{files[0]} itself, which exists here. To have it scanned too, add {option}"
+    what = files[0] if files else told.facts.site
+    how = f"{what} itself, which exists here. To have it scanned too, add {option}"
+    return replace(report, not_checked=(*report.not_checked, how))
 
 
-def _with_the_scan(report: Report, scanned: Report) -> Report:
-    first, *rest = report.findings
-    said = (
-        Evidence("scanned", f"{b.path} exists here, and is {b.status}") for b in scanned.binaries
-    )
-    first = replace(first, evidence=(*first.evidence, *said))
-    judged = (f for b in scanned.binaries if b.status != "unknown" for f in b.findings)
-    if exact := next((f for f in judged if f.family == first.family and f.fix), None):
-        first = replace(first, message=exact.message, confidence="certain", fix=exact.fix)
-    return replace(
-        report, runtime=scanned.runtime, binaries=scanned.binaries, findings=(first, *rest)
-    )
+def _packages_passed(incident: Incident, scene: Scene) -> list[str]:
+    """Return the folders of the last packages in the traceback, the innermost first."""
+    names = [name for name in incident.modules_passed if name != "torch"]
+    paths = (os.path.join(site, name) for name in names for site in scene.runtime.python.path)
+    return [*filter(os.path.isdir, paths)][:_MOST_FILES]
+
+
+def _as_scanned(logged: Finding, scanned: Report, innermost: str | None = None) -> Finding:
+    """Give a finding the scan's cause and fix.
+
+    The scan is of files that the log names, or else of packages, of which `innermost` failed.
+    """
+    is_named = innermost is None
+    judged = [
+        (binary, finding)
+        for binary in scanned.binaries
+        for finding in binary.findings
+        if finding.fix and (binary.status != "unknown" if is_named else finding.severity == "error")
+    ]
+    own = (pair for pair in judged if innermost is None or is_within(pair[0].path, innermost))
+    is_a_symptom = logged.family in _ITS_SYMPTOMS
+    deeper = [(b, f) for b, f in own if is_a_symptom and f.family in _FOR_ANOTHER_TORCH]
+    alike = [
+        (b, f)
+        for b, f in judged
+        if f.family == logged.family and (is_named or logged.library in (None, f.library))
+    ]
+    found = (deeper or alike)[:1]
+    shown = scanned.binaries if is_named else [binary for binary, _ in found]
+    said = (Evidence("scanned", f"{b.path} exists here, and is {b.status}") for b in shown)
+    logged = replace(logged, evidence=(*logged.evidence, *said))
+    return _settled(logged, found[0][1]) if found else logged
+
+
+def _as_declared(
+    logged: Finding, incident: Incident, folders: Sequence[str], scene: Scene
+) -> Finding:
+    """Give a finding the unmet requirement, of a package in the traceback, that its error names."""
+    packages = (scene.installed.package_of(os.path.join(f, "__init__.py")) for f in folders)
+    owners = filter(None, (package.distribution for package in packages))
+    words = set(map(canonical, re.findall(r"[\w-]+", incident.line)))
+    for unmet in requirements.unmet_of(owners, scene):
+        if unmet.name in words or unmet.name.removeprefix("python-") in words:
+            return _settled(logged, adviser_for(scene)(requirements.finding(unmet)))
+    return logged
+
+
+def _settled(logged: Finding, exact: Finding) -> Finding:
+    code = logged.code if logged.family == exact.family else exact.code
+    return replace(logged, code=code, message=exact.message, confidence="certain", fix=exact.fix)

@@ -1,20 +1,26 @@
-"""Explains a log, then scans the files that it names, where they and their Python are here."""
+"""Explains a log, with the help of the environment that it came from if that is here."""
 
 import os
 from collections.abc import Iterable
 
 from abicheck.diagnose.kinds import Kinds
 from abicheck.findings import Report
-from abicheck.logs.command import explanation
+from abicheck.logs.command import SAYS_NOTHING, explanation
 
 
 def explain_here(blocks: Iterable[bytes], python: str | None, kinds: Kinds) -> Report:
-    """Return the log's causes. A scan of a file that it names can make the first one certain."""
+    """Return the log's causes. Its environment can make the first certain, and each fix exact."""
     told = explanation(blocks)
+    site = told.facts.site
+    if site is None and getattr(os, "geteuid", lambda: None)() == 0:  # It shows no other machine.
+        told = told.advised_for(
+            told.facts.with_terminal(told.facts.terminal._replace(is_root=True))
+        )
     # A relative path would be taken from wherever this command happens to run.
     here = [path for path in told.files if os.path.isabs(path) and os.path.isfile(path)]
-    if not here:
+    has_a_cause = any(each.finding.code != SAYS_NOTHING for each in told.incidents)
+    if not (has_a_cause and (here or python or (site and os.path.isdir(site)))):
         return told.report
-    from abicheck.scanning.log_files import with_their_scan  # Most logs need none of the scan.
+    from abicheck.scanning.log_files import with_their_scan  # Other logs need none of the scan.
 
     return with_their_scan(told, here, python, kinds)

@@ -1,0 +1,74 @@
+"""A log whose environment is here gets the fix that a scan of that environment gives."""
+
+import os
+import subprocess
+
+import pytest
+
+from support import EXT_SUFFIX, abicheck, extension, scan
+from support.snippets import uses
+
+HIDES_ITS_ERROR = """
+import torch
+try:
+    from . import _C
+except ImportError:
+    raise RuntimeError("Could not load libtorchcodec") from None
+"""
+
+
+@pytest.fixture
+def cause(env, tmp_path):
+    """The first finding for the failure of some code, in the active environment."""
+
+    def explained(code, *options, more=""):
+        failed = subprocess.run([env.python, "-B", "-c", code], capture_output=True, text=True)
+        (tmp_path / "log").write_text(failed.stderr + more)
+        options = options or ("--python", env.root)
+        return abicheck("explain", tmp_path / "log", "--format=json", *options).report["findings"][
+            0
+        ]
+
+    return explained
+
+
+def install_for_another_torch(env, source):
+    needs = [env.torch_lib / "libc10.so"]
+    extension(env.site / "op" / f"_C{EXT_SUFFIX}", uses("_ZN3c103oldEv"), needs=needs)
+    env.install("op", files={"op/__init__.py": source})
+
+
+def test_a_hidden_error_gets_the_scans_cause_and_fix(env, cause):
+    install_for_another_torch(env, HIDES_ITS_ERROR)
+    exact, found = (
+        scan(env.site / "op", python=env.python).binary()["findings"][0],
+        cause("import op"),
+    )
+    assert (found["code"], found["fix"]) == (exact["code"], exact["fix"])
+    assert cause("import op", "--no-local")["code"] == "missing-library/not-found"
+    assert cause("import op", more="torch version: 2.4.0")["code"] == "missing-library/not-found"
+
+
+def test_a_broken_package_further_out_is_not_blamed(env, cause):
+    install_for_another_torch(env, "import inner")
+    env.install("inner", files={"inner/__init__.py": "import ctypes; ctypes.CDLL('libgone.so.1')"})
+    assert cause("import op")["code"] == "missing-library/not-found"
+
+
+def test_a_missing_module_gets_the_requirement_that_it_meets(env, cause):
+    files = {"op/__init__.py": "import dateutil"}
+    env.install("op", files=files, requires=["absent", "python-dateutil>=2.8"])
+    found = cause("import op")
+    assert found["code"] == "packaging/requirement-unmet"
+    assert "'python-dateutil>=2.8'" in found["fix"]["commands"][-1]
+
+
+def test_a_fix_suits_the_logs_gpu_and_what_is_installed(cause):
+    code = "raise AssertionError('Torch not compiled with CUDA enabled')"
+    fix = cause(code, more="GPU 0: Tesla V100")["fix"]
+    assert ("sm_70" in fix["summary"], "torchaudio" in str(fix)) == (True, False)
+
+
+def test_root_needs_no_sudo(tmp_path):
+    (tmp_path / "log").write_text("ImportError: libGL.so.1: cannot open shared object file")
+    assert ("sudo" in abicheck("explain", tmp_path / "log").stdout) == (os.geteuid() != 0)
