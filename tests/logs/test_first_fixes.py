@@ -165,3 +165,58 @@ def test_every_rules_fix_can_be_spelt_for_every_machine(machine):
                 ]
             else:
                 assert not [line for line in lines if "-m pip install" in line]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ValueError: numpy.dtype size changed. Expected 96 from C header, got 88 from PyObject",
+        "Cell In[3], line 1\nA module that was compiled using NumPy 1.x cannot be run in NumPy 2",
+        "ImportError: numpy.core.multiarray failed to import",
+        "AttributeError: `np.float_` was removed in the NumPy 2.0 release",
+    ],
+)
+@pytest.mark.parametrize(("python", "has_numpy_1"), [("3.12", True), ("3.13", False)])
+def test_numpy_1_is_offered_only_to_a_python_that_has_it(explain, error, python, has_numpy_1):
+    site = f"/srv/venv/lib/python{python}/site-packages"
+    fix = str(explain(logs.traceback("a/b.py", site=site) + error)[0].fix)
+    assert ("numpy<2" in fix, "torch" in fix) == (has_numpy_1, False)
+
+
+@pytest.mark.parametrize(
+    ("listed", "companions"),
+    [
+        ("[pip3] torch==2.13.0+cpu", []),
+        ("$ pip list | grep torch\ntorch 2.13.0+cpu\ntorchvision 0.28.0", ["torchvision"]),
+        ("I have torch==2.13.0+cpu", ["torchvision", "torchaudio"]),
+    ],
+)
+def test_a_companion_that_a_list_lacks_is_not_installed(explain, listed, companions):
+    fix = explain(f"AssertionError: Torch not compiled with CUDA enabled\n{listed}")[0].fix
+    assert re.findall("torchvision|torchaudio", fix.commands[0]) == companions
+
+
+def test_a_package_that_torch_loads_a_library_for_changes_before_torch(explain):
+    log = (
+        f"{logs.traceback('torch/_ops.py')}{logs.absent('libtorch_cuda.so')}\n"
+        "The above exception was the direct cause of the following exception:\n"
+        f"{logs.traceback('torchaudio/_extension/utils.py')}"
+        '  File "/srv/venv/lib/python3.11/site-packages/torch/_ops.py", line 9, in load_library\n'
+    )
+    assert explain(log)[0].fix.summary.startswith("install the torchaudio that was built for")
+
+
+@pytest.mark.parametrize(
+    ("error", "wanted"),
+    [
+        ("ModuleNotFoundError: No module named 'dateutil'", "pip install python-dateutil"),
+        ("AttributeError: module 'numpy' has no attribute 'long'", "pip install 'numpy>=2'"),
+        (
+            "SystemError: The installed pydantic-core version (2.33.2) is incompatible with the "
+            "current pydantic version, which requires 2.41.5.\npydantic 2.12.5",
+            "pip install pydantic==2.12.5",
+        ),
+    ],
+)
+def test_a_plain_exception_that_a_package_cures(explain, error, wanted):
+    assert explain(error)[0].fix.commands[-1].endswith(wanted)

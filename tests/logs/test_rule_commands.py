@@ -37,7 +37,7 @@ CANNOT_RUN = {
 # The log of a machine that shows every value which a rule's commands may hold.
 LOG = Facts(
     'File "/site/site-packages/a.py"\nPyTorch version: 2.8.0+cu128\nRTX 3090\nlinux\n'
-    "torch 2.8.0\nmmcv 2.2.0\nflashinfer-python 0.6.0"
+    "torch 2.8.0\nmmcv 2.2.0\nflashinfer-python 0.6.0\npydantic 2.12.5"
 )
 FIXES = [
     fix_for(advice, LOG)
@@ -97,7 +97,7 @@ def test_abichecks_own_parser_takes_it(command, capsys):
     usage = capsys.readouterr().out
     assert stopped.value.code == 0
     assert f"abicheck {arguments[0]}" in usage
-    assert all(flag in usage for flag in arguments[1:])
+    assert all(flag in usage for flag in arguments[1:] if flag.startswith("-"))
 
 
 @pytest.mark.slow

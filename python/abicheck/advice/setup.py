@@ -75,6 +75,10 @@ class Setup:
         alike = (found for found in self.scene.installed.distributions if found.folder == record)
         return next(alike, None) or Distribution(record, self.scene.files)
 
+    def may_have(self, package: str) -> bool:
+        """Return whether a package is installed, or nothing shows that it is not."""
+        return self.scene is None or self.distribution(package) is not None
+
     def declared(self, name: str) -> list[tuple[Distribution, Requirement]]:
         """Return each requirement that an installed package has on `name`, with that package."""
         installed = self.scene.installed.distributions if self.scene else ()

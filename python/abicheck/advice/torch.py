@@ -178,7 +178,7 @@ def install(version: str, label: str, setup: Setup, leave: str = "") -> tuple[In
     beside = {
         name: paired(name, version) or (f"<={version}" if name == "torchaudio" else "")
         for name in _USUALLY_BESIDE_IT
-        if name != leave and (setup.scene is None or setup.distribution(name))
+        if name != leave and setup.may_have(name)
     }
     lines = [name + specifier for name, specifier in beside.items()]
     steps = [Install((wanted, *lines), origin=index, with_dependencies=True)]

@@ -85,6 +85,11 @@ _NOT_INSTALLED = (
     r"(?i)(?:requires?|for|against|with|on|install|collecting|uninstall\w*|installation:|from|"
     r"downloading|cached|satisfied:|requirement|needs|to|of|than|least|since|in| -)\W{0,3}$"
 )
+# collect_env or pip has listed torch, and so would have listed its companions.
+_LISTS_PACKAGES = (
+    r"(?m)\[pip3?\] torch==|(?:pip3? (?:list|freeze)|^Package +Version).*\n(?:.*\n){0,400}?"
+    r"torch(?:==| +)\d"
+)
 _MARKS = {
     "uv": r"[/\\]uv[/\\]|uv (?:pip|run|sync|add|venv)\b|environment at: |Resolved \d+ packages",
     "notebook": r"ipython-input-|Cell In ?\[|cell line:|ipykernel[_/\\]|google[./]colab|/kaggle/",
@@ -166,6 +171,9 @@ class Facts(Setup):
             if not (is_asked_for or re.search(r"[\w.-]$", lead) or re.search(_NOT_INSTALLED, lead)):
                 return found[1]
         return None
+
+    def may_have(self, package: str) -> bool:
+        return self.shows(re.escape(package)) or not self.shows(_LISTS_PACKAGES)
 
     @cached_property
     def torch(self) -> str | None:

@@ -17,6 +17,7 @@ from abicheck.logs.needs import (
     cuda_libraries,
     gpu_code,
     hidden,
+    old_releases,
     packages,
     system_libraries,
     toolchain,
@@ -74,6 +75,7 @@ def refined(incident: Incident) -> Finding:
         settle = (way._replace(summary=SETTLE) for way in scans if isinstance(way, Remedy))
         finding = better if isinstance(better, Finding) else replace(finding, advice=better)
         finding = replace(finding, advice=(*finding.advice, *settle))
+    finding = old_releases.without_the_impossible(finding, incident.setup)
     return cached.in_a_cache(incident, finding) or finding
 
 

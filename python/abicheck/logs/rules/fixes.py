@@ -52,6 +52,10 @@ MATCH_THE_PACKAGES = fix(
     "installs it; add --dry-run to see the change first",
     CurePackages(),
 )
+FOR_NUMPY_2 = fix(
+    "keep NumPy 2, and install releases that were built for it",
+    CurePackages(None, ("--keep", "numpy")),
+)
 SETTLE = "get the exact cause and command, where it failed"
 WHICH_FILE = fix("if it still fails, this names the file at fault", SCAN)
 RULE_OUT_THE_MACHINE = fix(

@@ -2,7 +2,7 @@
 
 from abicheck.findings.actions import Rebuild, Run
 from abicheck.findings.shorthand import conda, export, pip
-from abicheck.logs.rules.fixes import MATCHING_TOOLKIT, WHICH_FILE
+from abicheck.logs.rules.fixes import FOR_NUMPY_2, MATCHING_TOOLKIT, WHICH_FILE
 from abicheck.logs.rules.model import SCAN, Weight, fix, rule, steps, when
 from abicheck.logs.rules.signs import IN_A_NOTEBOOK, ON_MACOS
 
@@ -10,7 +10,12 @@ _AGAIN = "with pip's --force-reinstall --no-deps --no-cache-dir"
 _NUMPY_1 = fix(
     "go back to NumPy 1, and restart the kernel if there is one",
     pip("numpy<2"),
-    otherwise=[fix("upgrade the package that this names; torch needs 2.3 or later", SCAN)],
+    otherwise=[FOR_NUMPY_2],
+)
+_TORCH_FOR_NUMPY_2 = when(
+    "Failed to initialize NumPy\n RuntimeError: Numpy is not available",
+    _NUMPY_1[:1],
+    otherwise=[fix("keep NumPy 2, and upgrade torch to 2.3 or later"), FOR_NUMPY_2],
 )
 _FOR_THIS_CPU = fix(
     "rebuild the binary on this CPU, or install its build for older ones. This finds and rebuilds "
@@ -149,7 +154,8 @@ RULES = (
          compiled against ABI version 0x1000009
          """, _NUMPY_1, is_warning=True,
          cases=[when(IN_A_NOTEBOOK, "restart the kernel, which may hold a NumPy from before an "
-                     "install. If it persists, go back to NumPy 1", *steps(_NUMPY_1))]),
+                     "install. If it persists, go back to NumPy 1", *steps(_NUMPY_1),
+                     otherwise=[FOR_NUMPY_2]), _TORCH_FOR_NUMPY_2]),
     rule("numpy-abi/mismatch", Weight.CAUSE, "a module was built against another NumPy", """
          numpy.{word} has the wrong size, try recompiling
          module was compiled against NumPy C-API version
@@ -172,7 +178,7 @@ RULES = (
          expected np.ndarray (got numpy.ndarray)
          Cannot convert numpy.ndarray to numpy.ndarray
          object __array__ method not producing an array
-         """, _NUMPY_1),
+         """, _NUMPY_1, cases=[_TORCH_FOR_NUMPY_2]),
     rule("numpy-abi/mismatch", Weight.CAUSE, "this Numba does not know this NumPy", """
          Numba needs NumPy
          """, "upgrade Numba, which also brings a NumPy that it accepts",

@@ -2,7 +2,7 @@
 
 from abicheck.findings.actions import Ask, Run, Script
 from abicheck.findings.shorthand import export, run
-from abicheck.logs.rules.model import Weight, fix, rule, when
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, when
 from abicheck.logs.rules.signs import IN_COMFYUI, IN_DEEPSPEED, IN_SGLANG, IN_VLLM
 
 _CHECK_MODEL = "`abicheck.check_model(model, optimizer)` catches this before the first step"
@@ -227,7 +227,8 @@ RULES = (
          cannot import name
          PackageNotFoundError
          """, "install it, or a matching version, with the Python that runs the program",
-         confidence="likely"),
+         confidence="likely",
+         otherwise=[fix("list what the installed packages require and lack", SCAN)]),
 )
 # This rule applies only when the log also has a warning that is often harmless. It keeps that
 # warning from being blamed for a traceback whose end is missing.

@@ -1,7 +1,7 @@
 """Packages whose releases do not suit each other. Source: each project's code and release notes."""
 
 from abicheck.findings.actions import Action
-from abicheck.findings.needs import FitTorch, Need, Package, TorchRelease
+from abicheck.findings.needs import FitTorch, MeetRequirement, Need, Package, TorchRelease
 from abicheck.findings.shorthand import export, mim, pip, replacing, uninstall
 from abicheck.logs.rules.fixes import FLASHINFERS_KERNELS, NEWER_BITSANDBYTES, NEWER_TORCH
 from abicheck.logs.rules.model import Rule, Weight, fix, rule, when
@@ -128,6 +128,14 @@ RULES = (
              module 'numpy' has no attribute 'bool8'
              """, "on Python 3.12 or older, go back to NumPy 1", pip("numpy<2"),
              instead="upgrade the package that uses it"),
+    _removed("a package uses a name that NumPy 2 has, and this NumPy 1 lacks", """
+             module 'numpy' has no attribute '{long|ulong|trapezoid|isdtype|vecdot}'
+             """, "upgrade to NumPy 2", MeetRequirement("numpy", ">=2"),
+             instead="keep NumPy 1, and install a release of that package that accepts it"),
+    rule("packaging/release-mismatch", Weight.CAUSE,
+         "pydantic-core is not the release that this pydantic pins", """
+         The installed pydantic-core version {any} is incompatible with the current pydantic
+         """, "install the one that it pins", pip("pydantic==${PYDANTIC_RELEASE}")),
     _removed("huggingface_hub 0.26 removed cached_download",
              "cannot import name 'cached_download' from 'huggingface_hub'",
              "upgrade the package that imports it, most often diffusers",

@@ -1,6 +1,6 @@
 """Libraries that packages take from the system. Sources: each package's code and guide."""
 
-from abicheck.findings.needs import SupplyLibrary
+from abicheck.findings.needs import FitTorch, Package, SupplyLibrary
 from abicheck.findings.shorthand import apt, brew, conda, export, pip, replacing
 from abicheck.logs.rules.model import SCAN, Rule, Weight, fix, rule, when
 from abicheck.logs.rules.signs import ON_MACOS, ON_WINDOWS
@@ -19,6 +19,11 @@ def _lacks(name: str, phrases: str, debian: str, condas: str) -> Rule:
         cases=[when(f"{ON_WINDOWS}\n{ON_MACOS}", step, conda(condas))],
     )
 
+
+_FFMPEG = (SupplyLibrary(("libavutil.so",)), *fix("take conda's", conda("ffmpeg<8")))
+_FFMPEG_OR_TORCH = fix(
+    "if FFmpeg's shared libraries are there, the package is for another torch; this tells", SCAN
+)
 
 # fmt: off
 RULES = (
@@ -48,10 +53,10 @@ RULES = (
          tried to load libtorchcodec
          Failed to intialize FFmpeg extension
          FFmpeg extension is not available
-         """, (SupplyLibrary(("libavutil.so",)),),
-         otherwise=[fix("take conda's", conda("ffmpeg<8")),
-                    fix("if FFmpeg's shared libraries are there, the package is for another torch; "
-                        "this tells", SCAN)]),
+         """, _FFMPEG, otherwise=[_FFMPEG_OR_TORCH],
+         cases=[when("libtorchcodec", _FFMPEG, otherwise=[
+             fix("if FFmpeg is there, install the TorchCodec for your torch",
+                 FitTorch(Package("torchcodec"))), _FFMPEG_OR_TORCH])]),
     _lacks("the ffmpeg program", """
            No such file or directory: '{ffmpeg|ffprobe}'
            ffmpeg was not found but is required
