@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from abicheck.kinds.table import KINDS
-    from abicheck.scanning import config, idle_paths
+    from abicheck.scanning import config
     from abicheck.scanning.entry import scan
     from abicheck.sources.request import Request
     from abicheck.system import process
@@ -71,6 +71,9 @@ def execute(options: argparse.Namespace) -> int:
         was_named = options.python or options.runtime or options.also
         report = shared.without_false_comfort(report, may_refuse=not was_named)
     status = shared.emit(report, options, may_hold_secrets=False)
+    # This imports most of abicheck, which the scan does while it waits for the interpreter.
+    from abicheck.scanning import idle_paths
+
     if options.paths and not report.exit_status() and (why := idle_paths.complaint(report)):
         raise AbicheckError(why)
     return status
