@@ -68,7 +68,9 @@ def test_installs_and_scans(clone, tmp_path, source, compiler):
     assert (run(python, "-c", "import abicheck._core", cwd=tmp_path).returncode == 0) is compiler
 
     if source == "wheel":
-        assert " ok" in succeed(python.with_name("abicheck"), "wheel", "--strict", what)
+        assert "Nothing broken in 1 package" in succeed(
+            python.with_name("abicheck"), "wheel", "--strict", what
+        )
 
     good = extension(tmp_path / f"good{EXT_SUFFIX}")
     bad = extension(tmp_path / f"bad{EXT_SUFFIX}", "int gone(void); int f(void) {return gone();}")

@@ -168,7 +168,7 @@ def test_the_driver_is_looked_for_in_system32(wine, tmp_path):
     (tmp_path / "System32" / "nvcuda.dll").touch()
     code = f"""
 import dataclasses
-from abicheck.machine import gpus, read
+from abicheck.sources.live import gpus, read
 runtime = read.read_runtime()
 assert "SYSTEMROOT" in runtime.environment
 runtime = dataclasses.replace(runtime, environment={{"SYSTEMROOT": {wine.path(tmp_path)!r}}})

@@ -7,6 +7,7 @@ pytestmark = pytest.mark.slow
 CHECK = """
 import sys
 from dataclasses import replace
+from abicheck.advice.adviser import adviser_for
 from abicheck.diagnose.building import jit_toolchain
 from abicheck.kinds.table import KINDS
 from abicheck.machine.disk import this_machine
@@ -18,7 +19,8 @@ python = runtime.python._replace(
     executable=home + "\\\\python.exe", prefix=home, base_prefix=home, path=(home,)
 )
 machine = this_machine(replace(runtime, python=python, torch=None))
-for finding in jit_toolchain.diagnose(Scene(machine, KINDS)):
+scene = Scene(machine, KINDS)
+for finding in map(adviser_for(scene), jit_toolchain.diagnose(scene)):
     print(finding.code, finding.fix.summary)
 """
 
