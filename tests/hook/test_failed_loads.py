@@ -49,8 +49,10 @@ def test_an_uncaught_error_keeps_its_traceback_and_is_told_once(venv):
     install(venv, "import torch\nfrom . import _C")
     plain, hooked = both(venv, "import ops")
     assert hooked.returncode == plain.returncode == 1
-    assert hooked.stderr.endswith(plain.stderr)
-    assert hooked.stderr.count("abicheck: ") == 1
+    log, _, next_step = hooked.stderr.partition("\nabicheck: the job ran into")
+    assert log.endswith(plain.stderr)
+    assert log.count("abicheck: ") == 1
+    assert "abicheck repair -- " in next_step
 
 
 def test_a_library_that_is_only_tried_is_no_news(venv, tmp_path):

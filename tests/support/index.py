@@ -6,6 +6,7 @@ import csv
 import hashlib
 import html
 import io
+import json
 import os
 import re
 import sysconfig
@@ -98,7 +99,7 @@ class LocalIndex:
         self.status = None  # Every answer has this HTTP status.
         self.requests = []
         self.bytes_sent = 0
-        self._files = {}
+        self._files, self._dates = {}, {}
         self._stopped = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
@@ -140,8 +141,11 @@ class LocalIndex:
             "no_proxy": "127.0.0.1",
         }
 
-    def add(self, path, *, yanked=False, requires_python=None, metadata=False):
-        """Offer a wheel or an sdist. With `metadata`, a wheel's is served as PEP 658 describes."""
+    def add(self, path, *, yanked=False, requires_python=None, metadata=False, date=None):
+        """Offer a wheel or an sdist. With `metadata`, a wheel's is served as PEP 658 describes.
+
+        A project whose files all have a `date` gets a page in JSON, which alone can state one.
+        """
         path = Path(path)
         is_wheel = path.suffix == ".whl"
         name = path.name.partition("-")[0] if is_wheel else path.name.rpartition("-")[0]
@@ -154,7 +158,22 @@ class LocalIndex:
             attributes += f' data-core-metadata="sha256={hashlib.sha256(text).hexdigest()}"'
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         self._files[path.name] = _File(canonicalize_name(name), path, digest, attributes, text)
+        self._dates[path.name] = date
         return path
+
+    def _dated_page(self, project):
+        files = {name: file for name, file in self._files.items() if file.project == project}
+        rows = [
+            {
+                "filename": name,
+                "url": f"/files/{quote(name)}",
+                "hashes": {"sha256": file.sha256},
+                "upload-time": f"{self._dates[name]}T00:00:00Z",
+            }
+            for name, file in files.items()
+        ]
+        page = {"meta": {"api-version": "1.1"}, "name": project, "files": rows}
+        return json.dumps(page) if files and all(map(self._dates.get, files)) else None
 
     def _page(self, project):
         links = [
@@ -196,6 +215,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(index.status)
         elif wanted and given != wanted:
             self._answer(401, headers={"WWW-Authenticate": 'Basic realm="index"'})
+        elif kind == index.root and (page := index._dated_page(name)):
+            self._answer(
+                200, page.encode(), {"Content-Type": "application/vnd.pypi.simple.v1+json"}
+            )
         elif kind == index.root and (page := index._page(name)):
             self._answer(200, page.encode(), {"Content-Type": "text/html"})
         elif file and not name.endswith(".metadata"):

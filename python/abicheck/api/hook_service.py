@@ -15,6 +15,7 @@ from abicheck.system.lifetime import expect_short_life
 _MODULES = {
     **dict.fromkeys(("check", "ensure", "mend", "repair"), "abicheck.api.hook_caches"),
     **dict.fromkeys(("death", "installed", "sharing"), "abicheck.api.hook_failures"),
+    "next_step": "abicheck.api.hook_next_step",
     "explain": "abicheck.api.hook_logs",
 }
 

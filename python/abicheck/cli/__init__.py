@@ -153,6 +153,11 @@ def _with_python(environment: str, words: Sequence[str]) -> str:
     return shell.command(*program, *words[:end], "--python", environment, *words[end:])
 
 
+def _are_paths(words: Sequence[str]) -> bool:
+    """Return whether these are folders, which may follow `--` too. A command is never one."""
+    return bool(words) and os.path.isdir(words[0]) and all(map(os.path.exists, words))
+
+
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     """Parse options wherever they stand, and answer a mistake with its own command's usage."""
     parser, commands = _parsers(arguments)
@@ -166,6 +171,10 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     if name is None or words[0] == "--version":
         return parser.parse_args(words)
     words.remove(name)
+    if name == "repair" and "--" in words and not _are_paths(words[words.index("--") + 1 :]):
+        options = commands[name].parse_intermixed_args(words[: words.index("--")])
+        options.command = words[words.index("--") + 1 :]
+        return options
     options, left_over = commands[name].parse_known_args(words)
     if left_over and name != "run":
         return commands[name].parse_intermixed_args(words)

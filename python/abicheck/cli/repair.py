@@ -1,4 +1,4 @@
-"""repair broken build caches, or cure installed packages; --undo takes either back"""
+"""make a command work, or repair build caches or packages; --undo takes any of it back"""
 
 import argparse
 import contextlib
@@ -12,6 +12,7 @@ from abicheck.system.text import printable
 
 EXAMPLES = """\
 examples:
+  abicheck repair -- python train.py          change what it takes for this command to pass
   abicheck repair                             this interpreter's caches
   abicheck repair ~/.cache/torch_extensions --dry-run
   abicheck repair --undo                      put this interpreter's old files back
@@ -50,18 +51,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="with --packages, leave this distribution as it is; repeatable",
+        help="leave this distribution as it is; repeatable",
     )
     parser.add_argument(
         "-y",
         "--yes",
         action="store_true",
-        help="with --packages, do not ask before replacing torch, fetching over 1 GB, "
+        help="do not ask before replacing torch, fetching over 1 GB, "
         "or changing packages that are in use",
     )
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help="a COMMAND that is still running after this long has passed, and is stopped",
+    )
+    parser.add_argument(
+        "--write-constraints", metavar="FILE", help="also write COMMAND's cure as pins"
+    )
+    parser.set_defaults(command=None)
     shared.add_python(parser)
     shared.add_what_ifs(parser)
     shared.add_output(parser)
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -71,10 +89,16 @@ def execute(options: argparse.Namespace) -> int:
     from abicheck.system import process
 
     process.end_children_on_signals()
+    if options.command is not None:
+        return _cure_command(options)
+    if options.timeout or options.write_constraints:
+        raise AbicheckError("--timeout and --write-constraints need a command, after --")
     if options.packages:
         return _cure_packages(options)
     if options.keep:
-        raise AbicheckError("--keep needs --packages: a plain repair changes no package")
+        raise AbicheckError(
+            "--keep needs --packages or a command: a plain repair changes no package"
+        )
     scene = shared.scene_of(options)
     if not options.python:
         other_environments.require_none(options.paths, scene.runtime.python)
@@ -90,8 +114,37 @@ def execute(options: argparse.Namespace) -> int:
     return shared.emit(act(scene, how), options)
 
 
+def _cure_command(options: argparse.Namespace) -> int:
+    from abicheck.repair.job import command
+    from abicheck.repair.job.job import Job, interpreter_of
+
+    if not options.command:
+        raise AbicheckError("no command follows --, as in: abicheck repair -- python train.py")
+    if options.paths or options.source or options.break_locks or options.undo:
+        raise AbicheckError(
+            "a command takes no PATH, --source, --break-locks or --undo; "
+            "`repair --packages --undo` takes its cure back"
+        )
+    own = interpreter_of(options.command)
+    if options.python and own and os.sep in options.command[0]:
+        _require_the_same_environment(options.python, own)
+    options.python = options.python or own
+    job = Job(options.command, options.timeout)
+    request = command.Request(job, options.keep, options.dry_run, options.write_constraints)
+    read = partial(shared.scene_of, options, as_a_whole=True)
+    ask = _ask if _has_a_terminal() and not options.yes else None
+    return shared.emit(command.repair(read, request, options.progress.say, ask), options)
+
+
+def _require_the_same_environment(named: str, own: str) -> None:
+    from abicheck.sources.live.interpreter import choose
+
+    if not os.path.samefile(os.path.dirname(choose(named)), os.path.dirname(own)):
+        raise AbicheckError(f"the command runs {own}, which is not --python {named}")
+
+
 def _cure_packages(options: argparse.Namespace) -> int:
-    from abicheck.repair.packages import command
+    from abicheck.repair import environment
 
     if options.paths or options.source or options.break_locks:
         raise AbicheckError(
@@ -101,8 +154,8 @@ def _cure_packages(options: argparse.Namespace) -> int:
     say, read = options.progress.say, partial(shared.scene_of, options, as_a_whole=True)
     ask = _ask if _has_a_terminal() and not options.yes else None
     if options.undo:
-        return shared.emit(command.undo(read, options.dry_run, say, ask), options)
-    return shared.emit(command.repair(read, options.keep, options.dry_run, say, ask), options)
+        return shared.emit(environment.undo(read, options.dry_run, say, ask), options)
+    return shared.emit(environment.repair(read, options.keep, options.dry_run, say, ask), options)
 
 
 def _has_a_terminal() -> bool:

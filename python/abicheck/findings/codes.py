@@ -181,6 +181,9 @@ CODES = {
     "packaging/cure-failed": Code("A plan was declined, could not be installed, or failed its verification, so the packages are as they were.", "What the message says."),
     "packaging/still-fails": Code("`repair --packages` cured one fault of the package, and it or a public submodule now fails for another. The change stays.", "What the error says, or `--undo`."),
     "packaging/locked-project": Code("A project's tool would undo a change of packages, so none was made.", "Run the project's own command, as shown.", "warning"),
+    "packaging/command-fails": Code("The command of `repair -- COMMAND` still fails here. The finding has what was tried, and what came closest.", "What the message says."),
+    "packaging/command-flaky": Code("The command both failed and passed with the same packages, so nothing was changed.", "Find a command that always fails."),
+    "packaging/cured-in-overlay": Code("The environment cannot be changed, so the cure is in a small one that sees its packages.", "Activate that one, as shown."),
     "packaging/other-plan": Code("The next best plan to the one that is shown.", "Pass `--keep` to see it.", "note"),
     "packaging/shadowed-copy": Code("Two copies of a package are on `sys.path`. A warning where the one in `~/.local` wins.", "`export PYTHONNOUSERSITE=1`", "note"),
     "packaging/torch-range": Code("Requires-Dist admits a torch that lacks the binary's symbols, or that did not build a binary which uses the C++ ABI. A warning where the wheel's name states its torch, or where the wheel has a file per torch release and none for an admitted one.", "Narrow the requirement as shown."),
@@ -259,6 +262,7 @@ CODES = {
     "not-abi/unsupported-operation": Code("This back end, mode or setting does not offer what the program asks for.", "Change the setting that is named."),
     "not-abi/checkpoint": Code("A checkpoint is damaged, or torch refuses to load it.", "Download it again, or load it as shown."),
     "not-abi/system-limit": Code("A disk is full, or a limit on files, threads or locked memory is reached.", "Raise the limit that is named."),
+    "not-abi/command-fails": Code("The command of `repair -- COMMAND` fails for a reason that no package would cure, so nothing was changed.", "Read its error."),
     "not-abi/python-exception": Code("An ordinary exception, with nothing to suggest a binary.", "Read the traceback."),
 }
 # fmt: on

@@ -10,7 +10,7 @@ import os
 # Never `from . import module`: that imports the top package, which the job may lack.
 from .errors import IncompatibleError, contained, mode, say_once
 from .failed_loads import patch_imports
-from .holding import open_mailbox
+from .holding import open_mailbox, withdraw_next_step
 from .imports import after_import
 from .standard import standard_library
 from .uncaught import explain
@@ -59,6 +59,7 @@ def start_under_run() -> None:
         return
     install()
     open_mailbox()
+    withdraw_next_step()
     if passes_the_hook_on(os.environ.get("PYTHONPATH", "")):
         atexit.register(_warn_if_path_was_replaced)
 

@@ -32,6 +32,7 @@ _SECONDS = {
     "mend": None,
     "ensure": None,
     "explain": 20,
+    "next_step": 20,
     "installed": 30,
     "death": 60,
 }
@@ -63,7 +64,7 @@ def ask(task: str, **details: object) -> dict[str, Any]:
         [python, "-I", "-S", "-c", _START, *search],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL if task == "explain" else None,
+        stderr=subprocess.DEVNULL if task in ("explain", "next_step") else None,
         env={**os.environ, "ABICHECK": "off"},
         # Ctrl-C and a scheduler's signals are for the job, which may choose to carry on.
         start_new_session=True,

@@ -10,11 +10,14 @@ from __future__ import annotations
 import os
 
 from .errors import say_once
-from .variables import JOB, MAILBOX
+from .variables import JOB, MAILBOX, WITNESS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+
+NEXT_STEP = "next step"  # The topic of a failed job's last lines. See next_step.py.
+NEXT_STEP_SUFFIX = ".next"  # With this after its name, the watcher's FIFO gives its mailbox.
 
 # The diagnoses of the cell that is running, by topic. This is None outside a cell.
 _of_the_cell: dict[str, str] | None = None
@@ -31,7 +34,7 @@ def hold(topic: str, message: str, meanwhile: str = "") -> bool:
         _of_the_cell.setdefault(topic, message)
     elif has_a_launcher(os.environ, os.getppid()):
         try:
-            is_first, end = topic not in _posted and _post(topic, message), "job"
+            is_first, end = topic not in _posted and _is_first(topic, message), "job"
         except OSError:
             return False
     else:
@@ -66,35 +69,57 @@ def open_mailbox() -> None:
         os.environ[MAILBOX] = mailbox_of(os.environ, os.getpid())
 
 
+def watchers_mailbox() -> str:
+    """Return the file in which to leave a failure's last lines, or "" if nothing watches."""
+    fifo = os.environ.get(WITNESS, "")
+    return fifo + NEXT_STEP_SUFFIX if os.path.exists(fifo) else ""
+
+
+def withdraw_next_step() -> None:
+    """Forget an earlier failure. A job that starts another Python has got over it."""
+    try:  # noqa: SIM105 - every Python would have to import contextlib
+        os.unlink(watchers_mailbox())
+    except OSError:
+        pass
+
+
 def has_a_launcher(variables: Mapping[str, str], parent: int) -> bool:
     """Return whether a process with these variables is a rank whose parent prints for it."""
     return "LOCAL_RANK" in variables and variables.get(MAILBOX, "").endswith(f"-{parent}")
 
 
-def deliver(mailbox: str) -> list[str]:
-    """Print the first message on each topic, remove the mailbox, and return the topics."""
+def deliver(mailbox: str) -> dict[str, str]:
+    """Remove the mailbox, and return the first message on each topic. Print all but NEXT_STEP's."""
     try:
-        letters = _read(mailbox)
+        letters = read(mailbox)
         os.unlink(mailbox)
     except OSError:
-        return []
+        return {}
+    first: dict[str, str] = {}
     for _, topic, message in letters:
-        if message:
+        first[topic] = first.get(topic) or message
+        if message and topic != NEXT_STEP:
             say_once(topic, message, after_a_gap=True)
-    return [topic for _, topic, _ in letters]
+    return first
 
 
-def _post(topic: str, message: str) -> bool:
-    """Append a message in one write, and return whether it is the first on its topic."""
+def _is_first(topic: str, message: str) -> bool:
+    """Leave a message for the launcher, and return whether it is the first on its topic."""
     path, pid = os.environ[MAILBOX], str(os.getpid())
-    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
-    with open(os.open(path, flags, 0o600), "wb", buffering=0) as file:
-        file.write(f"{pid}\0{topic}\0{message}\0".encode(errors="surrogatepass"))
+    post(path, topic, message)
     _posted.add(topic)
-    return next((sender for sender, about, _ in _read(path) if about == topic), pid) == pid
+    return next((sender for sender, about, _ in read(path) if about == topic), pid) == pid
 
 
-def _read(path: str) -> list[tuple[str, str, str]]:
-    with open(path, "rb") as file:
+def post(mailbox: str, topic: str, message: str) -> None:
+    """Append a message in one write."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
+    with open(os.open(mailbox, flags, 0o600), "wb", buffering=0) as file:
+        file.write(f"{os.getpid()}\0{topic}\0{message}\0".encode(errors="surrogatepass"))
+
+
+def read(mailbox: str) -> list[tuple[str, str, str]]:
+    """Return each message's sender, topic and text."""
+    with open(mailbox, "rb") as file:
         fields = file.read().rpartition(b"\0")[0].decode(errors="surrogatepass").split("\0")
     return list(zip(fields[::3], fields[1::3], fields[2::3]))

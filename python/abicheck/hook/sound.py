@@ -17,7 +17,7 @@ import time
 
 from .child import loaded_cxx_runtime
 from .errors import mode
-from .variables import JOB
+from .variables import JOB, cache_folder
 
 _VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 _KEEP_SECONDS = 30 * 86400
@@ -88,12 +88,8 @@ def _remove_old_notes(folder: str) -> None:
 
 
 def _note_of(path: str) -> str:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.path.join(cache, "abicheck")
-    if os.name == "nt" and "XDG_CACHE_HOME" not in os.environ and "LOCALAPPDATA" in os.environ:
-        folder = os.path.join(os.environ["LOCALAPPDATA"], "abicheck", "cache")
     name = hashlib.sha256(ascii([path, _runtime()]).encode()).hexdigest()[:32]
-    return os.path.join(folder, "sound", name)
+    return cache_folder("sound", name)
 
 
 @functools.lru_cache(maxsize=None)

@@ -17,10 +17,15 @@ SITE_FOR_EMPTY_ENTRY = os.path.join(SITE_FOLDER, os.curdir)
 CHECKER = "PYTHON_ABICHECK_CHECKER"  # the interpreter and the sys.path that hold all of abicheck
 FORWARDED_MODE = "PYTHON_ABICHECK_MODE"  # stands in for ABICHECK on the other machines
 JOB = "PYTHON_ABICHECK_JOB"  # the same in every process of one job, and in no other
+COMMAND = "PYTHON_ABICHECK_COMMAND"  # describes the job, for the last lines of its failure
 MAILBOX = "ABICHECK_MAILBOX"  # names the file in which ranks leave diagnoses for their launcher
 WITNESS = "ABICHECK_HOOKED"  # names a file or FIFO to which each hooked Python writes a line
 WITNESS_PREFIX = "abicheck-job-"
 MODES = ("off", "check", "repair")
+_WHOLE_WRITE = 4096  # A FIFO may split a longer one.
+
+# The path that this Python started with. Packages later add folders of their own vendored copies.
+first_path = sys.path[:]
 
 
 def requested_mode() -> str:
@@ -31,6 +36,14 @@ def requested_mode() -> str:
 def forwarded_mode() -> dict[str, str]:
     value = requested_mode()
     return {FORWARDED_MODE: value if value in MODES else "check"}
+
+
+def cache_folder(*parts: str) -> str:
+    """Return a path in abicheck's own cache."""
+    if os.name == "nt" and "XDG_CACHE_HOME" not in os.environ and "LOCALAPPDATA" in os.environ:
+        return os.path.join(os.environ["LOCALAPPDATA"], "abicheck", "cache", *parts)
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(cache, "abicheck", *parts)
 
 
 def for_jobs(pythonpath: str | None, *, is_in_a_job: bool = False) -> dict[str, str]:
@@ -76,13 +89,21 @@ def announce() -> None:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0))
         try:
-            os.write(descriptor, os.fsencode(f"{os.getpid()} {sys.executable}\n"))
+            os.write(descriptor, _announcement())
         finally:
             os.close(descriptor)
         if sys.platform == "linux":
             os.sched_yield()  # On a busy machine, the watcher would miss a crash that came at once.
     except OSError:  # Nothing watches any longer, or this is another machine.
         pass
+
+
+def _announcement() -> bytes:
+    """Return this Python's line: its number and path, then if they fit, its mode and folders."""
+    start = f"{os.getpid()} {sys.executable}"
+    line = os.fsencode("\0".join([start, requested_mode(), sys.prefix, *first_path]))
+    fits = len(line) < _WHOLE_WRITE and b"\n" not in line
+    return (line if fits else os.fsencode(start)) + b"\n"
 
 
 def is_explained_by_the_watcher(signal_name: str) -> bool:

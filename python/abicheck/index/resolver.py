@@ -30,6 +30,7 @@ from abicheck.packages import wheel
 from abicheck.system import archive
 from abicheck.system.errors import AbicheckError
 from abicheck.system.folders import TEMPORARY_PREFIX
+from abicheck.system.memo import memo_on_first
 
 WHOLE_UP_TO = 8_000_000  # A smaller wheel arrives sooner in one request than in parts.
 _AS_STORED = {"Accept-Encoding": "identity"}
@@ -181,6 +182,7 @@ class Resolver:
         """Return a new path for its file, since two indexes may hold different ones of a name."""
         return os.path.join(self.new_folder(), release.filename)
 
+    @memo_on_first
     def _offered(self, name: str, origin: str | None, page: str | None = None) -> list[Package]:
         if not re.fullmatch(r"(?a)\w[\w.-]*", name):
             return []

@@ -1,16 +1,29 @@
-"""The packages on PyPI that hold popular modules. Source: the files in their wheels.
+"""The distributions behind well-known modules, which packages often import without declaring.
 
-No other name is guessed from a module's, since anyone may have registered it.
+A name in a traceback is no reason to install anything: anyone can publish a package under a name
+that is misspelt or private. These are vouched for. Source: each project's own wheel.
 """
 
-_OF_THE_SAME_NAME = "numpy scipy pandas matplotlib packaging psutil requests setuptools six tqdm"
-PACKAGE_OF_MODULE = {
-    **{name: name for name in _OF_THE_SAME_NAME.split()},
-    "PIL": "pillow",
-    "cv2": "opencv-python",
+_OF_THE_SAME_NAME = """
+    accelerate aiohttp appdirs attrs certifi cffi chardet click cloudpickle cryptography cython
+    datasets decorator dill einops filelock fsspec future h5py imageio importlib_metadata
+    importlib_resources jinja2 joblib lxml matplotlib mpmath networkx ninja numpy omegaconf
+    packaging pandas psutil pyarrow pydantic pyparsing pytz regex requests safetensors scipy
+    sentencepiece setuptools six sympy tabulate tensorboard termcolor tiktoken tokenizers toml tomli
+    tqdm transformers typing_extensions tzdata urllib3 wheel wrapt
+    """
+_OF_ANOTHER_NAME = {
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python-headless",
+    "Cython": "cython",
     "dateutil": "python-dateutil",
+    "distutils": "setuptools",  # Python 3.12 dropped its own.
+    "google": "protobuf",
+    "PIL": "pillow",
+    "pkg_resources": "setuptools",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
-    "typing_extensions": "typing-extensions",
     "yaml": "pyyaml",
 }
+DISTRIBUTIONS = {n: n.replace("_", "-") for n in _OF_THE_SAME_NAME.split()} | _OF_ANOTHER_NAME

@@ -28,6 +28,7 @@ class Scope(NamedTuple):
     also: Collection[str] = ()
     in_depth: Collection[str] = ()  # These have their public submodules imported too.
     known: Mapping[str, ImportOutcome] = {}  # These need not be imported again.
+    only: Collection[str] | None = None  # Nothing but these packages.
     only_broken: bool = False  # Nothing but the packages that the report calls broken.
 
 
@@ -49,6 +50,8 @@ def confirm(
         waiting = [found for found in revision.listed if revision.errors(found)]
         if not waiting:
             return Confirmation(report, {})
+    elif scope.only is not None:
+        waiting = list(filter(None, map(scene.installed.distribution, sorted(scope.only))))
     else:
         named = filter(None, map(scene.installed.distribution, sorted(scope.also)))
         waiting = list(dict.fromkeys([*revision.listed, *_users_own(scene, scope.paths), *named]))

@@ -99,11 +99,11 @@ def finish(child: Started, timeout: float) -> Outcome:
         status = child.returncode
         status = -signal.SIGILL if status == _ILLEGAL_INSTRUCTION else signed(status)
     except subprocess.TimeoutExpired:
-        _kill(child)
+        kill(child)
         with contextlib.suppress(subprocess.TimeoutExpired):
             out, err = child.communicate(timeout=_GRACE_SECONDS)
     except BaseException:
-        _kill(child)
+        kill(child)
         raise
     finally:
         _running.discard(child)
@@ -119,7 +119,7 @@ def stop_all() -> None:
     """Kill every child. Ctrl-C reaches neither other threads nor children in their own sessions."""
     _stopping.set()
     for child in list(_running):
-        _kill(child)
+        kill(child)
 
 
 def raise_if_stopping() -> None:
@@ -146,7 +146,8 @@ def end_children_on_signals() -> None:
                 signal.signal(number, end)
 
 
-def _kill(child: subprocess.Popen[bytes]) -> None:
+def kill(child: subprocess.Popen[bytes]) -> None:
+    """Kill a child that has a session of its own, with all else in that session."""
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
             tool = os.path.join(os.environ.get("SYSTEMROOT", ""), "System32", "taskkill.exe")

@@ -17,7 +17,8 @@ _RELEASE = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 _KERNEL_KEEPS_STATUS = _RELEASE >= (6, 15)
 # The ioctl PIDFD_GET_INFO fills a record that starts with a mask, and ends with the status.
 _GET_INFO, _INFO_SIZE, _HAS_STATUS = 0xC040FF0B, 64, 8
-_FLAGS, _STATUS = 6, 49  # These fields of /proc/PID/stat are counted from the end of the name.
+# These fields of /proc/PID/stat are counted from the end of the name.
+_FLAGS, _MEMORY, _STATUS = 6, 20, 49
 _IS_EXITING = 4
 
 
@@ -26,6 +27,7 @@ class Ending:
 
     def __init__(self, pid: int) -> None:
         self._stat = os.open(f"/proc/{pid}/task/{pid}/stat", os.O_RDONLY)
+        self.status: int | None = None  # As subprocess has it, once `signal` has seen it.
         self.pidfd: int | None = None  # It becomes readable when the process has ended.
         if _KERNEL_KEEPS_STATUS:
             with contextlib.suppress(AttributeError, OSError):  # Python or a sandbox may lack it.
@@ -42,9 +44,13 @@ class Ending:
             return None
         fields = self._fields()
         status = int(fields[_STATUS]) if len(fields) > _STATUS else self._kept_status()
-        if fields and not status and fields[0] not in b"ZX":
-            return None  # A process is marked as exiting a moment before it is given its status.
-        return os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
+        if fields and not status and int(fields[_MEMORY]):
+            return None  # It is marked as exiting, then given its status, then loses its memory.
+        if status is None:
+            return 0
+        number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
+        self.status = -number or os.WEXITSTATUS(status)
+        return number
 
     def descriptors(self) -> list[int]:
         return [self._stat] if self.pidfd is None else [self._stat, self.pidfd]
@@ -59,9 +65,11 @@ class Ending:
         except OSError:
             return []
 
-    def _kept_status(self) -> int:
+    def _kept_status(self) -> int | None:
         info = bytearray(_HAS_STATUS.to_bytes(8, sys.byteorder).ljust(_INFO_SIZE, b"\0"))
         if self.pidfd is not None:
             with contextlib.suppress(OSError):
                 fcntl.ioctl(self.pidfd, _GET_INFO, info)
-        return int.from_bytes(info[-4:], sys.byteorder)
+                if int.from_bytes(info[:8], sys.byteorder) & _HAS_STATUS:
+                    return int.from_bytes(info[-4:], sys.byteorder)
+        return None

@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 from abicheck.cli import streams
+from abicheck.cli.run.description import describe
 from abicheck.cli.run.hook_entry import LeftAlone, pythonpath_for
 from abicheck.cli.run.job_scripts import first_line
 from abicheck.cli.run.process_tree import environment_of
@@ -34,7 +35,7 @@ def become(command: list[str]) -> NoReturn:
 
 def _prepare(command: list[str], program: str) -> dict[str, str]:
     """Start the watcher, and return the variables that bring it and the hook to the job."""
-    added = variables.for_jobs(None)
+    added = {**variables.for_jobs(None), **describe(command)}
     path = pythonpath_for(command)
     script = None
     if isinstance(path, LeftAlone):
@@ -47,7 +48,7 @@ def _prepare(command: list[str], program: str) -> dict[str, str]:
     if sys.platform == "linux":
         from abicheck.cli.run import watcher
 
-        added.update(watcher.start(program, script=script))
+        added.update(watcher.start(program, added, script=script))
     return added
 
 

@@ -1,4 +1,4 @@
-"""The process beside a job, which explains a crash and notices a script that drops the hook.
+"""The process beside a job, which explains a crash, notices a lost hook and remembers a pass.
 
 It only reads /proc and a FIFO, to which each hooked Python writes one line as it starts. It ends
 with the job, and holds standard error until then, so a caller that reads a pipe gets all it says.
@@ -12,11 +12,12 @@ import sys
 import time
 from typing import NamedTuple
 
-from abicheck.cli.run import bystander, endings, post_mortem, process_tree
+from abicheck.cli.run import bystander, endings, outcome, post_mortem, process_tree
 from abicheck.cli.run.script_watch import ScriptWatch
 from abicheck.hook import variables
 from abicheck.hook.errors import say_once
-from abicheck.hook.holding import deliver, has_a_launcher, mailbox_of
+from abicheck.hook.holding import NEXT_STEP, deliver, has_a_launcher, mailbox_of
+from abicheck.hook.job import Started
 from abicheck.hook.uncaught import FATAL_SIGNALS
 
 assert sys.platform == "linux"
@@ -34,8 +35,8 @@ class _Watched(NamedTuple):
     is_left_to_torchrun: bool = False  # The hook there explains a crash, at the end of the log.
 
 
-def start(program: str, *, script: ScriptWatch | None) -> dict[str, str]:
-    """Start watching this process, and return the variables that the job needs for it."""
+def start(program: str, given: dict[str, str], *, script: ScriptWatch | None) -> dict[str, str]:
+    """Start watching this process, and return the variables that the job needs beside `given`."""
     name = variables.WITNESS_PREFIX + os.urandom(8).hex()
     fifo = os.path.join(os.environ.get("TMPDIR") or "/tmp", name)
     with contextlib.suppress(OSError), contextlib.ExitStack() as unless_started:
@@ -46,7 +47,9 @@ def start(program: str, *, script: ScriptWatch | None) -> dict[str, str]:
         os.mkfifo(fifo := os.path.abspath(fifo), 0o600)
         unless_started.callback(os.unlink, fifo)
         watcher = _Watcher(program, fifo, script)
-        if bystander.start(watcher.run, watcher.descriptors()):
+        if bystander.start(
+            lambda: watcher.run(given.get(variables.COMMAND, "")), watcher.descriptors()
+        ):
             unless_started.pop_all()
             return {variables.WITNESS: fifo}
     return {}
@@ -59,19 +62,25 @@ class _Watcher:
         self._stderr = os.readlink("/proc/self/fd/2")
         self._script = script
         self._fifo = fifo
+        self._outcome = outcome.Outcome(fifo)
+        self._status: int | None = None  # The job's own, once it is known.
         self._lines = os.open(fifo, os.O_RDWR | os.O_NONBLOCK)
         self._watched = {self._job: _Watched(endings.Ending(self._job), program, {})}
 
     def descriptors(self) -> list[int]:
         return [self._lines, *self._watched[self._job].ending.descriptors()]
 
-    def run(self) -> None:
+    def run(self, description: str) -> None:
+        os.environ[variables.COMMAND] = description
         try:
             self._watch()
         finally:
-            for path in (self._fifo, *(f"{self._fifo}.{name}" for name in FATAL_SIGNALS)):
+            marks = (f"{self._fifo}.{name}" for name in FATAL_SIGNALS)
+            for path in (self._fifo, self._outcome.mailbox, *marks):
                 with contextlib.suppress(OSError):
                     os.unlink(path)
+        if self._status == 0:
+            self._outcome.remember()
 
     def _watch(self) -> None:
         started = next_look = time.monotonic()
@@ -90,6 +99,7 @@ class _Watcher:
         self._notice_endings()
         if self._script and os.path.exists(self._fifo):  # It is removed if the job did not start.
             self._script.finish()
+        self._outcome.tell(self._status)
 
     def _wait(self, seconds: float) -> None:
         """Sleep until a Python starts, a process ends, or it is time to look at one again."""
@@ -108,11 +118,17 @@ class _Watcher:
             lines = os.read(self._lines, 1 << 20).splitlines()
         except BlockingIOError:
             return
-        for pid, _, python in (os.fsdecode(line).partition(" ") for line in lines):
+        for pid, _, rest in (os.fsdecode(line).partition(" ") for line in lines):
+            python, *details = rest.split("\0")
             if self._script:
                 self._script.saw_the_hook()
             if pid.isdecimal():
                 self._follow(int(pid), python)
+            if pid.isdecimal() and len(details) > 1:
+                mode, prefix, *sites = details
+                started, may_write = Started(python, prefix, sites), mode == "repair"
+                followed = {number: each.ending for number, each in self._watched.items()}
+                self._outcome.saw_start(int(pid), started, followed, may_write=may_write)
 
     def _look_for_pythons(self) -> None:
         """Follow the Pythons that have no hook to announce them.
@@ -144,10 +160,16 @@ class _Watcher:
         for pid, watched in list(self._watched.items()):
             number = watched.ending.signal()
             if number is not None:
+                if pid == self._job:
+                    self._status = watched.ending.status
                 self._watched.pop(pid).ending.close()
-                deliver(mailbox_of(watched.environment, pid))  # Lightning kills its launcher.
+                left = deliver(
+                    mailbox_of(watched.environment, pid)
+                )  # Lightning kills its launcher.
+                self._outcome.keep(left.get(NEXT_STEP))
                 if number in _FATAL and not watched.is_left_to_torchrun:
                     self._explain(pid, watched, _FATAL[number])
+                self._outcome.saw_end(pid)
 
     def _explain(self, pid: int, dead: _Watched, name: str) -> None:
         """Say at once what happened, then scan. All the ranks that die alike get one report."""
@@ -159,6 +181,7 @@ class _Watcher:
         say_once(name, f"process {pid} was killed by {name}; looking for a broken binary")
         os.environ.update(dead.environment)  # A script may have moved the caches.
         post_mortem.look(dead.program, name, "the job" if pid == self._job else "a part of the job")
+        self._outcome.saw_crash(pid, name)
 
     def _has_left_stderr(self) -> bool:
         """Return whether only this process still keeps a reader of standard error waiting."""

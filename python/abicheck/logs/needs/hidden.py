@@ -7,7 +7,7 @@ from abicheck.findings import Finding
 from abicheck.findings.actions import Remedy, Way
 from abicheck.findings.needs import FitTorch, Package
 from abicheck.findings.shorthand import mim, pip
-from abicheck.knowledge.module_names import PACKAGE_OF_MODULE
+from abicheck.knowledge.module_names import DISTRIBUTIONS
 from abicheck.knowledge.recipes import recipe_for
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages
@@ -23,7 +23,7 @@ def missing_module(incident: Incident) -> tuple[Way, ...]:
     absent = re.search(r"No module named '?(\w+)(?![\w.])", incident.line)
     module, own = absent[1] if absent else "", incident.finding.advice[0]
     package, has_a_command = recipe_for(module), not isinstance(own, Remedy) or own.actions
-    name = PACKAGE_OF_MODULE.get(module)
+    name = DISTRIBUTIONS.get(module)
     if name and not (has_a_command or incident.setup.distribution(name)):
         return (Remedy(f"install {name}, with the Python that runs the program", (pip(name),)),)
     if package is None or has_a_command or module not in package.modules[:1]:

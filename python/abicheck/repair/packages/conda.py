@@ -159,12 +159,12 @@ def _pip_copies(scene: Scene, names: Collection[str], package: str) -> list[Dist
     ]
 
 
-def fetch(scene: Scene, changes: Sequence[Change], say: Say) -> list[Change]:
+def fetch(scene: Scene, changes: Sequence[Change], say: Say, cache: str = "") -> list[Change]:
     """Download and unpack what `plan` chose. Each change's file is then its unpacked folder."""
     prefix = scene.runtime.python.prefix
     urls = [change.origin.checked_url for change in changes if isinstance(change.origin, Record)]
     # The tool's own cache is hard-linked into the environment, so it shares any damage there.
-    cache = _downloads(scene)
+    cache = cache or _downloads(scene)
     shutil.rmtree(cache, ignore_errors=True)
     say(f"downloading {', '.join(change.name for change in changes if change.new)}")
     if urls:
@@ -194,6 +194,20 @@ def files_touched(scene: Scene, changes: Sequence[Change]) -> list[str]:
     created = [path for record in coming for path in record.paths(prefix)]
     history = os.path.join(prefix, "conda-meta", "history")
     return list(dict.fromkeys([*_going(scene, changes, coming), *created, history]))
+
+
+def exchanged(scene: Scene, changes: Sequence[Change]) -> dict[str, str | None]:
+    """Map each path that fetched changes remove to None, and each that they add to its source."""
+    prefix, site = scene.runtime.python.prefix, scene.runtime.python.site_folders[0]
+    files: dict[str, str | None] = dict.fromkeys(_going(scene, changes, _coming(scene, changes)))
+    for folder in (change.file for change in changes if change.file):
+        for path in restore.files_under(folder):
+            top, _, rest = os.path.relpath(path, folder).partition(os.sep)
+            if top != "info":  # A package for any Python has its own site-packages at the top.
+                files[os.path.join(site if top == "site-packages" else f"{prefix}/{top}", rest)] = (
+                    path
+                )
+    return files
 
 
 def _coming(scene: Scene, changes: Sequence[Change]) -> list[Record]:

@@ -37,6 +37,11 @@ class Consent:
             what = f"download {total / 1e9:.1f} GB or more"
             self._require("size", what, f"That is for {names}.")
 
+    def vouches(self, name: str) -> bool:
+        """Return whether the user says that the index's package of this name is the one meant."""
+        question = f"Install {name} from the index? Only the error names it, so anyone may own it."
+        return bool(self._ask and self._ask(question))
+
     def require_despite(self, processes: Sequence[str]) -> None:
         """Raise `Declined` unless the packages may be changed under these running programs."""
         if processes:

@@ -102,10 +102,11 @@ def requirements(packages: Packages, on: str | None = None) -> Iterator[tuple[st
     return ((name, each) for name, each in pairs if on in (None, each.name))
 
 
-def newly_unmet(before: Packages, after: Packages) -> list[str]:
-    """Describe the requirements that a change breaks. Those that were unmet already may stay so.
+def breaks(before: Packages, after: Packages) -> list[tuple[str, Requirement]]:
+    """Return the requirements that a change breaks, each with its package.
 
-    A package that stays keeps the extras that it had, although they may no longer be met in full.
+    Those that were unmet already may stay so. A package that stays keeps the extras that it had,
+    although they may no longer be met in full.
     """
     old = {(name, each.name) for name, each in requirements(before) if not is_met(each, before)}
     staying = {
@@ -113,9 +114,14 @@ def newly_unmet(before: Packages, after: Packages) -> list[str]:
         for name, package in before.items()
         if name in after and after[name].version == package.version
     }
-    broken = (
-        f"{name} {after[name].version} requires {each}"
+    return [
+        (name, each)
         for name, each in (*requirements(after), *requirements(staying))
         if not is_met(each, after) and (name, each.name) not in old
-    )
+    ]
+
+
+def newly_unmet(before: Packages, after: Packages) -> list[str]:
+    """Describe the requirements that a change breaks."""
+    broken = (f"{n} {after[n].version} requires {each}" for n, each in breaks(before, after))
     return list(dict.fromkeys(broken))

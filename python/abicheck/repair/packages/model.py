@@ -9,6 +9,7 @@ from abicheck.findings import Report
 from abicheck.index.resolver import Release
 from abicheck.repair.packages.conda_records import Record
 from abicheck.repair.packages.declared import Packages
+from abicheck.system.text import numbers
 
 Say = Callable[[str], None]  # Shows a line of progress.
 
@@ -19,7 +20,8 @@ _Unfit = Literal["older", "numpy-2", "variant", "no-native-code", "built-bare", 
 _Faulty = Literal["would-fail", "lacks-library"]
 _Conflict = Literal["requires", "required", "requires-torch", "unmet"]
 _Afterwards = Literal["left-unmet", "import-fails", "broke", "not-cured"]
-Why = Literal[_Stays, _Lacks, _Unfit, _Faulty, _Conflict, _Afterwards, "obstacle"]
+_Pursued = Literal["no-older", "no-dates", "not-as-of", "unvouched", "unpublished", "gives-up"]
+Why = Literal[_Pursued, _Stays, _Lacks, _Unfit, _Faulty, _Conflict, _Afterwards, "obstacle"]
 
 
 class Change(NamedTuple):
@@ -34,6 +36,10 @@ class Change(NamedTuple):
     file: str | None = None  # The package on this machine, once it is fetched or built.
     origin: Release | Record | str | None = None  # The wheel, conda's package, or the source.
     chosen_for: Collection[str] = ()  # If one of these fails afterwards, this release is to blame.
+
+    @property
+    def is_older(self) -> bool:
+        return numbers(self.new or "") < numbers(self.old or "")
 
 
 class Candidate(NamedTuple):

@@ -29,17 +29,17 @@ def plans(goal: Goal) -> Iterator[Candidate | Fails]:
     for attempt in range(goal.most_installs):
         if attempt:
             goal.say(f"looking further, because {reason(goal.rejected[-1])}")
-        plan = _plan(goal)
-        yield plan if plan.changes else Fails("no-cure", candidate=plan)
-        if not plan.changes or not _learn(goal.rejected[-1], plan, goal):
+        found = plan(goal)
+        yield found if found.changes else Fails("no-cure", candidate=found)
+        if not found.changes or not _learn(goal.rejected[-1], found, goal):
             return
 
 
-def _plan(goal: Goal) -> Candidate:
+def plan(goal: Goal, *, may_move_torch: bool = True) -> Candidate:
     """Make a plan. Where the user will not have a package changed, make one without that."""
     while True:
         try:
-            return _Planner(goal).plan()
+            return _Planner(goal, may_move_torch).plan()
         except Declined as answer:
             if not answer.package or answer.package in goal.left_alone:
                 raise
@@ -58,8 +58,8 @@ def _learn(failure: Fails, plan: Candidate, goal: Goal) -> bool:
 
 
 class _Planner:
-    def __init__(self, goal: Goal) -> None:
-        self._goal, self._scene = goal, goal.scene
+    def __init__(self, goal: Goal, may_move_torch: bool) -> None:
+        self._goal, self._scene, self._may_move_torch = goal, goal.scene, may_move_torch
         broken = causes.broken_packages(goal.before.report)
         self._followers = causes.followers(broken)
         self._broken = {name: each for name, each in broken.items() if name not in self._followers}
@@ -291,6 +291,8 @@ class _Planner:
         """Change the package that a group was built against, and those that must follow it."""
         if obstacle := self._why_not_ours(name):
             return obstacle
+        if name == "torch" and not self._may_move_torch:
+            return Fails("torch", name)
         owner, members = self._scene.installed.distribution(name), self._group(name)
         if owner and owner.installer == "conda":
             if name != "numpy":

@@ -342,8 +342,9 @@ def saved_as(folder: str, prefix: str, path: str) -> str:
 # The way back.
 
 
-def end_writers(token: str) -> None:
-    """Kill whatever a change started that still runs, and wait until it is gone."""
+def end_writers(token: str) -> bool:
+    """Kill whatever bears this mark, wait until it is gone, and return whether there was any."""
+    found = False
     if sys.platform == "linux":
         mark = f"{MARK}={token}".encode()
         deadline = time.monotonic() + _SECONDS_TO_DIE
@@ -353,7 +354,9 @@ def end_writers(token: str) -> None:
             for pid in writers:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(int(pid), signal.SIGKILL)
+            found = True
             time.sleep(0.05)
+    return found
 
 
 def _is_marked(pid: str, mark: bytes) -> bool:

@@ -1,6 +1,7 @@
 """A repair as a search: strategies offer candidates, and criteria judge them, cheapest first."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import difflib
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,11 +9,13 @@ from abicheck.advice.setup import MachineSetup
 from abicheck.diagnose.scene import Scene
 from abicheck.index.installer import StepFailed
 from abicheck.index.resolver import Release, Resolver
+from abicheck.packages.distribution import canonical
 from abicheck.packages.origin import origin_of
 from abicheck.repair.packages import declared, places
 from abicheck.repair.packages.consent import Consent
 from abicheck.repair.packages.model import Candidate, Fails, Passes, Say, Verdict
 from abicheck.scanning.confirm import Confirmation
+from abicheck.system.errors import AbicheckError
 
 
 @dataclass
@@ -62,16 +65,28 @@ class Goal:
         )
 
 
-# A strategy yields `Fails` for what it rules out itself. When it is asked for its next candidate,
-# the verdict on its last one is the last of `Goal.rejected`.
-Strategy = Callable[[Goal], Iterator[Candidate | Fails]]
+def installed_names(kept: Collection[str], scene: Scene) -> list[str]:
+    """Return the canonical names of installed packages, so that a misspelt --keep is an error."""
+    installed = [found.name for found in scene.installed.distributions]
+    for name in kept:
+        if canonical(name) not in installed:
+            close = difflib.get_close_matches(canonical(name), installed, 1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise AbicheckError(f"--keep {name}: no such distribution is installed{hint}")
+    return list(map(canonical, kept))
+
+
 Criterion = Callable[[Candidate, Goal], Verdict]
 
 
 def search(
     offers: Iterable[Candidate | Fails], criteria: Sequence[Criterion], goal: Goal
 ) -> Verdict:
-    """Return the last criterion's verdict on the first candidate that none rejects."""
+    """Return the last criterion's verdict on the first candidate that none rejects.
+
+    A strategy offers `Fails` for what it rules out itself. When it is asked for its next offer,
+    the verdict on its last one is the last of `Goal.rejected`.
+    """
     causes = []
     for offer in offers:
         verdict = offer if isinstance(offer, Fails) else judge(offer, criteria, goal)

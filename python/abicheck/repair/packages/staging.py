@@ -27,7 +27,7 @@ def stage(scene: Scene, wheels: Sequence[str]) -> dict[str, str]:
     shutil.rmtree(scratch, ignore_errors=True)
     if not wheels:
         return {}
-    journal.require_room(places.journal_of(python), sum(map(_unpacked_size, wheels)))
+    journal.require_room(places.journal_of(python), sum(map(unpacked_size, wheels)))
     os.makedirs(os.path.join(scratch, "wheels"))
     # A wheel that is asked for by its path is recorded as coming from that path, which would then
     # be in `pip freeze` and keep later repairs from the index. So each is asked for by its name.
@@ -94,7 +94,7 @@ def _true_name(wheel: str) -> str:
         return "-".join([name, next((match[1] for match in found if match), version), *tags])
 
 
-def _unpacked_size(wheel: str) -> int:
+def unpacked_size(wheel: str) -> int:
     """Return the size of a wheel's files. One that names a file outside its place is refused."""
     if not os.path.isfile(wheel):
         raise StepFailed(f"{wheel}: no such file")

@@ -43,7 +43,8 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if ha
 _held: dict[tuple[str, int], list[Repair]] = {}
 
 
-def require_changeable(runtime: Runtime) -> None:
+def why_unchangeable(runtime: Runtime) -> str | None:
+    """Return why this environment must be left as it is, to follow the name of its Python."""
     python = runtime.python
     root = places.root_of(python)
     reason = None
@@ -55,7 +56,21 @@ def require_changeable(runtime: Runtime) -> None:
     for folder in (root, *places.own_sites(python), places.journal_of(python)):
         if not reason and os.path.exists(folder) and not os.access(folder, os.W_OK | os.X_OK):
             reason = f"cannot be changed, since you cannot write to {folder}"
-    if reason:
+    return reason
+
+
+def require_settled(runtime: Runtime, dry_run: bool) -> None:
+    """Refuse a dry run where a change has not ended, since only a real run may roll it back."""
+    if dry_run and is_interrupted(runtime):
+        raise AbicheckError(
+            "a change of these packages is under way or was cut short; "
+            "`repair --packages` without --dry-run rolls it back first"
+        )
+
+
+def require_changeable(runtime: Runtime) -> None:
+    python = runtime.python
+    if reason := why_unchangeable(runtime):
         names = (f"overlay{number or ''}" for number in itertools.count())
         overlay = next(itertools.filterfalse(os.path.lexists, names))
         own = os.path.join(overlay, "Scripts" if os.name == "nt" else "bin", "python")

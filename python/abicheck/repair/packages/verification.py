@@ -1,6 +1,6 @@
 """The last criterion: install a candidate, scan and really import, and roll back if it fails."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from abicheck.advice.spell.project import Project, project_of
@@ -47,32 +47,41 @@ def examine(scene: Scene, scope: Scope | None = None) -> Confirmation:
 
 def really_imports(candidate: Candidate, goal: Goal) -> Verdict:
     """Install the candidate. Pass, and leave it in place, if it cures and breaks nothing."""
-    scene, say, changes = goal.scene, goal.say, list(candidate.changes.values())
-    if goal.dry_run or project_that_locks(candidate.changes, scene):
+    if goal.dry_run or project_that_locks(candidate.changes, goal.scene):
         return Unknown(candidate)
-    for change in changes:
-        goal.consent.require(change)
-        say(presentation.sentence_for(change))
-    goal.consent.require_despite(transaction.users_of(scene.runtime))
+    _require_consent(candidate, goal)
     verification = _Verification(candidate, goal)
+    try:
+        remarks = install(candidate, goal, verification.run)
+    except StepFailed as error:
+        return verification.failure or Fails("obstacle", detail=str(error))
+    report = verification.report
+    return Passes(candidate, replace(report, findings=(*report.findings, *remarks)))
+
+
+def _require_consent(candidate: Candidate, goal: Goal) -> None:
+    for change in candidate.changes.values():
+        goal.consent.require(change)
+    goal.consent.require_despite(transaction.users_of(goal.scene.runtime))
+
+
+def install(candidate: Candidate, goal: Goal, verify: Callable[[], str | None]) -> list[Finding]:
+    """Carry out a candidate's changes in a transaction, which `verify` can have rolled back."""
+    scene, say, changes = goal.scene, goal.say, list(candidate.changes.values())
+    _require_consent(candidate, goal)
+    for change in changes:
+        say(presentation.sentence_for(change))
     wheels = [change for change in changes if change.kind != "conda"]
     condas = [change for change in changes if change.kind == "conda"]
     condas = conda.fetch(scene, condas, say) if condas else []
     touched = conda.files_touched(scene, condas) if condas else []
 
-    def install() -> None:
+    def put_in_place() -> None:
         if condas:
             conda.install(scene, condas)
         staging.install(scene, [change.file for change in wheels if change.file])
 
-    try:
-        remarks = transaction.apply(
-            scene, [*wheels, *condas], install, verification.run, say, touched
-        )
-    except StepFailed as error:
-        return verification.failure or Fails("obstacle", detail=str(error))
-    report = verification.report
-    return Passes(candidate, replace(report, findings=(*report.findings, *remarks)))
+    return transaction.apply(scene, [*wheels, *condas], put_in_place, verify, say, touched)
 
 
 def project_that_locks(names: Iterable[str], scene: Scene) -> Project | None:

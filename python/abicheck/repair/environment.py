@@ -1,23 +1,21 @@
 """`abicheck repair --packages`: scan, plan, carry out, verify, and report."""
 
 import contextlib
-import difflib
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Repair, Report
 from abicheck.index.resolver import Resolver
-from abicheck.packages.distribution import canonical
-from abicheck.repair.packages import causes, criteria, planner, presentation, transaction
+from abicheck.repair.job.imports import plans
+from abicheck.repair.packages import causes, criteria, presentation, transaction
 from abicheck.repair.packages.consent import Ask, Consent, Declined
 from abicheck.repair.packages.model import Fails, Passes, Say
-from abicheck.repair.packages.search import Criterion, Goal, Strategy, search
+from abicheck.repair.packages.search import Criterion, Goal, installed_names, search
 from abicheck.repair.packages.verification import examine, project_that_locks, really_imports
 from abicheck.system import workspace
 from abicheck.system.errors import AbicheckError
 
-STRATEGIES: tuple[Strategy, ...] = (planner.plans,)  # The likeliest and smallest come first.
 CRITERIA: tuple[Criterion, ...] = (*criteria.OF_A_STEP, criteria.keeps_requirements, really_imports)
 _BEYOND_IMPORTS = "your own program: abicheck tests imports, and calls nothing in the packages"
 
@@ -43,12 +41,8 @@ def repair(
             recovered = cleanup.enter_context(transaction.exclusive(runtime, say))
         # A rollback, or another abicheck that held the lock, may have changed the packages.
         scene = read()
-        if dry_run and transaction.is_interrupted(scene.runtime):
-            raise AbicheckError(
-                "a change of these packages is under way or was cut short; "
-                "`repair --packages` without --dry-run rolls it back first"
-            )
-        kept = [_installed_name(name, scene) for name in keep]
+        transaction.require_settled(scene.runtime, dry_run)
+        kept = installed_names(keep, scene)
         before = examine(scene)
         report = before.report
         if broken := causes.broken_packages(report):
@@ -67,8 +61,7 @@ def repair(
 
 def _cure(goal: Goal) -> Report:
     """Search for a repair, and report what became of the candidate that got furthest."""
-    offers = (offer for strategy in STRATEGIES for offer in strategy(goal))
-    verdict, scene, report = search(offers, CRITERIA, goal), goal.scene, goal.before.report
+    verdict, scene, report = search(plans(goal), CRITERIA, goal), goal.scene, goal.before.report
     if isinstance(verdict, Fails):
         tried = [(each.candidate, each) for each in verdict.causes if each.candidate]
         plan, failure = max(reversed(tried), key=lambda pair: bool(pair[0].changes))
@@ -95,13 +88,3 @@ def undo(read: Callable[[], Scene], dry_run: bool, say: Say, ask: Ask | None = N
     repairs = transaction.undo(scene, dry_run, say)
     nothing = () if repairs else ("anything: there is no change of packages to undo",)
     return Report(read().runtime.summary(), repairs=tuple(repairs), not_checked=nothing)
-
-
-def _installed_name(name: str, scene: Scene) -> str:
-    """Return an installed package's canonical name, so that a misspelt --keep is an error."""
-    installed = [found.name for found in scene.installed.distributions]
-    if canonical(name) not in installed:
-        close = difflib.get_close_matches(canonical(name), installed, 1)
-        hint = f"; did you mean {close[0]}?" if close else ""
-        raise AbicheckError(f"--keep {name}: no such distribution is installed{hint}")
-    return canonical(name)
