@@ -7,7 +7,19 @@ from pathlib import Path
 # Run as `python tools/benchmark`, the package itself is not on the path.
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from benchmark import caches, cure, explain, fatbin, hook, measure, probe, repair, scan, wheel  # noqa: E402
+from benchmark import (  # noqa: E402
+    caches,
+    command,
+    cure,
+    explain,
+    fatbin,
+    hook,
+    measure,
+    probe,
+    repair,
+    scan,
+    wheel,
+)
 
 SUBJECTS = {
     "fatbin": fatbin,
@@ -17,6 +29,7 @@ SUBJECTS = {
     "probe": probe,
     "repair": repair,
     "cure": cure,
+    "command": command,
     "hook": hook,
     "wheel": wheel,
 }
