@@ -29,7 +29,6 @@ class Scratch:
         self.executable = os.path.join(root, "bin", "python")
         self._sites = list(filter(os.path.isdir, places.own_sites(python)))
         self._changed: Files = {}
-        self._open: set[str] = set()
         self._may_hard_link = True
         if not self._sites:
             raise AbicheckError(f"{python.executable} has no site-packages of its own")
@@ -47,28 +46,30 @@ class Scratch:
         """Make the copy the real environment with these changes, and no earlier ones."""
         paths = {*files, *self._changed}
         differing = [p for p in paths if files.get(p, p) != self._changed.get(p, p)]
-        differing = [path for path in differing if is_within(path, self._real)]
-        folders = [self._opened(folder) for folder in sorted({*map(os.path.dirname, differing)})]
+        differing = sorted(path for path in differing if is_within(path, self._real))
+        # All is taken out before anything is put in, since a link may take a folder's place.
         for path in differing:
-            copy, source = self.counterpart(path), files.get(path, path)
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(copy)
-            if source and os.path.lexists(source):
-                self._place(source, copy)
-        for copy in folders:  # Bytecode of another release may have the same size and date.
-            if not copy.endswith("__pycache__") and copy != self.site:
-                shutil.rmtree(os.path.join(copy, "__pycache__"), ignore_errors=True)
+            self._opened(os.path.dirname(path))
+            _remove(self.counterpart(path))
+        for copy in map(self.counterpart, {*map(os.path.dirname, differing)}):
+            if copy != self.site:  # Bytecode of another release may have the same size and date.
+                _remove(os.path.join(copy, "__pycache__"))
         # An empty folder would import, as a namespace package.
         copies = map(self.counterpart, differing)
         restore.remove_empty(restore.folders_above(copies, map(self.counterpart, self._sites)))
+        for path in differing:
+            source = files.get(path, path)
+            if source and (os.path.islink(source) or os.path.isfile(source)):
+                self._opened(os.path.dirname(path))
+                _remove(self.counterpart(path))  # Opening a linked folder links what it holds.
+                self._place(source, self.counterpart(path))
         self._changed = dict(files)
 
     def write(self, relative: str, text: str) -> None:
         """Add a file of the copy's own. It replaces any link, and so never writes through one."""
         folder, name = os.path.split(os.path.normpath(os.path.join(self._real, relative)))
         path = os.path.join(self._opened(folder), name)
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
+        _remove(path)
         with open(path, "x", encoding="utf-8", errors="surrogateescape") as file:
             file.write(text)
 
@@ -77,14 +78,12 @@ class Scratch:
         copy = self.counterpart(folder)
         if os.path.normpath(folder) == self._real:
             return self.root
-        if folder in self._open and os.path.isdir(copy):
-            return copy
         self._opened(os.path.dirname(folder))
-        self._open.add(folder)
         if os.path.islink(copy):
             os.unlink(copy)
             self._link_entries(folder, copy)
-        os.makedirs(copy, exist_ok=True)
+        elif not os.path.isdir(copy):
+            os.mkdir(copy)
         return copy
 
     def _link_entries(self, folder: str, copy: str) -> None:
@@ -134,8 +133,7 @@ class Scratch:
                 name == "python" or os.path.realpath(path) == real
             )
             if is_python or script_at(path):
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(copy)
+                _remove(copy)
                 os.symlink(real, copy) if is_python else self._place(path, copy)
         if python.prefix == python.base_prefix:
             settings = f"home = {os.path.dirname(real)}\ninclude-system-site-packages = false\n"
@@ -144,6 +142,14 @@ class Scratch:
                 at = f"sys.path.index({self.counterpart(self._sites[0])!r})"
                 line = f"import sys; sys.path.insert({at}, {python.user_site!r})\n"
                 self.write(os.path.join(self._sites[0], "abicheck-user-site.pth"), line)
+
+
+def _remove(copy: str) -> None:
+    """Remove a link or a folder of links. Nothing that they lead to is touched."""
+    if os.path.isdir(copy) and not os.path.islink(copy):
+        shutil.rmtree(copy)
+    elif os.path.lexists(copy):
+        os.unlink(copy)
 
 
 def script_at(path: str) -> str | None:
