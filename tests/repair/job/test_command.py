@@ -226,14 +226,15 @@ def test_an_environment_that_cannot_be_changed_gets_an_overlay(world):
     assert world.state() == before
 
 
-def test_a_project_gets_its_own_tools_command_and_that_keeps_the_cure(world):
+@pytest.mark.parametrize("wrapper", [[], ["env", "A=1"]])
+def test_a_project_gets_its_own_tools_command_and_that_keeps_the_cure(world, wrapper):
     world.drift()
     project = '[project]\nname = "app"\nversion = "1"\ndependencies = ["models"]\n'
     (world.folder / "pyproject.toml").write_text(project + 'requires-python = ">=3.10"\n')
     world.env["UV_PROJECT_ENVIRONMENT"] = str(world.venv.root)
     in_project = {"cwd": world.folder, "env": {**os.environ, **world.env}}
     subprocess.run(["uv", "sync", "-q"], check=True, **in_project)
-    job, before = ["uv", "run", "python", "-c", "import models"], world.state()
+    job, before = [*wrapper, "uv", "run", "python", "-c", "import models"], world.state()
     result = world.repair(*job)
     assert (result.status, world.state()) == (1, before)
     (locked,) = (f for f in result.report["findings"] if f["code"] == "packaging/locked-project")
@@ -247,3 +248,11 @@ def test_nothing_is_installed_over_what_was_installed_during_the_search(world):
     result = world.repair(f"import os; os.makedirs({other!r}, exist_ok=True); import models")
     assert (result.status, result.report.get("repairs", [])) == (1, [])
     assert "changed the packages meanwhile" in result.report["findings"][0]["message"]
+
+
+def test_a_job_that_skips_finished_work_is_not_cured_by_any_change(world):
+    world.drift()
+    world.publish("models", "2.0", "from arrays import triu", requires=["arrays"])
+    job = "import os, sys; os.path.exists('out') and sys.exit(); os.mkdir('out'); import models"
+    before, result = world.state(), world.repair(job, options=["--keep", "arrays"])
+    assert (result.status, world.state()) == (1, before)

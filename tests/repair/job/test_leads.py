@@ -275,3 +275,21 @@ def test_overwritten_files_are_put_back_even_for_an_error_in_the_program(world, 
     world.install(vision="1.0", app="1.0")
     world.install(**{"vision-lite": "1.0"})
     assert world.repair("import vision; assert vision.has_gpu").status == 0
+
+
+@pytest.mark.parametrize("call", ["Client(proxies=1)", "connect(proxies=1)"])
+def test_a_keyword_that_the_program_passes_gets_the_newest_release_with_it(world, changed, call):
+    for version, keyword in (("1.0", "proxies"), ("2.0", "proxies"), ("3.0", "proxy")):
+        code = f"class Client:\n def __init__(self, {keyword}): pass\n"
+        world.publish("web", version, code + "def connect(**options): Client(**options)")
+    world.install(web="3.0")
+    (world.folder / "job.py").write_text(f"import web\nweb.{call}")
+    assert changed(world.repair(world.python, "job.py")) == {"web": "2.0"}
+
+
+def test_a_long_row_of_releases_that_do_not_import_hides_no_cure(world, changed):
+    for number in range(1, 31):
+        code = "raise ImportError('too old')" if number < 26 else "old = 1" * (number < 29)
+        world.publish("tools", f"{number}", code)
+    world.install(tools="30")
+    assert changed(world.repair("from tools import old")) == {"tools": "28"}

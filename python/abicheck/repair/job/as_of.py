@@ -1,6 +1,5 @@
 """Goes back to the releases that the failing package was written for, as little as needed."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -95,20 +94,14 @@ def _suspects(step: Step) -> list[str]:
     failure = step.failure
     if failure.lack:
         return [failure.lack.package]
-    defining = _defining(failure.definition, step) if failure.definition else ()
+    if failure.refusing_a_keyword:
+        return failure.refusing_a_keyword
+    defining = failure.defining(step.beneath(failure.through[-1:]))
     names = (*defining, *failure.through[:0:-1][:1], *failure.named, *failure.named_earlier)
     if failure.is_native:  # A loader's error names the file that lacks something, and no other.
         beneath = map(step.goal.scene.installed.distribution, step.beneath(step.involved[-1:])[1:])
         names += tuple(owner.name for owner in beneath if owner and owner.binaries)
     return [name for name in dict.fromkeys(names) if caller_of(name, step)]
-
-
-def _defining(name: str, step: Step) -> Iterator[str]:
-    """Yield the packages, among those that the failing one rests on, that define this name."""
-    scene, pattern = step.goal.scene, re.compile(rf"(?m)^\s*(?:def|class) {name}\b")
-    for owner in map(scene.installed.distribution, step.beneath(step.failure.through[-1:])):
-        if owner and any(map(pattern.search, map(scene.files.text, owner.sources()))):
-            yield owner.name
 
 
 def all_as_of(step: Step) -> Iterator[Wishes | Fails]:

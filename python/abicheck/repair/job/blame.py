@@ -26,7 +26,8 @@ def why_not_packages(failure: Failure, cause: Finding | None) -> str | None:
         return "it was killed from outside, most often for a lack of memory"
     if kind in _OF_THE_MACHINE and ("Memory" in kind or not (is_importing or failure.is_native)):
         return _OF_THE_MACHINE[kind]
-    if failure.is_native or failure.lack or failure.absent_module or is_importing:
+    is_lacking = failure.lack or failure.absent_module or failure.refusing_a_keyword
+    if failure.is_native or is_lacking or is_importing:
         return None
     if cause:
         is_elsewhere = cause.family == "not-abi" and cause.code not in _ABOUT_RELEASES

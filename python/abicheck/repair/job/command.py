@@ -17,7 +17,7 @@ from abicheck.repair.caches.options import Options
 from abicheck.repair.job import blame, leads, overlay, telling
 from abicheck.repair.job.bench import Bench, GivesUp
 from abicheck.repair.job.failure import Failure
-from abicheck.repair.job.job import Job
+from abicheck.repair.job.job import Job, interpreter_of
 from abicheck.repair.job.pursuit import Pursuit
 from abicheck.repair.packages import criteria, transaction, verification
 from abicheck.repair.packages.consent import Ask, Consent, Declined
@@ -28,7 +28,6 @@ from abicheck.system import workspace
 from abicheck.system.errors import AbicheckError
 
 _MOST_INSTALLS = 2
-_SYNCING_TOOLS = ("uv", "pixi")  # Their `run` puts the locked packages back before it starts.
 
 
 class Request(NamedTuple):
@@ -69,7 +68,7 @@ class _Repair:
         self._teller = telling.Teller(self._bench)
         self._installs = 0
         self._at_first = last_pass.installed_in(goal.scene.runtime.python.path)
-        self._is_explained = False  # The scan shows a fault, so the failure is no matter of luck.
+        self._failing_imports: list[str] = []  # These may show the failure without the job.
 
     def report(self) -> Report:
         goal, teller = self._goal, self._teller
@@ -115,9 +114,11 @@ class _Repair:
             has_lead = leads.damaged(goal.before.report) or self._has_changed_since_its_pass()
             if why_not != blame.OWN_CODE or not has_lead:
                 return teller.not_packages(failure, why_not)
-        self._is_explained = failure.is_native and not failure.is_crash
-        self._is_explained |= bool(failure.lack or failure.absent_module)
-        self._require_failing("running it again, to see that it always fails")
+        modules = filter(None, (failure.module_imported, failure.absent_module))
+        self._failing_imports = [f"import {module}" for module in modules]
+        self._failing_imports += [failure.lack.statement] if failure.lack else []
+        if failure.is_crash or not (failure.is_native or failure.lack or failure.absent_module):
+            self._require_failing("running it again, to see that it always fails")
         pursuit = Pursuit(self._bench, failure, ways)
         verdict = search(pursuit.cures(), (criteria.keeps_requirements, self._installs_it), goal)
         if isinstance(verdict, Fails) and why_not:
@@ -135,21 +136,25 @@ class _Repair:
         return not then.items() <= self._at_first.items()
 
     def _require_failing(self, notice: str) -> None:
-        """Run the unchanged job once more, unless its kind of error cannot come and go."""
-        if not self._is_explained:
-            self._goal.say(notice)
-            if self._bench.for_real() is None:
-                raise _Flaky
+        """Run the unchanged job once more. A job that skips finished work passes by itself."""
+        self._goal.say(notice)
+        if self._bench.for_real() is None:
+            raise _Flaky
+
+    def _mends_an_import(self, candidate: Candidate) -> bool:
+        """Return whether an import proves that the changes, and not luck, ended the failure."""
+        result, unchanged = self._bench.result, Candidate(self._goal.installed)
+        return any(result(unchanged, s) and not result(candidate, s) for s in self._failing_imports)
 
     def _installs_it(self, candidate: Candidate, goal: Goal) -> Verdict:
         """The last criterion: install it, and roll back unless the job then really passes."""
-        self._require_failing("running it unchanged, to see that it still fails")
+        if not self._mends_an_import(candidate):
+            self._require_failing("running it unchanged, to see that it still fails")
         if last_pass.installed_in(goal.scene.runtime.python.path) != self._at_first:
             raise GivesUp("something has changed the packages meanwhile; run this again")
-        program = os.path.basename(self._request.job.words[0])
-        is_locked = program in _SYNCING_TOOLS and verification.project_that_locks(
-            candidate.changes, goal.scene
-        )
+        # Anything but Python may start `uv run` or the like, which puts the locked packages back.
+        is_python = interpreter_of(self._request.job.here(goal.scene.runtime.python).words)
+        is_locked = not is_python and verification.project_that_locks(candidate.changes, goal.scene)
         if self._request.dry_run or is_locked:
             return Unknown(candidate)
         if (installs := self._installs + 1) > _MOST_INSTALLS:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -148,6 +148,27 @@ class Failure:
         """The function or class whose signature or attributes are not what its caller expects."""
         found = re.search(_NAMES_A_DEFINITION, self.words)
         return found and (found[1] or found[2])
+
+    @cached_property
+    def refusing_a_keyword(self) -> list[str]:
+        """The packages that the user's code names and that may have dropped a keyword of its."""
+        files = [frame.file for frame in self.frames if _is_the_users(frame)][-1:]
+        if "unexpected keyword" not in self.words or self.through[1:]:
+            return []
+        text = "".join(map(self._scene.files.text, files))
+        imported = re.findall(r"(?m)^\s*(?:from|import) (\w+)", text)
+        holders = (name for top in imported for name in self._holders_of(top))
+        return self.defining(dict.fromkeys([*self.through, *holders]))
+
+    def defining(self, names: Iterable[str]) -> list[str]:
+        """Return those of these packages that hold the `definition`."""
+        scene, pattern = self._scene, re.compile(rf"(?m)^\s*(?:def|class) {self.definition}\b")
+        owners = filter(None, map(scene.installed.distribution, names if self.definition else ()))
+        return [
+            owner.name
+            for owner in owners
+            if any(map(pattern.search, map(scene.files.text, owner.sources())))
+        ]
 
     @cached_property
     def named(self) -> list[str]:

@@ -95,7 +95,7 @@ def as_when_it_passed(step: Step) -> Iterator[Wishes | Fails]:
     for name, version in then.items():
         if step.version_of(name) != version and not history.why_unchangeable(name, goal):
             found = (r for r in history.releases(name, goal) if r.version == version)
-            why = "the command last passed with that release"
+            why = "a job last passed here with that release"
             changes += (history.change_to(release, why, goal) for release in found)
     near = [change for change in changes if change.name in step.beneath(step.involved)]
     yield from (step.adding(*group) for group in (near, changes) if group)

@@ -10,7 +10,7 @@ from abicheck.repair.job.failure import Failure
 from abicheck.repair.job.solver import Solver, Wishes
 from abicheck.repair.packages.model import Candidate, Change, Fails
 
-_MOST_UNUSABLE = 6  # A search through releases ends once so many cannot be installed or imported.
+_MOST_UNUSABLE = 9  # A search through releases ends once so many cannot be installed or imported.
 
 
 class Step:
@@ -114,7 +114,7 @@ class Step:
                 answer = self.is_past(rung := mended)
             if answer is None:
                 # The oldest releases are often unusable in a row, so those are passed over faster.
-                del rungs[at if found else max(at - 2**unusable + 1, 0) : at + 1]
+                del rungs[at if found else max(at - 2**unusable + 1, (at + 1) // 2) : at + 1]
                 unusable += 1
             elif answer:
                 found, rungs = rung, rungs[:at]
