@@ -21,3 +21,12 @@ def test_a_link_and_a_folder_can_take_each_others_place(tmp_path):
         scratch.exchange({})
         assert seen.read_text() == "old"
     assert (state_of(real.root), state_of(new)) == before
+
+
+def test_a_new_relative_link_leads_to_the_copys_file(tmp_path):
+    real = Venv(tmp_path / "env")
+    (real.root / "lib/libcore.so").write_text("core")
+    (tmp_path / "link").symlink_to("../../../libcore.so")
+    scratch = Scratch(read_runtime(str(real.python)).python, str(tmp_path / "copy"))
+    scratch.exchange({str(real.site / "app/libcore.so"): str(tmp_path / "link")})
+    assert (tmp_path / scratch.site / "app/libcore.so").read_text() == "core"

@@ -114,8 +114,10 @@ class Scratch:
                 return os.link(source, copy)
             except OSError:  # It is on another disk, or another user's.
                 self._may_hard_link = False
-        is_beside = is_symlink and os.sep not in os.readlink(source)
-        return os.symlink(os.readlink(source) if is_beside else source, copy)
+        # A relative link may lead to another package's file, which has to be the copy's.
+        target = os.readlink(source) if is_symlink else source
+        leads_to = os.path.normpath(os.path.join(os.path.dirname(copy), target))
+        return os.symlink(target if is_within(leads_to, self.root) else source, copy)
 
     def _place(self, source: str, copy: str) -> None:
         text = script_at(source) if os.path.dirname(copy) == f"{self.root}/bin" else None
