@@ -103,7 +103,8 @@ def test_nothing_of_the_hosts_is_opened_or_run(root, tmp_path):
     touched = {path for paths in named for path in paths}
     assert f"{root}/opt/real/libinside.so" in touched
     # Python goes on importing abicheck's own code, and the scan reads its own tables.
-    code = [*sysconfig.get_paths().values(), os.path.dirname(abicheck.__path__[0]), SCAN.parent]
+    own = map(os.path.dirname, abicheck.__path__)  # An editable install has two folders.
+    code = [*sysconfig.get_paths().values(), *own, SCAN.parent]
     allowed = tuple(map(os.path.realpath, [root, *code])) + tuple(map(str, code))
     assert {path for path in touched if not path.startswith(allowed)} == set()
     # No link is left for the kernel to follow, in a path that is only looked at either.

@@ -54,7 +54,8 @@ def test_mixed_installation(tmp_path, torch_venv, report_of):
     report = report_of(path)
     assert codes(report) == ["torch-abi/mixed-installation"]
     command = report["findings"][0]["fix"]["commands"][-1]
-    assert command.endswith("torch==2.13.0+cpu --index https://download.pytorch.org/whl/cpu")
+    option = "--index" if command.startswith("uv ") else "--index-url"  # uv may not be on PATH.
+    assert command.endswith(f"torch==2.13.0+cpu {option} https://download.pytorch.org/whl/cpu")
     assert codes(report["binaries"][0]) == ["torch-abi/torch-does-not-import"]
 
 

@@ -21,7 +21,10 @@ from abicheck.scanning.confirm import Scope, confirm
 Lead = Callable[[Step], Iterator[Wishes | Fails]]
 
 _BUILT_FOR_NUMPY_1 = "numpy-abi/built-for-numpy-1"
-_OF_DAMAGE = ("packaging/file-", "packaging/pip-", "wrong-platform/")
+_OF_DAMAGE = (
+    *("packaging/file-missing", "packaging/file-changed", "packaging/file-overwritten"),
+    "packaging/pip-over-conda",
+)
 
 
 def findings_about(names: Collection[str], report: Report) -> Iterator[tuple[str, Finding]]:
@@ -50,7 +53,8 @@ def damaged(report: Report) -> set[str]:
     """Return the packages whose files are damaged or overwritten."""
     owners = {owner.name for finding in report.findings for owner in finding.owners}
     owners |= {binary.owner.name for binary in report.binaries if binary.owner}
-    return {name for name, f in findings_about(owners, report) if f.code.startswith(_OF_DAMAGE)}
+    found = findings_about(owners, report)
+    return {name for name, f in found if f.code in _OF_DAMAGE or f.family == "wrong-platform"}
 
 
 def sound_files(step: Step) -> Iterator[Wishes | Fails]:
