@@ -50,9 +50,10 @@ def _with_companions(name: str, step: Step, companions: list[str], wishes: Wishe
         blamed = [*error.named, *error.through[::-1]]
         companions += [n for n in blamed if n in step.beneath([name])[1:]][:1]
     version, goal, changes = wishes[name].new or "", step.goal, []
-    date = history.date_of(name, version, goal)
-    for found in filter(None, (history.releases(other, goal) for other in companions if date)):
-        release = history.as_of(found, date + _DAY) if date else found[0]
+    if not (date := history.date_of(name, version, goal)):
+        return wishes
+    for found in filter(None, (history.releases(other, goal) for other in companions)):
+        release = history.as_of(found, date + _DAY)
         if history.is_before(release, step.version_of(release.name) or ""):
             why = f"{name} {version} does not import beside a later one"
             changes.append(history.change_to(release, why, goal))

@@ -13,14 +13,14 @@ from abicheck.repair.job.failure import Failure
 from abicheck.repair.job.job import Invocation, Job
 from abicheck.repair.job.providers import providers
 from abicheck.repair.job.scratch import Scratch
-from abicheck.repair.packages.model import Candidate
+from abicheck.repair.packages.model import Candidate, key_of
 from abicheck.repair.packages.search import Goal
 from abicheck.scanning.real_import import TIME_LIMIT, import_each
 from abicheck.scanning.revision import wants_a_gpu
 from abicheck.sources.live.read import read_machine
 from abicheck.system.errors import AbicheckError
 from abicheck.system.progress import Progress
-from abicheck.system.text import count, listed
+from abicheck.system.text import count
 
 MOST_RUNS, MOST_STATEMENTS, MOST_BYTES = 30, 150, 10 * 10**9
 
@@ -57,11 +57,11 @@ class Bench:
 
     def result(self, candidate: Candidate, statement: str | None) -> Failure | None:
         """Return how a statement fails with these changes, or with none how the job does."""
-        key = (statement, frozenset((c.name, c.new, c.kind) for c in candidate.changes.values()))
+        key = (statement, key_of(candidate.changes))
         if key not in self._results:
             self._check_budget(statement)
             self._scratch.exchange(self.contents.of(candidate))
-            what = listed(f"{c.name} {c.new or 'removed'}" for c in candidate.changes.values())
+            what = candidate.summary
             if statement is None:
                 self.runs += 1
                 self.goal.say(f"run {self.runs}: with {what}")

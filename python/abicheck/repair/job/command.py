@@ -157,9 +157,9 @@ class _Repair:
         is_locked = not is_python and verification.project_that_locks(candidate.changes, goal.scene)
         if self._request.dry_run or is_locked:
             return Unknown(candidate)
-        if (installs := self._installs + 1) > _MOST_INSTALLS:
+        if self._installs >= _MOST_INSTALLS:
             raise GivesUp("two cures have failed once they were installed")
-        self._installs = installs
+        self._installs += 1
         if why := transaction.why_unchangeable(goal.scene.runtime):
             self._teller.overlay = overlay.make(candidate, self._bench), why
             return Unknown(candidate)

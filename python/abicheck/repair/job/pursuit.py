@@ -9,7 +9,7 @@ from abicheck.repair.job.leads import LEADS, Lead
 from abicheck.repair.job.solver import Solver, Wishes
 from abicheck.repair.job.step import Step
 from abicheck.repair.packages import declared
-from abicheck.repair.packages.model import Candidate, Fails
+from abicheck.repair.packages.model import Candidate, Fails, key_of
 
 _DEEPEST = 8  # This many errors may stand behind each other.
 
@@ -48,7 +48,7 @@ class Pursuit:
             if isinstance(wishes, Fails) or isinstance(candidate, Fails):
                 self.dead_ends += [candidate] if isinstance(candidate, Fails) else []
                 continue
-            key = frozenset((c.name, c.new, c.kind) for c in candidate.changes.values())
+            key = key_of(candidate.changes)
             if not key or key in self._seen:
                 continue
             self._seen.add(key)

@@ -10,7 +10,7 @@ from abicheck.index.resolver import Release
 from abicheck.repair.job import history
 from abicheck.repair.job.contents import Contents
 from abicheck.repair.packages import conda, declared, wheels
-from abicheck.repair.packages.model import Candidate, Change, Fails
+from abicheck.repair.packages.model import Candidate, Change, Fails, key_of
 from abicheck.repair.packages.search import Goal
 from abicheck.repair.packages.trial import Trial
 from abicheck.system.text import listed
@@ -38,7 +38,7 @@ class Solver:
 
     def solve(self, wishes: Wishes) -> Candidate | Fails:
         """Return the candidate with its packages fetched, unless its binaries rule it out."""
-        key = frozenset((change.name, change.new, change.kind) for change in wishes.values())
+        key = key_of(wishes)
         if key not in self._solved:
             try:
                 found = self._consistent(wishes)

@@ -1,7 +1,6 @@
 """What became of the user's command, as a report. All but a pass in its own place is an error."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import starmap
@@ -10,7 +9,7 @@ from abicheck.advice.adviser import adviser_for
 from abicheck.findings import Check, Evidence, Finding, Fix, Repair, Report
 from abicheck.findings.actions import CurePackages, Remedy, SetVariable
 from abicheck.logs.command import cause_of
-from abicheck.packages.distribution import canonical
+from abicheck.packages.manifests import name_of
 from abicheck.repair.job import leads
 from abicheck.repair.job.bench import Bench
 from abicheck.repair.job.failure import Failure
@@ -20,7 +19,7 @@ from abicheck.repair.packages import presentation, verification
 from abicheck.repair.packages.model import Candidate, Fails, Passes, Unknown
 from abicheck.system import shell
 from abicheck.system.errors import AbicheckError
-from abicheck.system.text import count, listed
+from abicheck.system.text import count
 
 _FAILS = "packaging/command-fails"
 _MOST_SHOWN = 5
@@ -165,8 +164,7 @@ class Teller:
 
 
 def _attempt(attempt: Attempt) -> str:
-    changes = (f"{c.name} {c.new or 'removed'}" for c in attempt.candidate.changes.values())
-    return f"{listed(changes)}: {attempt.failure}"
+    return f"{attempt.candidate.summary}: {attempt.failure}"
 
 
 def _pins(candidate: Candidate) -> list[str]:
@@ -191,7 +189,7 @@ def write_constraints(path: str, candidate: Candidate) -> None:
         with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
             old = file.read()
     lines = [
-        f"# {line}" if canonical(re.split(r"[^\w.-]", line.strip())[0]) in names else line
+        f"# {line}" if name_of(line) in names else line
         for line in old.splitlines()
         if line not in pins
     ]

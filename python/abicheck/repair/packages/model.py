@@ -9,7 +9,7 @@ from abicheck.findings import Report
 from abicheck.index.resolver import Release
 from abicheck.repair.packages.conda_records import Record
 from abicheck.repair.packages.declared import Packages
-from abicheck.system.text import numbers
+from abicheck.system.text import listed, numbers
 
 Say = Callable[[str], None]  # Shows a line of progress.
 
@@ -42,6 +42,11 @@ class Change(NamedTuple):
         return numbers(self.new or "") < numbers(self.old or "")
 
 
+def key_of(changes: Mapping[str, Change]) -> frozenset[tuple[str, str | None, str]]:
+    """Return what tells one set of changes from another, whatever their reasons."""
+    return frozenset((change.name, change.new, change.kind) for change in changes.values())
+
+
 class Candidate(NamedTuple):
     """A set of changes that may be a repair."""
 
@@ -63,6 +68,11 @@ class Candidate(NamedTuple):
     def is_fetched(self) -> bool:
         """Whether every wheel is at hand. A dry run leaves large ones on the index."""
         return all(c.file for c in self.changes.values() if c.kind == "wheel" and c.new)
+
+    @property
+    def summary(self) -> str:
+        """Its changes in a few words, as in "scipy 1.12.0 and six removed"."""
+        return listed(f"{c.name} {c.new or 'removed'}" for c in self.changes.values())
 
     def with_change(self, change: Change) -> Candidate:
         return self._replace(changes={**self.changes, change.name: change})
