@@ -261,3 +261,16 @@ NO_WHEEL = "ERROR: Could not find a version that satisfies the requirement {} (f
 )
 def test_a_detail_of_the_log_picks_the_fix(explain, log, words):
     assert words in first_fix(explain(log)[0])
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "words"),
+    [
+        ("nvcc version: 13.0", "torch==2.9.1+cu130"),
+        ("nvcc version: 12.4", "torch==2.9.1+cu128"),
+        ("", "a CUDA build of torch, and its toolkit"),
+    ],
+)
+def test_a_cpu_only_torch_gives_way_to_one_for_the_toolkit(explain, toolkit, words):
+    log = "/home/u\nPyTorch version: 2.9.1+cpu\nOSError: CUDA_HOME environment variable is not set"
+    assert words in first_fix(explain(f"{toolkit}\n{log}")[0])

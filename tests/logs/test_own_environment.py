@@ -154,3 +154,12 @@ def test_any_error_of_a_package_in_the_wrong_release_gets_that_requirement(env, 
 def test_a_package_that_is_there_is_not_installed_again(env, cause):
     env.install("rich", files={"rich/__init__.py": "raise ValueError('rich must be installed')"})
     assert cause("import rich")["code"] == "not-abi/python-exception"
+
+
+def test_a_build_that_hides_its_error_gets_the_fault_of_the_tools(cause, monkeypatch):
+    code = "raise RuntimeError('Error compiling objects for extension')"
+    assert cause(code)["code"] == "toolchain/build-failed"
+    monkeypatch.setenv("CXX", "g++-0")
+    found = cause(code)
+    assert (found["code"], found["confidence"]) == ("toolchain/no-compiler", "likely")
+    assert found["fix"]["commands"][0].startswith("export CXX=")

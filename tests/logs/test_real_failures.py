@@ -1,5 +1,6 @@
 """Failures made for real, whose printed fix is then run, and cures them."""
 
+import json
 import os
 import re
 import shutil
@@ -82,6 +83,39 @@ def test_a_header_that_a_wheel_holds(explain, tmp_path, cuda_python, header):
     # -MG lets the headers that this one includes be missing, and -H lists those that are found.
     found = f"gcc -nostdinc -M -MG -H a.c 2>&1 | grep 'site-packages/.*/{header}'"
     assert_cures(fix, found, tmp_path, cuda_python, PIP_NO_INDEX="1")
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+@pytest.mark.parametrize(
+    ("name", "value", "code"),
+    [
+        ("CUDA_HOME", "/opt/cuda-9.9", "toolchain/no-nvcc"),
+        ("CXX", "g++-0", "toolchain/no-compiler"),
+        ("CC", "gcc-0", "toolchain/no-compiler"),
+    ],
+)
+def test_a_variable_that_names_a_tool_which_is_gone(
+    tmp_path, cuda_python, name, value, code, is_local
+):
+    if not os.path.isfile("/usr/local/cuda-13.0/bin/nvcc"):
+        pytest.skip("needs CUDA 13.0's toolkit in /usr/local")
+    (tmp_path / "k.cu").write_text("__global__ void k() {}\n")
+    (tmp_path / "build.py").write_text(
+        "from torch.utils.cpp_extension import load\nload('k', ['k.cu'], is_python_module=False)\n"
+    )
+    where = (tmp_path, cuda_python)
+    variables = {name: value, "TORCH_EXTENSIONS_DIR": "cache", "TORCH_CUDA_ARCH_LIST": "8.0"}
+    variables["PATH"] = f"{cuda_python.parent}:/usr/local/cuda-13.0/bin:/usr/bin:/bin"
+    assert shell("python build.py 2> log", *where, **variables).returncode != 0
+    options = f"--python {cuda_python}" if is_local else "--no-local"
+    told = shell(
+        f"{sys.executable} -m abicheck explain log --format=json {options}", *where, **variables
+    )
+    finding = json.loads(told.stdout)["findings"][0]
+    assert finding["code"] == code
+    assert "install" not in " ".join(finding["fix"]["commands"])
+    done = shell("\n".join([*finding["fix"]["commands"], "python build.py"]), *where, **variables)
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_library_of_the_toolkit_that_is_off_the_link_path(explain, tmp_path):

@@ -54,6 +54,7 @@ class Setup:
     torch: str | None = None  # As torch reports it, with any label such as "+cu126".
     cuda: str | None = None  # The CUDA that torch was built with.
     cuda_major: int | None = None
+    toolkit: str | None = None  # The version of the CUDA toolkit whose nvcc is in use.
     gpus: Sequence[GpuArch] = ()
     named_gpus: Sequence[Sm] = ()  # Those that are there for certain, and are NVIDIA's.
     cuda_driver: str | None = None

@@ -116,16 +116,19 @@ def _admits(pin: Requirement, version: str) -> bool:
 
 
 def _rank(build: Build, wanted: Sequence[GpuArch], setup: Setup) -> tuple[object, ...]:
-    """Order builds: other packages may be built for the installed release, and for its CUDA."""
-    major = _major(build)
+    """Order builds: other packages may be built for the installed release, and for its CUDA.
+
+    A CPU-only torch has no CUDA, so the toolkit's counts, as it builds only for a torch of its own.
+    """
+    major, in_use = _major(build), setup.cuda_major or numbers(setup.toolkit or "0")[0]
     return (
         bool(wanted or setup.cuda_driver) or build.runs_on(_NEWEST_GPU) or _is_ours(build, setup),
         _is_ours(build, setup),
         # A driver that is not known may be too old for a CUDA that the machine has not run yet.
-        bool(setup.cuda_driver) or major <= max(_MOST_WIDELY_RUN_CUDA, setup.cuda_major or 0),
+        bool(setup.cuda_driver) or major <= max(_MOST_WIDELY_RUN_CUDA, in_use),
         numbers(build.release),
         bool(wanted) or build.runs_on(_NEWEST_GPU),
-        major == setup.cuda_major,
+        major == in_use,
         bool(setup.cuda_driver) or major <= _MOST_WIDELY_RUN_CUDA,
         build.is_on_pypi,
         numbers(build.cuda or ""),

@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from abicheck.advice.adviser import adviser_for
 from abicheck.advice.setup import MachineSetup, public_version
 from abicheck.diagnose import requirements
+from abicheck.diagnose.building import toolchain, tools
 from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Confidence, Evidence, Finding, Report
@@ -15,6 +17,7 @@ from abicheck.logs.command import Explanation
 from abicheck.logs.facts import Facts
 from abicheck.logs.incident import Incident
 from abicheck.logs.ordinary import ORDINARY
+from abicheck.logs.structure.builds import UNBUILT
 from abicheck.machine.disk import this_machine
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import canonical
@@ -35,6 +38,8 @@ _OF_ANOTHER_RELEASE = (
     "not-abi/removed-api",
     "packaging/release-mismatch",
 )
+_BUILDS_WITH_CUDA = r"nvcc|\.cu\b|CUDA_HOME|CUDAExtension|CUDA version"
+_STOP_EVERY_BUILD = ("toolchain/no-compiler", "toolchain/no-nvcc", "toolchain/no-python-headers")
 
 
 class _LocalSetup(MachineSetup):
@@ -46,6 +51,15 @@ class _LocalSetup(MachineSetup):
         self.gpus, self.named_gpus = facts.gpus or self.gpus, facts.named_gpus or self.named_gpus
         self.cuda_driver = facts.cuda_driver or self.cuda_driver
         self.terminal = self.terminal._replace(is_notebook=facts.terminal.is_notebook)
+
+    @cached_property
+    def toolkit(self) -> str | None:  # type: ignore[override]
+        nvcc = (
+            None
+            if self._facts.toolkit
+            else tools.describe_nvcc(tools.cuda_home(self.scene.runtime))
+        )
+        return nvcc.version if nvcc else self._facts.toolkit
 
     def is_on(self, platform: str) -> bool:
         return super().is_on(platform) or self._facts.is_on(platform)
@@ -84,6 +98,8 @@ def with_their_scan(
         first = _as_scanned(first, scanned, innermost=folders[0])
     elif first.code in (*_OF_ANOTHER_RELEASE, ORDINARY):
         first = _as_declared(first, incident, folders, scene)
+    elif first.family == "toolchain" and setup.is_the_logs:
+        first = _as_its_tools_show(first, told.facts, scene)
     report = replace(report, findings=(first, *rest))
     return secrets.withheld(report, addresses_behind_logins(scene.installed))
 
@@ -163,6 +179,19 @@ def _as_declared(
         if is_named or unmet.found is owners[0]:
             exact = adviser_for(scene)(requirements.finding(unmet))
             return _settled(logged, exact, is_sure=is_named and logged.code != ORDINARY)
+    return logged
+
+
+def _as_its_tools_show(logged: Finding, facts: Facts, scene: Scene) -> Finding:
+    """Give a failed build the fault that this machine's tools have, where the log agrees.
+
+    A log that hides the reason agrees with any fault that stops every such build.
+    """
+    for fault in toolchain.for_a_package(scene, with_cuda=facts.shows(_BUILDS_WITH_CUDA)):
+        is_hidden = logged.message.endswith(UNBUILT) and fault.code in _STOP_EVERY_BUILD
+        if fault.code == logged.code or is_hidden:
+            exact = adviser_for(scene)(fault)
+            return replace(_settled(logged, exact, is_sure=not is_hidden), code=fault.code)
     return logged
 
 

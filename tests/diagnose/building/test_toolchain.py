@@ -81,6 +81,15 @@ def test_no_nvcc(warnings, tmp_path):
     assert list(warnings(cuda=True, CUDA_HOME=str(tmp_path))) == ["toolchain/no-nvcc"]
 
 
+def test_a_host_compiler_that_is_not_there(warnings, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/nvcc").write_text("#!/bin/sh\necho 'release 12.8, V1'\n")
+    (tmp_path / "bin/nvcc").chmod(0o755)
+    found = warnings(cuda=True, CUDA_HOME=str(tmp_path), CC="gcc-0")
+    assert found["toolchain/no-compiler"]["fix"]["commands"] == ["unset CC"]
+    assert "toolchain/no-compiler" not in warnings(cuda=True, CUDA_HOME=str(tmp_path), CC="gcc")
+
+
 def test_nvcc_against_torch_the_host_compiler_and_the_architectures(warnings, tmp_path):
     nvcc = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
     if not nvcc or "release 13" not in os.popen(f"{nvcc} --version").read():

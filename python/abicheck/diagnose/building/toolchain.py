@@ -13,6 +13,7 @@ from abicheck.diagnose.scene import Scene
 from abicheck.findings import Evidence, Finding
 from abicheck.findings.actions import Install, Remedy, SetVariable, Way, one_way
 from abicheck.findings.needs import CudaToolkit
+from abicheck.findings.shorthand import unset
 from abicheck.knowledge import gcc
 from abicheck.machine.runtime import Runtime
 from abicheck.system import shell
@@ -205,12 +206,15 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
 
 
 def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
-    """Warn if the compiler that nvcc is given, which is $CC or else `gcc`, is too new for it.
+    """Warn if the compiler that nvcc is given, which is $CC or else `gcc`, is absent or too new.
 
     The fix names a C compiler. nvcc takes either kind, but Triton compiles C with $CC.
     """
-    host = tools.describe_compiler([runtime.environment.get("CC") or "gcc"], runtime)
-    limit = nvcc.newest_gcc
+    named, limit = runtime.environment.get("CC"), nvcc.newest_gcc
+    host = tools.describe_compiler([named or "gcc"], runtime)
+    if named and not tools.find(named.partition(" ")[0], runtime):
+        message = f"CC is {named}, which is not the name of a program, and nvcc would be given it"
+        yield warning("toolchain/no-compiler", message, one_way("let nvcc use gcc", unset("CC")))
     if not (host and limit and host.family == "GCC" and host.major > limit):
         return
     older = (c for c in tools.compilers(runtime) if c.family == "GCC" and c.major <= limit)

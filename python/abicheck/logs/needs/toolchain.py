@@ -7,7 +7,7 @@ from abicheck.advice.packages import removal
 from abicheck.findings import Finding
 from abicheck.findings.actions import Remedy, SetVariable, Way
 from abicheck.findings.needs import CudaToolkit, FromSource, Package, TorchForGpu
-from abicheck.findings.shorthand import pip
+from abicheck.findings.shorthand import pip, unset
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages
 from abicheck.system.text import numbers
@@ -16,6 +16,11 @@ from abicheck.system.text import numbers
 _NVCC_AFTER_A_COLON = (
     r"(?:(?<![^\s'\"])|/[\w.+-]{1,60}/?):(/[\w./+-]{0,200}cuda[\d.-]{0,9})/+bin/nvcc"
     r"|(?<![^\s'\"])(/[\w./+-]{1,200}):/bin/nvcc"
+)
+# A build looks in /usr/local/cuda by itself, but in such a folder only where it is told to.
+_NVCC_IN_A_NAMED_HOME = (
+    r"(?<![^\s'\"])(?!/usr/local/cuda/)"
+    r"(/(?:[\w.+-]{1,60}/){0,9}cuda[\w.-]{0,12}(?:/[\d.]{1,9})?)/+bin/nvcc"
 )
 _ISOLATED_TORCH = r"(?:pip-build-env-|builds-v\d)[^\n]{1,120}site-packages[/\\]+torch[/\\]"
 
@@ -44,16 +49,39 @@ def no_nvcc(incident: Incident) -> Finding | tuple[Way, ...]:
         return _with_pypis_torch(incident.finding)
     if setup.is_cpu_only:  # A CPU-only torch ignores every toolkit.
         message = "this torch is a CPU-only build, so it ignores every CUDA toolkit"
-        return replace(incident.finding, message=message, advice=(TorchForGpu(), CudaToolkit()))
+        both = Remedy(
+            "install a CUDA build of torch, and its toolkit", (TorchForGpu(), CudaToolkit())
+        )
+        return replace(
+            incident.finding, message=message, advice=(TorchForGpu() if setup.toolkit else both,)
+        )
     if "default cuda_home" in incident.line:  # FlashInfer's rule offers its prebuilt kernels.
         return ()
-    others = [w for w in incident.finding.advice[1:] if isinstance(w, Remedy) and not w.actions]
+    if not setup.scene and (named := re.search(_NVCC_IN_A_NAMED_HOME, incident.line)):
+        return _in_a_named_home(incident.finding, named[1])
+    if "bin/nvcc" in incident.line or setup.cuda:  # So this torch is a CUDA build.
+        others = []
+    else:
+        others = [w for w in incident.finding.advice[1:] if isinstance(w, Remedy) and not w.actions]
     if package and package.name == "deepspeed":
         others[:0] = removal(Package(package.name), setup)
     elif package and package.downloads:
         summary = f"install {package.name}'s wheel for your torch from {package.downloads}"
         others.insert(0, Remedy(summary))
     return (CudaToolkit(), *others)
+
+
+def _in_a_named_home(finding: Finding, home: str) -> Finding:
+    summary = (
+        "if `nvcc --version` works, or /usr/local/cuda has it, let the build find that toolkit; "
+        "and correct the variable where it is set"
+    )
+    return replace(
+        finding,
+        message=f"CUDA_HOME names {home}, which has no nvcc",
+        advice=(Remedy(summary, (unset("CUDA_HOME"), unset("CUDA_PATH"))), CudaToolkit()),
+        confidence="likely",
+    )
 
 
 def _with_pypis_torch(finding: Finding) -> Finding:

@@ -23,10 +23,19 @@ _DEEPSPEEDS_CHECK = """
     Installed CUDA version {any} unable to compile cuda/cpp extensions
     CUDAMismatchException
     """
-_OF_A_NAMED_COMPILER = """
-    /bin/{c++|g++}: not found
+# A build runs a compiler by its path, or by its release, only where something names it so.
+_LACKS_A_NAMED_COMPILER = """
+    /bin/{c++|g++|gcc|clang++}: {not found|command not found}
+    {g++|gcc|clang++}-{word}: {not found|command not found}
+    command '{g++|gcc|clang}-{word}' failed: No such file
+    ['which', '{g++|clang++}-{word}']' returned non-zero
+    command '{word}/bin/{gcc|g++|cc|c++}' failed: No such file
+    ['which', '{word}/bin/{g++|c++|clang++}']' returned non-zero
+    No such file or directory nvcc fatal : Failed to preprocess host compiler
+    """
+_OF_A_NAMED_COMPILER = f"""{_LACKS_A_NAMED_COMPILER}
     config.cpp.cxx: (None, '/
-    config.cpp.cxx: (None, '{word}-conda-linux
+    config.cpp.cxx: (None, '{{word}}-conda-linux
     """
 _A_COMPILER = fix(
     "install a C and C++ compiler",
@@ -73,7 +82,7 @@ RULES = (
          nvcc fatal : Host compiler targets unsupported OS
          'cudafe++' died with status 0xC0000005
          """, BUILD_TOOLS, cases=[when(IN_INDUCTOR, BUILD_TOOLS, otherwise=[WITHOUT_COMPILE])]),
-    rule("toolchain/no-compiler", Weight.ROOT, "there is no working C or C++ compiler", """
+    rule("toolchain/no-compiler", Weight.ROOT, "the build finds no working compiler", """
          ['which', '{c++|g++}']' returned non-zero
          Failed to find C compiler
          No working C++ compiler found
@@ -92,13 +101,15 @@ RULES = (
          error: invalid active developer path
          ld: library '{System|c++}' not found
          library not found for -lSystem
-         """, _A_COMPILER,
+         """ + _LACKS_A_NAMED_COMPILER, _A_COMPILER,
          cases=[when(f"{IN_COMFYUI}{{any}}python_embeded", "use Triton's Windows port, which "
                      "brings its own C compiler from 3.2 on; take the release for your torch",
                      TRITONS_PORT, otherwise=[BUILD_TOOLS]),
                 *_COMPILER_CASES,
-                when(_OF_A_NAMED_COMPILER, "CXX names a compiler that is not there: correct it, "
-                     "or use the system's", unset("CXX"), unset("CC"), otherwise=[_A_COMPILER])]),
+                when(_OF_A_NAMED_COMPILER, "CXX or CC names a compiler that is not there: correct "
+                     "it, or use the system's", unset("CXX"), unset("CC"),
+                     otherwise=[fix("if the build's own files name it, as with nvcc's -ccbin, "
+                                    "change them, or install that compiler"), _A_COMPILER])]),
     rule("toolchain/no-compiler", Weight.ROOT,
          "this Python was built with Clang, as uv's are, and asks for its tools", """
          command '{clang|clang++}' failed: No such file
@@ -284,9 +295,6 @@ RULES = (
           when("in call to 'always_inline'{any}target specific option mismatch",
                "name this CPU's features in -march, or have the project leave out its code for "
                "them (in llama.cpp: -DGGML_NATIVE=OFF)"),
-          when("No such file or directory nvcc fatal : Failed to preprocess host compiler",
-               "nvcc is told to use a compiler that is not there: correct CC, CUDAHOSTCXX, or the "
-               "-ccbin in its setup.py"),
           when("MSVC/cl.exe with traditional preprocessor is used\n "
                "define CCCL_IGNORE_MSVC_TRADITIONAL_PREPROCESSOR_WARNING",
                "pass MSVC /Zc:preprocessor, and build again", export("CL", "/Zc:preprocessor"))),
