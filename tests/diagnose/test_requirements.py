@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import EXT_SUFFIX, Venv, codes, extension, scan
+from support import EXT_SUFFIX, Venv, abicheck, codes, extension, scan
 from support.snippets import uses
 
 UNMET = "packaging/requirement-unmet"
@@ -107,6 +107,14 @@ def test_a_torch_that_conda_records_and_that_is_gone_is_the_cause(venv, tmp_path
     result = scan(python=venv.python)
     [finding] = result.report["findings"]
     assert (result.status, finding["code"]) == (1, "packaging/torch-gone")
+    assert finding["fix"]["commands"][0].endswith("--force-reinstall pytorch=2.5.1=cpu_1")
+
+
+def test_a_log_that_misses_condas_torch_is_not_told_to_use_pip(venv, tmp_path):
+    conda_record(venv, "pytorch", "2.5.1", [venv.site / "torch/__init__.py"])
+    (tmp_path / "log").write_text("ModuleNotFoundError: No module named 'torch'\n")
+    told = abicheck("explain", tmp_path / "log", "--python", venv.python, "--format=json")
+    [finding] = told.report["findings"]
     assert finding["fix"]["commands"][0].endswith("--force-reinstall pytorch=2.5.1=cpu_1")
 
 

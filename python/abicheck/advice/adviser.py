@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from abicheck.advice import bitsandbytes, libraries, packages, requirements, source, torch
+from abicheck.advice import bitsandbytes, borrowed, libraries, packages, requirements, source, torch
 from abicheck.advice.setup import MachineSetup, Setup
 from abicheck.advice.spell import spell
 from abicheck.diagnose.scene import Scene
@@ -67,7 +67,7 @@ def _looking_first(remedy: Remedy) -> Remedy:
 
 def fix_for(ways: Sequence[Way], setup: Setup, without: type | None = None) -> Fix | None:
     """Return the fix for these ways out. `without` is a kind of action that has just failed."""
-    remedies = advise(ways, setup)
+    remedies = (borrowed.leaving_them_alone(each, setup) for each in advise(ways, setup))
     fix = spell([r for r in remedies if not (without and does(r, without))], setup)
     if fix is None or setup.scene is None:
         return fix

@@ -34,6 +34,7 @@ class Install(NamedTuple):
     is_trial: bool = False  # It only shows whether the installer finds what is asked for.
     restores: bool = False  # It changes no version, so a project's lock file has no say in it.
     replaces: Package | None = None  # Where the first requirement does not name that copy.
+    is_beside: bool = False  # It goes into the environment, wherever the old copy lies.
 
 
 class Uninstall(NamedTuple):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from abicheck.advice.adviser import adviser_for
 from abicheck.advice.setup import MachineSetup, public_version
-from abicheck.diagnose import requirements
+from abicheck.diagnose import displaced, requirements
 from abicheck.diagnose.building import toolchain, tools
 from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
@@ -18,6 +18,7 @@ from abicheck.logs.facts import Facts
 from abicheck.logs.incident import Incident
 from abicheck.logs.ordinary import ORDINARY
 from abicheck.logs.structure.builds import UNBUILT
+from abicheck.logs.structure.frames import frames_in
 from abicheck.machine.disk import this_machine
 from abicheck.machine.runtime import Runtime
 from abicheck.packages.distribution import canonical
@@ -38,6 +39,10 @@ _OF_ANOTHER_RELEASE = (
     "not-abi/removed-api",
     "packaging/release-mismatch",
 )
+_NOT_BUILT = (
+    "toolchain/not-built"  # A module that is there, and cannot be imported, looks the same.
+)
+_MISSES_TORCH = r"(?:No module named|module|from) 'torch\b"
 _BUILDS_WITH_CUDA = r"nvcc|\.cu\b|CUDA_HOME|CUDAExtension|CUDA version"
 _STOP_EVERY_BUILD = ("toolchain/no-compiler", "toolchain/no-nvcc", "toolchain/no-python-headers")
 
@@ -93,9 +98,11 @@ def with_their_scan(
             return _with_how_to_scan(told, here)
         report = replace(report, runtime=scanned.runtime, binaries=scanned.binaries)
         first = _as_scanned(first, scanned)
-    elif folders and first.family in _OF_LOADING:
+    elif folders and (first.family in _OF_LOADING or first.code == _NOT_BUILT):
         scanned = pipeline.judge(folders, scene, check_toolchain=False)
         first = _as_scanned(first, scanned, innermost=folders[0])
+    elif setup.is_the_logs and (gone := _lost_torch(incident, scene)):
+        first = _settled(first, adviser_for(scene)(gone))
     elif first.code in (*_OF_ANOTHER_RELEASE, ORDINARY):
         first = _as_declared(first, incident, folders, scene)
     elif first.family == "toolchain" and setup.is_the_logs:
@@ -132,9 +139,23 @@ def _with_how_to_scan(told: Explanation, files: Sequence[str]) -> Report:
 
 def _packages_passed(incident: Incident, scene: Scene) -> list[str]:
     """Return the folders of the last packages in the traceback, the innermost first."""
-    names = [name for name in incident.modules_passed if name != "torch"]
+    passed = [*_modules_outside_site(incident, scene), *incident.modules_passed]
+    names = [name for name in dict.fromkeys(passed) if name != "torch"]
     paths = (os.path.join(site, name) for name in names for site in scene.runtime.python.path)
     return [*filter(os.path.isdir, paths)][:_MOST_FILES]
+
+
+def _modules_outside_site(incident: Incident, scene: Scene) -> list[str]:
+    """Return the traceback's installed packages whose paths do not show it, as on PYTHONPATH."""
+    paths = (frame.path for frame in frames_in(incident.before) if "-packages" not in frame.path)
+    owned = (p for p in paths if os.path.isabs(p) and scene.installed.package_of(p).distribution)
+    inner = (
+        os.path.relpath(path, site)
+        for path in owned
+        for site in scene.runtime.python.path
+        if is_within(path, site)
+    )
+    return [path.partition(os.sep)[0] for path in inner][::-1]
 
 
 def _as_scanned(logged: Finding, scanned: Report, innermost: str | None = None) -> Finding:
@@ -150,8 +171,10 @@ def _as_scanned(logged: Finding, scanned: Report, innermost: str | None = None) 
         if finding.fix and (binary.status != "unknown" if is_named else finding.severity == "error")
     ]
     own = (pair for pair in judged if innermost is None or is_within(pair[0].path, innermost))
-    is_a_symptom = logged.family in _ITS_SYMPTOMS
-    deeper = [(b, f) for b, f in own if is_a_symptom and f.family in _FOR_ANOTHER_TORCH]
+    is_a_symptom, is_absent = logged.family in _ITS_SYMPTOMS, logged.code == _NOT_BUILT
+    deeper = [
+        (b, f) for b, f in own if is_absent or (is_a_symptom and f.family in _FOR_ANOTHER_TORCH)
+    ]
     alike = [
         (b, f)
         for b, f in judged
@@ -180,6 +203,13 @@ def _as_declared(
             exact = adviser_for(scene)(requirements.finding(unmet))
             return _settled(logged, exact, is_sure=is_named and logged.code != ORDINARY)
     return logged
+
+
+def _lost_torch(incident: Incident, scene: Scene) -> Finding | None:
+    """Return the scan's finding where the log misses a torch that is recorded or required."""
+    found = displaced.diagnose(scene, ()) if re.search(_MISSES_TORCH, incident.line) else ()
+    is_a_build = incident.finding.family == "toolchain"  # It has an environment of its own.
+    return next((f for f in found if f.code == displaced.TORCH_GONE and not is_a_build), None)
 
 
 def _as_its_tools_show(logged: Finding, facts: Facts, scene: Scene) -> Finding:

@@ -73,9 +73,15 @@ def _pip_or_uv(tool: str, verb: str, setup: Setup) -> tuple[list[Line], Line]:
     return [] if terminal.has_pip else [[python, "-m", "ensurepip"]], [python, "-m", "pip", verb]
 
 
+def replaced_by(action: Install, setup: Setup) -> Distribution | None:
+    """Return the installed copy whose place an install is to take."""
+    names = filter(None, map(name_in, action.requirements))
+    return setup.distribution(action.replaces or next(names, ""))
+
+
 def _from_an_index(action: Install, setup: Setup) -> list[Line]:
     names = [name for name in map(name_in, action.requirements) if name]
-    replaced = setup.distribution(action.replaces or next(iter(names), ""))
+    replaced = None if action.is_beside else replaced_by(action, setup)
     tool = _tool(setup, replaced)
     first, words = _pip_or_uv(tool, "install", setup)
     has_dry_run = tool == "uv" or numbers(setup.version_of("pip") or "99") >= _FIRST_WITH_DRY_RUN
