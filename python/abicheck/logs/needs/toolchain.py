@@ -46,7 +46,7 @@ def no_nvcc(incident: Incident) -> Finding | tuple[Way, ...]:
     if setup.system == "darwin" or setup.is_on("rocm") or "toolset" in incident.line:
         return ()
     if setup.system == "win32" and incident.facts.shows(_ISOLATED_TORCH):
-        return _with_pypis_torch(incident.finding)
+        return _with_its_own_torch(incident.finding, "which on Windows ignores every toolkit")
     if setup.is_cpu_only:  # A CPU-only torch ignores every toolkit.
         message = "this torch is a CPU-only build, so it ignores every CUDA toolkit"
         both = Remedy(
@@ -84,21 +84,25 @@ def _in_a_named_home(finding: Finding, home: str) -> Finding:
     )
 
 
-def _with_pypis_torch(finding: Finding) -> Finding:
+def _with_its_own_torch(finding: Finding, which: str) -> Finding:
+    """Blame the torch that an installer put in a build's own environment, and not the toolkit."""
     again = Remedy(
-        "with a CUDA build of torch installed, repeat the failed install with --no-build-isolation",
-        (pip("setuptools wheel ninja"),),
+        "with a torch for your toolkit's CUDA installed, repeat the failed install with "
+        "--no-build-isolation, so that it builds against that",
+        (pip("setuptools wheel ninja packaging psutil"),),
     )
     return replace(
         finding,
         code="toolchain/build-isolation",
-        message="the isolated build fetched PyPI's torch, which on Windows ignores every toolkit",
+        message=f"the isolated build fetched a torch of its own, {which}",
         advice=(again, CudaToolkit()),
         confidence="likely",
     )
 
 
-def nvcc_mismatch(incident: Incident) -> tuple[Way, ...]:
+def nvcc_mismatch(incident: Incident) -> Finding | tuple[Way, ...]:
+    if incident.facts.shows(_ISOLATED_TORCH):
+        return _with_its_own_torch(incident.finding, "for another CUDA than your toolkit")
     ours, toolkit = incident.setup.cuda_major, incident.facts.toolkit
     if not (ours and toolkit):
         return ()

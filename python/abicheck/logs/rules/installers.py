@@ -61,13 +61,6 @@ RULES = (
          cases=[when("No module named 'cmake'", "pip's CMake does not run inside the isolation: "
                      "repeat the failed install with --no-build-isolation",
                      pip("setuptools wheel cmake"))]),
-    rule("toolchain/build-isolation", Weight.ROOT,
-         "the isolated build fetched a torch of its own, for another CUDA than your toolkit", """
-         mismatches the version that was used to compile PyTorch
-         """, "repeat the failed install with --no-build-isolation, so that it builds against "
-         "your torch, whose CUDA must be the toolkit's", _BUILD_TOOLS,
-         only_with="pip-build-env-{any}/torch/utils\n builds-v0/{any}/torch/utils",
-         confidence="likely"),
     rule("toolchain/old-source", Weight.ROOT,
          "the code imports pkg_resources, which setuptools no longer has", """
          No module named 'pkg_resources'
