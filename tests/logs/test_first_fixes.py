@@ -268,7 +268,7 @@ def test_a_detail_of_the_log_picks_the_fix(explain, log, words):
     [
         ("nvcc version: 13.0", "torch==2.9.1+cu130"),
         ("nvcc version: 12.4", "torch==2.9.1+cu128"),
-        ("", "a CUDA build of torch, and its toolkit"),
+        ("", "a CUDA build of torch; then install the toolkit"),
     ],
 )
 def test_a_cpu_only_torch_gives_way_to_one_for_the_toolkit(explain, toolkit, words):

@@ -155,6 +155,19 @@ def test_the_triton_that_is_named_is_the_one_that_torch_pins(explain, cuda_pytho
 
 
 @pytest.mark.exhaustive
+def test_condas_toolkit_compiles_both_parts_of_an_extension(explain, tmp_path):
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba")
+    (tmp_path / "k.cu").write_text("#include <string>\n__global__ void k() {}\n")
+    (tmp_path / "op.cpp").write_text("#include <cuda_runtime_api.h>\n")
+    fix = explain("/home/u: nvcc: not found\ntorch version: 2.9.1+cu128")[0].fix
+    condas = next(way for way in fix.alternatives if way.summary.startswith("with conda"))
+    commands = [re.sub("^conda ", "micromamba ", command) for command in condas.commands]
+    build = '"$CUDA_HOME/bin/nvcc" -c k.cu && g++ -I"$CUDA_HOME/include" -c op.cpp'
+    assert_cures(condas._replace(commands=commands), build, tmp_path, HOME=str(tmp_path))
+
+
+@pytest.mark.exhaustive
 def test_two_openmp_runtimes(explain, tmp_path):
     if not shutil.which("micromamba"):
         pytest.skip("needs micromamba, for LLVM's OpenMP")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from abicheck.advice.setup import Setup
 from abicheck.advice.spell.installers import CONDAS
 from abicheck.findings.actions import Ask, Install, Remedy, Run, SetVariable
-from abicheck.findings.needs import CudaToolkit, SupplyLibrary
+from abicheck.findings.needs import CudaToolkit, SupplyLibrary, TorchForGpu
 from abicheck.findings.shorthand import apt, brew, conda, export, pip, prepend, run, winget
 from abicheck.knowledge import cuda_libraries as nvidia
 from abicheck.knowledge import debian_files, windows
@@ -22,6 +22,9 @@ _OF_RPM = ("dnf", "microdnf", "yum", "zypper")
 OLD_CUDNN = 8
 _FIRST_TENSORRT_ON_PYPI, _TENSORRT_NEVER_RELEASED_THERE = 8, 9
 _FIRST_TOOLKIT_ON_CONDA_FORGE = (12,)
+# That toolkit brings a GCC, which its nvcc then uses. Left to choose, conda takes GCC 14 for
+# CUDA 12.8, whose nvcc cannot read its headers.
+_COMPILER_FOR_EVERY_NVCC = "gxx=11"
 WITH_HPC_X = Remedy(
     "in NVIDIA's PyTorch container, put its own UCX, UCC and MPI first on the search path",
     (prepend("LD_LIBRARY_PATH", ":".join(f"/opt/hpcx/{p}/lib" for p in ("ucx", "ucc", "ompi"))),),
@@ -248,7 +251,15 @@ def _on_the_search_path(home: str, folders: Iterable[str]) -> SetVariable:
 
 def toolkit(need: CudaToolkit, setup: Setup) -> Iterator[Remedy]:
     """Offer the CUDA toolkit of a version, by default torch's, with CUDA_HOME set to it."""
-    cuda = need.cuda or setup.cuda
+    for remedy in _toolkits(need.cuda or setup.cuda, setup):
+        if need.cuda or not setup.is_cpu_only:
+            yield remedy
+        else:  # This torch has no CUDA version to ask for, and ignores every toolkit.
+            summary = f"install a CUDA build of torch; then {remedy.summary}"
+            yield Remedy(summary, (TorchForGpu(), *remedy.actions))
+
+
+def _toolkits(cuda: str | None, setup: Setup) -> Iterator[Remedy]:
     which = f"CUDA {cuda}" if cuda else "torch's CUDA version"
     dotted, dashed = (cuda, cuda.replace(".", "-")) if cuda else ("${CUDA}", "${CUDA_DASHED}")
     if setup.system == "win32":
@@ -259,15 +270,19 @@ def toolkit(need: CudaToolkit, setup: Setup) -> Iterator[Remedy]:
             (winget("Nvidia.CUDA", "--version", dotted), export("CUDA_HOME", home)),
         )
         return
-    from_conda = conda(f"cuda-toolkit={dotted}")
-    if numbers(cuda or "12") < _FIRST_TOOLKIT_ON_CONDA_FORGE:
-        from_conda = conda("cuda-toolkit", f"nvidia/label/cuda-{cuda}.0")
     home = "${CONDA_PREFIX}" if setup.is_conda else f"${{HOME}}/cuda-{dotted}"
+    from_conda = conda(f"cuda-toolkit={dotted} {_COMPILER_FOR_EVERY_NVCC}")
+    # conda-forge keeps the headers where nvcc looks, and not where torch tells g++ to.
+    target = "sbsa" if setup.machine == "aarch64" else setup.machine
+    headers = [prepend("CPATH", f"{home}/targets/{target}-linux/include")]
+    if numbers(cuda or "12") < _FIRST_TOOLKIT_ON_CONDA_FORGE:
+        from_conda, headers = conda("cuda-toolkit", f"nvidia/label/cuda-{cuda}.0"), []
     condas = Remedy(
         f"with conda, which needs no root, install the toolkit for {which}",
         (
             from_conda._replace(target=None if setup.is_conda else Ask(home)),
             export("CUDA_HOME", home),
+            *headers,
         ),
     )
     summary = (

@@ -49,12 +49,8 @@ def no_nvcc(incident: Incident) -> Finding | tuple[Way, ...]:
         return _with_its_own_torch(incident.finding, "which on Windows ignores every toolkit")
     if setup.is_cpu_only:  # A CPU-only torch ignores every toolkit.
         message = "this torch is a CPU-only build, so it ignores every CUDA toolkit"
-        both = Remedy(
-            "install a CUDA build of torch, and its toolkit", (TorchForGpu(), CudaToolkit())
-        )
-        return replace(
-            incident.finding, message=message, advice=(TorchForGpu() if setup.toolkit else both,)
-        )
+        way = TorchForGpu() if setup.toolkit else CudaToolkit()  # That brings a CUDA torch too.
+        return replace(incident.finding, message=message, advice=(way,))
     if "default cuda_home" in incident.line:  # FlashInfer's rule offers its prebuilt kernels.
         return ()
     if not setup.scene and (named := re.search(_NVCC_IN_A_NAMED_HOME, incident.line)):
