@@ -73,9 +73,13 @@ class _LocalSetup(MachineSetup):
     def is_the_logs(self) -> bool:
         """Whether the log has nothing against it. Many machines have the same paths."""
         facts = self._facts
+        borrowed = map(os.path.realpath, self.scene.runtime.folders_in("PYTHONPATH"))
         return (
             facts.system in (None, self.system)
-            and facts.python in (None, self.python)
+            and (
+                facts.python in (None, self.python)
+                or (facts.site is not None and os.path.realpath(facts.site) in borrowed)
+            )
             and public_version(facts.torch or "") in ("", public_version(self.torch or ""))
         )
 
@@ -140,7 +144,8 @@ def _with_how_to_scan(told: Explanation, files: Sequence[str]) -> Report:
 def _packages_passed(incident: Incident, scene: Scene) -> list[str]:
     """Return the folders of the last packages in the traceback, the innermost first."""
     passed = [*_modules_outside_site(incident, scene), *incident.modules_passed]
-    names = [name for name in dict.fromkeys(passed) if name != "torch"]
+    # Most tracebacks pass through torch, so it counts only where its own import fails.
+    names = [name for name in dict.fromkeys(passed) if name != "torch" or incident.is_in_torch]
     paths = (os.path.join(site, name) for name in names for site in scene.runtime.python.path)
     return [*filter(os.path.isdir, paths)][:_MOST_FILES]
 

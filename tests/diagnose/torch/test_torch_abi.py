@@ -59,9 +59,15 @@ def test_mixed_installation(tmp_path, torch_venv, report_of):
     assert codes(report["binaries"][0]) == ["torch-abi/torch-does-not-import"]
 
 
-def test_another_torch_on_the_library_path(tmp_path, torch_venv, report_of, monkeypatch):
+@pytest.mark.parametrize("needs_cuda", [False, True])
+def test_another_torch_on_the_library_path(
+    tmp_path, torch_venv, report_of, monkeypatch, needs_cuda
+):
     op(torch_venv.torch_lib / "libtorch_cpu.so", torch_venv, uses("_ZN3c106stableEv"))
     stranger = library(tmp_path / "libtorch/libc10.so")
+    if needs_cuda:
+        cudart = library(tmp_path / "sdk/libcudart.so.9")
+        library(stranger, defines("_ZN3c106stableEv"), needs=[cudart])
     monkeypatch.setenv("LD_LIBRARY_PATH", str(stranger.parent))
     (finding,) = report_of(library(tmp_path / "plain.so"))["findings"]
     assert finding["code"] == "torch-abi/mixed-installation"

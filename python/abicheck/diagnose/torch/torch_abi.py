@@ -19,12 +19,16 @@ from abicheck.knowledge.symbols import (
     origin_of,
 )
 from abicheck.knowledge.torch_index import Release
-from abicheck.loader.process import MissingLibrary, MissingSymbol, Problem
+from abicheck.loader.process import Loaded, MissingLibrary, MissingSymbol, Problem
 from abicheck.machine.runtime import Torch
 from abicheck.packages import modules
 from abicheck.system.paths import is_within
 from abicheck.system.text import listed, minor_release
 
+_WITHOUT_THE_FLAG = Remedy(
+    "rebuild it against this torch in a clean build folder, with any -D_GLIBCXX_USE_CXX11_ABI of "
+    "your own taken out of its setup.py and CXXFLAGS"
+)
 _MOST_COMPARED = 60  # each costs a search of torch's names, and only two are shown
 
 
@@ -32,6 +36,9 @@ def diagnose(case: Case) -> Iterator[Finding]:
     if case.resolution.loads:
         return
     torch = case.runtime.torch
+    if torch and (foreign := _of_another_torch(case, torch)):
+        yield _fault_inside_torch(case, torch, foreign, ())
+        return
     offered = [x.binary for x in case.scene.process.libraries if is_torch_library(x.path)]
     lacking = case.claim(MissingLibrary, lambda p: is_torch_library(p.name))
     problems = case.claim(MissingSymbol, lambda p: _is_lacking(p.symbol, offered))
@@ -63,11 +70,34 @@ def diagnose(case: Case) -> Iterator[Finding]:
         finding = Finding("torch-abi/missing-symbol", message, symbols=changed, advice=(way,))
         yield replace(finding, evidence=tuple(needs(telling, instead)))
     if other_strings:
-        yield signatures.other_strings(
+        finding = signatures.other_strings(
             other_strings, instead[other_strings[0]][0], "this torch", way
+        )
+        is_the_users = not (case.target.entry or case.target.distribution)
+        is_all = len(other_strings) == len(instead)
+        yield (
+            replace(finding, advice=(_WITHOUT_THE_FLAG, way))
+            if is_the_users and is_all
+            else finding
         )
     if libraries:
         yield _other_variant(torch, libraries, way)
+
+
+def _of_another_torch(case: Case, torch: Torch) -> list[MissingLibrary]:
+    """Claim the libraries that are missed only because a variable brings in another torch's."""
+    outsiders = [x for x in _outsiders(case, torch) if x.route in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
+    missing = [p for p in case.resolution.problems if isinstance(p, MissingLibrary)]
+    is_the_cause = missing and remedies.without_folder(case, case.resolution.problems, *outsiders)
+    if not is_the_cause:
+        return []
+    case.claim(MissingSymbol)
+    return case.claim(MissingLibrary)
+
+
+def _outsiders(case: Case, torch: Torch) -> list[Loaded]:
+    libraries = (x for x in case.resolution.closure if is_torch_library(x.path))
+    return [x for x in libraries if not is_within(x.path, torch.root)]
 
 
 def _is_lacking(symbol: Import, libraries: list[Binary]) -> bool:
@@ -110,15 +140,17 @@ def _fault_inside_torch(
     case: Case, torch: Torch, problems: Sequence[Problem], symbols: tuple[str, ...]
 ) -> Finding:
     """Report that one of torch's libraries fails on another, from elsewhere or another build."""
-    libraries = (x for x in case.resolution.closure if is_torch_library(x.path))
-    outsiders = [x for x in libraries if not is_within(x.path, torch.root)]
+    outsiders = _outsiders(case, torch)
     owner = case.scene.installed.distribution("torch")
     again = Reinstall(owner.subject) if owner else Remedy("reinstall torch")
-    evidence = [Evidence("needs", p.name) for p in problems if isinstance(p, MissingLibrary)]
+    missing = [problem.name for problem in problems if isinstance(problem, MissingLibrary)]
+    evidence = [Evidence("needs", name) for name in missing[:EXAMPLES]]
     evidence += [Evidence("needs", demangle(name)) for name in symbols[:EXAMPLES]]
     evidence += [Evidence("loads", f"{x.path}, through {x.route}") for x in outsiders[:EXAMPLES]]
-    way = remedies.without_folder(case, problems, *outsiders) or again
-    return replace(mixed_installation(symbols, way), evidence=tuple(dict.fromkeys(evidence)))
+    apart = remedies.without_folder(case, problems, *outsiders)
+    finding = mixed_installation(symbols, apart or again)
+    message = "another torch's libraries load in place of its own" if apart else finding.message
+    return replace(finding, message=message, evidence=tuple(dict.fromkeys(evidence)))
 
 
 def mixed_installation(symbols: tuple[str, ...], way: Way) -> Finding:
