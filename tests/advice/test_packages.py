@@ -11,7 +11,7 @@ from abicheck.advice.adviser import commands
 from abicheck.advice.adviser import fix_for as fix_of
 from abicheck.advice.setup import MachineSetup
 from abicheck.findings.actions import Install
-from abicheck.findings.needs import Package, Reinstall
+from abicheck.findings.needs import MeetRequirement, Package, Reinstall
 from abicheck.sources.live.read import read_runtime
 from support import failure_logs as logs
 from support import library
@@ -126,8 +126,11 @@ def test_a_vendors_torch_is_never_replaced(venv, version):
     assert reinstalling_torch(venv) == ()
 
 
-def test_conda_knows_torch_as_pytorch(venv):
-    venv.install("torch", "2.5.1", installer="conda")
+@pytest.mark.parametrize("version", ["2.5.1", "2.1.2.post100"])
+def test_conda_knows_torch_as_pytorch(venv, version):
+    files = {"torch/__init__.py": "", "torch/version.py": f"__version__ = '{version}'"}
+    venv.install("torch", version, files, installer="conda")
+    assert not MachineSetup(scene_with(read_runtime(str(venv.python)))).has_special_torch
     (command,) = reinstalling_torch(venv)
     assert command.endswith(" --force-reinstall pytorch")
 
@@ -163,3 +166,20 @@ def test_a_source_that_cannot_compile_against_this_torch_is_not_advised(module, 
     fix = abicheck.explain(log).findings[0].fix
     assert wanted in " ".join([fix.summary, *fix.commands])
     assert "--no-binary" not in str(fix)
+
+
+@pytest.mark.parametrize(
+    ("torch", "wanted", "held"),
+    [
+        ("2.5.1", ("app", ">=2"), "transformers<5.19"),
+        ("2.1.2", ("transformers", ">=4.50"), "transformers<4.56"),
+        ("2.1.2", ("transformers", ">=5"), None),
+        ("2.6.0", ("app", ">=2"), None),
+    ],
+)
+def test_an_upgrade_brings_no_transformers_that_ignores_this_torch(venv, torch, wanted, held):
+    venv.install("torch", torch)
+    venv.install("transformers", "4.40.0")
+    setup = MachineSetup(scene_with(read_runtime(str(venv.python))))
+    words = shlex.split(fix_of([MeetRequirement(*wanted)], setup).commands[-1])
+    assert next((word for word in words if word.startswith("transformers<")), None) == held

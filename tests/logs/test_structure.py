@@ -173,7 +173,12 @@ def test_a_real_compilers_error_names_what_does_not_fit(tmp_path, source, said):
         ("[rank1]: KeyError: 'lr'\n[rank0]: RuntimeError: [gloo/pair.cc:553] Connection closed by peer", "read its traceback"),
         ("[rank0]: RuntimeError: [gloo/pair.cc:553] Connection closed by peer", "the first error on any rank"),
         ('File "/home/u/t.py", line 2, in <module>\nTypeError: ReduceLROnPlateau.__init__() got an unexpected keyword argument \'verbose\'', "take verbose out"),
-        ("Disabling PyTorch because PyTorch >= 2.6 is required but found 2.1.2\nImportError: AutoModel requires the PyTorch library but it was not found in your environment.", "upgrade torch"),
+        ("Disabling PyTorch because PyTorch >= 2.6 is required but found 2.1.2\nImportError: AutoModel requires the PyTorch library but it was not found in your environment.", "transformers<5.19"),
+        ("error: nvcc not found at '/opt/cuda/11.8/bin/nvcc'. Ensure CUDA path is correct.", "unset CUDA_HOME"),
+        ("error: command 'gcc-9' failed: No such file or directory", "unset CC"),
+        ("Collecting numpy==1.23.5\n  Downloading numpy-1.23.5.tar.gz\nBackendUnavailable: /lib/python3.12/a.py\nModuleNotFoundError: No module named 'distutils'", "which numpy 1.23.5 has wheels for"),
+        ('File "/v/site-packages/timm/helpers.py", line 6, in <module>\nModuleNotFoundError: No module named \'torch._six\'', "--upgrade timm"),
+        ('File "/home/u/t.py", line 2, in <module>\nTypeError: TrainingArguments.__init__() got an unexpected keyword argument \'evaluation_strategy\'', "write eval_strategy="),
         ("Package cairo was not found in the pkg-config search path.", "libcairo2-dev"),
         ("ImportError: libopenjp2.so.7: cannot open shared object file", "libopenjp2-7"),
         ("Could not load library a.so.8. Error: libnvrtc.so: cannot open shared object file", "/usr/local/cuda}/lib64"),
@@ -487,6 +492,24 @@ def test_an_exception_that_only_wraps_another_is_passed_over(wrapper, shown):
 def test_an_optional_import_that_is_only_warned_of_is_no_error():
     log = "WARNING:root:it is not available (No module named 'flash_attn'), using eager\ndone"
     assert first(log).severity == "warning"
+
+
+@pytest.mark.parametrize(
+    ("then", "severity"),
+    [
+        ("flash_attn unavailable, using SDPA\nepoch 0\nepoch 1\ndone", "warning"),
+        ("Falling back to eager\nepoch 0\nepoch 1\nKeyError: 'a'", "error"),
+        ("I have tried this twice.\nWhat should I do?\nThank you.\nBye", "error"),
+    ],
+)
+def test_a_printed_import_error_is_no_error_if_the_program_does_without(then, severity):
+    assert first(f"ModuleNotFoundError: No module named 'flash_attn'\n{then}").severity == severity
+
+
+@pytest.mark.parametrize(("torch", "is_offered"), [("2.3.1", False), ("2.4.0", True)])
+def test_torchs_cudnn_is_offered_only_where_it_is_the_one_wanted(torch, is_offered):
+    fix = first(f"torch version: {torch}\nUnable to load any of {{libcudnn_ops.so.9.1.0}}").fix
+    assert ("nvidia/cublas/lib" in str(fix.commands)) == is_offered
 
 
 @pytest.mark.parametrize("error", ["KeyError: 'a'", "ModuleNotFoundError: No module named 'distutils'"])  # fmt: skip

@@ -10,6 +10,7 @@ from abicheck.findings.actions import Ask, CurePackages, Install, Remedy
 from abicheck.findings.needs import MeetRequirement, OlderNumpy, OwnRequirements
 from abicheck.knowledge.packages import conda_name
 from abicheck.knowledge.torch_wheels import index_for
+from abicheck.knowledge.undeclared import transformers_for
 from abicheck.packages.numpy_builds import needs_numpy_1
 from abicheck.packages.requirement import Requirement
 from abicheck.system.text import listed, numbers
@@ -110,5 +111,12 @@ def own_requirements(need: OwnRequirements, setup: Setup) -> Iterator[Remedy]:
 
 
 def _beside_torch(lines: tuple[str, ...], setup: Setup) -> Install:
-    version = setup.version_of("torch")
-    return Install((*lines, *([f"torch=={version}"] if version else [])), with_dependencies=True)
+    """Install these, keeping torch, and keeping transformers to the releases that can use it."""
+    version, transformers = setup.version_of("torch"), setup.version_of("transformers")
+    held = [f"torch=={version}"] if version else []
+    ceiling = transformers_for(version) if version and transformers else None
+    asked = (line for line in map(Requirement, lines) if line.parsed.name == "transformers")
+    bounds = ",".join(filter(None, (ceiling, *(str(line.parsed.specifier) for line in asked))))
+    if ceiling and is_admitted("transformers", bounds, setup):
+        held.append(f"transformers{ceiling}")
+    return Install((*lines, *held), with_dependencies=True)

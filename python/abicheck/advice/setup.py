@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import importlib.util
 import os
+import re
 import shutil
 import sys
 from collections.abc import Collection, Sequence
@@ -22,6 +23,8 @@ from abicheck.packages.distribution import Distribution, canonical
 from abicheck.packages.requirement import Requirement
 from abicheck.system import shell
 from abicheck.system.text import minor_release
+
+_BUILD_NUMBER_OF_CONDA_FORGE = r"\.post\d{3}$"
 
 
 class Terminal(NamedTuple):
@@ -124,7 +127,8 @@ class Setup:
     @property
     def has_special_torch(self) -> bool:
         """Whether torch is a vendor's, a nightly or a source build, which no release fits."""
-        return self.is_on("jetson") or bool(self.torch and is_vendor_build(self.torch))
+        version = re.sub(_BUILD_NUMBER_OF_CONDA_FORGE, "", self.torch or "")
+        return self.is_on("jetson") or bool(version and is_vendor_build(version))
 
     @property
     def is_cpu_only(self) -> bool:

@@ -18,6 +18,9 @@ _NAME = r"[A-Z]\w*(Error|Exception):$|\bException:$|AssertionError$"
 # Launchers and importers raise these to pass on what happened elsewhere.
 _WRAPPERS = r"ChildFailed|CalledProcess|Process(?:Raised|Exited)|Signal|DistBackend"
 _LOST_PEER = r"Connection (?:closed|reset) by (?:remote )?peer|remote process exited"
+_A_FALLBACK = (
+    r"(?i)fall(?:ing|s)? ?back|(?:unavailable|not available|not found|not installed)\W+using"
+)
 _A_WARNINGS_WORDS = r"(?:Warning:|WARNING)(?!.*(?:Traceback|File )).*[a-z]{2,} [a-z]{2,}"
 
 
@@ -40,6 +43,12 @@ def goes_on_calmly(after: str) -> bool:
     """Return whether several lines follow a message, and none of them tells of a failure."""
     rest = after.partition("\n")[2]
     return rest.count("\n") >= _CALM_LINES and not re.search(r"(?i)error|fail|exit|abort", rest)
+
+
+def falls_back(after: str) -> bool:
+    """Return whether the program says that it does without what failed, and goes on calmly."""
+    next_words = " ".join(after.split("\n")[:2])  # The message's own line may have more.
+    return re.search(_A_FALLBACK, next_words) is not None and goes_on_calmly(after)
 
 
 def is_a_lost_peer(line: str) -> bool:

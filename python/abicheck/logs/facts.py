@@ -40,6 +40,7 @@ _TORCH = (
     rf"PyTorch version \({_VERSION}\)",
     rf"with CUDA \w{{1,6}} \(you have {_VERSION}",
     rf"(?:PyTorch|Torch)(?::| =) {_VERSION}",
+    rf"because PyTorch >= [\d.]{{3,7}} is required but found {_VERSION}",
     # DGL names the library that it looks for after the torch that is installed.
     r"(?:graphbolt|dgl_sparse)_pytorch_(\d\.\d{1,2}\.\d)",
 )

@@ -163,8 +163,12 @@ class Reader:
     def _as_handled(self, finding: Finding, seen: Sighting) -> Finding:
         """Make a warning of a failure that the program got past."""
         is_passed = exceptions.warns(seen.context) or exceptions.goes_on_calmly(seen.after)
-        is_optional = finding.code == "not-abi/missing-module" and is_passed
-        if not (self._ends_well or (is_optional and not self._exceptions)):
+        is_the_last = all(each.line <= seen.line for each in self._exceptions.values())
+        is_caught = is_the_last and exceptions.falls_back(seen.after)
+        is_optional = finding.code == "not-abi/missing-module" and (
+            is_caught or (is_passed and not self._exceptions)
+        )
+        if not (self._ends_well or is_optional):
             return finding
         why = "the log ends in success" if self._ends_well else "it only warns of this"
         ending = Evidence("note", f"{why}, so the program went on")

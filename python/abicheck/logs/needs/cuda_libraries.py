@@ -13,6 +13,7 @@ from abicheck.knowledge.torch_wheels import comes_with_torch
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages, torch
 from abicheck.logs.rules.cuda_calls import WITHOUT_OTHER_CUDAS
+from abicheck.system.text import numbers
 
 _FILE = (
     r"\b(lib(?:cu|nv|nccl|npp)[\w-]{0,30}\.so(?:\.\d{1,3})?|"
@@ -22,6 +23,7 @@ _FILE = (
 _LAST_BEFORE_CUDA_11 = {"cudnn": 7, "cusparse": 10, "cusolver": 9, "cufft": 9}
 # Up to CUDA 10.0 every library had the toolkit's own release in its name.
 _OF_CUDA_10_OR_OLDER = r"\.so\.(?:[89]\.\d|10\.0)$"
+_FIRST_TORCH_WITH_CUDNN_9 = (2, 4)
 _WITH_ITS_WHEELS = torch.reinstall("with the NVIDIA wheels that it pins")
 
 
@@ -62,6 +64,12 @@ def _torchs_own(incident: Incident, wheel: SupplyLibrary) -> tuple[Way, ...]:
     others = ways(TorchForGpu(), wheel if (wheel.cuda or 0) >= 12 else None)
     is_container = incident.facts.shows(r"(?i)docker|container|newer image|root@[\da-f]{12}")
     return (mounted, *others) if is_container else (*others, mounted)
+
+
+def off_the_path(incident: Incident) -> tuple[Way, ...]:
+    """Leave out the way to torch's cuDNN, where a log wants release 9 and that torch brings 8."""
+    is_old = numbers(incident.setup.torch or "9") < _FIRST_TORCH_WITH_CUDNN_9
+    return incident.finding.advice[1:] if is_old and "of {libcudnn" in incident.line else ()
 
 
 def mixed_versions(incident: Incident) -> tuple[Way, ...]:

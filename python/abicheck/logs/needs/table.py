@@ -30,6 +30,7 @@ _REFINERS: dict[str, Callable[[Incident], tuple[Way, ...] | Finding | None]] = {
     "bitsandbytes-setup": bitsandbytes.without_a_library,
     "cuda-libraries/missing": cuda_libraries.missing,
     "cuda-libraries/mixed-versions": cuda_libraries.mixed_versions,
+    "cuda-libraries/off-the-path": cuda_libraries.off_the_path,
     "cuda-runtime/invalid-argument": cuda_calls.invalid_argument,
     "cuda-runtime/launch-failure": cuda_calls.launch_failure,
     "cuda-runtime/library-call": gpu_code.failed_call,

@@ -186,7 +186,7 @@ RULES = (
     rule("toolchain/no-nvcc", Weight.ROOT, "the CUDA toolkit, or its nvcc, is not found", """
          CUDA_HOME environment variable is not set
          CUDA_HOME does not exist, unable to compile CUDA op
-         nvcc was not found
+         nvcc {was not found|not found at}
          nvcc: {not found|command not found|No such file or directory}
          No such file or directory: '{any}bin/nvcc'
          {No such file or directory|Permission denied}: 'nvcc'

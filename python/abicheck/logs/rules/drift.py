@@ -4,7 +4,7 @@ Sources: "What's New in Python", release notes, and the threads that confirmed a
 """
 
 from abicheck.findings.shorthand import export, pip
-from abicheck.logs.rules.fixes import with_python
+from abicheck.logs.rules.fixes import UPGRADE_THE_CALLER, with_python
 from abicheck.logs.rules.model import Case, Rule, Weight, fix, table, when
 
 FOR_A_NEWER_PYTHON = "the code was written for a newer Python"
@@ -64,9 +64,8 @@ RULES = (
         when("No module named 'torchvision.models.utils'",
              "import load_state_dict_from_url from torch.hub"),
         when("No module named 'torch._six'\n from 'torch._six'",
-             "torch 2 removed torch._six: upgrade the package that imports it. In your own code, "
-             "take inf from torch and container_abcs from collections.abc, and use str for "
-             "string_classes"),
+             "torch 2 removed torch._six: take inf from torch and container_abcs from "
+             "collections.abc, and use str for string_classes", otherwise=[(UPGRADE_THE_CALLER,)]),
         when("stft requires the return_complex parameter",
              "pass return_complex=True, and the result through torch.view_as_real"),
         when("This function was deprecated since version 1.9 and is now removed",

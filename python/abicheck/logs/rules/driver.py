@@ -173,13 +173,7 @@ RULES = (
          _on_the_path("cudnn", "cublas"), confidence="likely",
          otherwise=[fix("for Whisper, upgrade to a CTranslate2 that needs no cuDNN", _NO_CUDNN),
                     fix("if nvidia/cudnn/lib has no .so.9 files, as with torch before 2.4, install "
-                        "cuDNN 9 apart from torch's", *_cudnn_apart(9))],
-         cases=[when("whisper\n ctranslate2", "upgrade to a CTranslate2 that needs no cuDNN",
-                     _NO_CUDNN,
-                     otherwise=[fix("where it is pinned, and torch is 2.4 or later, put torch's "
-                                    "cuDNN on the path", _on_the_path("cudnn", "cublas")),
-                                fix("with an older torch, install cuDNN 9 apart from torch's",
-                                    *_cudnn_apart(9))])]),
+                        "cuDNN 9 apart from torch's", *_cudnn_apart(9))]),
     rule("cuda-libraries/missing", Weight.ROOT,
          "this CTranslate2 needs cuDNN 8, and torch 2.4 and later bring cuDNN 9", """
          Could not load library libcudnn_ops_infer.so.8

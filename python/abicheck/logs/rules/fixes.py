@@ -7,6 +7,8 @@ from abicheck.knowledge.torch_wheels import TORCH_INDEX
 from abicheck.logs.rules.model import PROBE, SCAN, Advice, fix
 
 FETCH_SUBMODULES = run("git submodule update --init --recursive")
+# The traceback may show which package that is, and this then gets its name and a command.
+UPGRADE_THE_CALLER = Remedy("upgrade the package whose code this is")
 MATCHING_TOOLKIT = (CudaToolkit(),)
 NEWER_TORCH = TorchForGpu(release="newer")
 # Its newest release brings the torch that it needs, in the build of the installed one.

@@ -33,7 +33,8 @@ RULES = (
          identifier "{THCCeilDiv|THCudaCheck|THCState_getCurrentStream}" is undefined
          """, "in the source, include ATen/cuda/CUDAContext.h and ATen/ceil_div.h in place of "
          "THC/THC.h, and replace THCudaCheck with AT_CUDA_CHECK, THCCeilDiv with at::ceil_div and "
-         "THCudaMalloc with c10::cuda::CUDACachingAllocator::raw_alloc",
+         "THCudaMalloc with c10::cuda::CUDACachingAllocator::raw_alloc. A file that uses none of "
+         "THC's names needs only to lose the include",
          otherwise=[fix("build it with torch 1.10, which needs Python 3.9 or older")]),
     rule("toolchain/old-source", Weight.ROOT, "the source uses AT_CHECK, which torch removed", """
          'AT_CHECK' was not declared

@@ -3,7 +3,13 @@
 from abicheck.findings.actions import Action
 from abicheck.findings.needs import FitTorch, MeetRequirement, Need, Package
 from abicheck.findings.shorthand import export, mim, pip, replacing, uninstall
-from abicheck.logs.rules.fixes import FLASHINFERS_KERNELS, NEWER_BITSANDBYTES, NEWER_TORCH
+from abicheck.knowledge.undeclared import FIRST_TRANSFORMERS_NEEDING
+from abicheck.logs.rules.fixes import (
+    FLASHINFERS_KERNELS,
+    NEWER_BITSANDBYTES,
+    NEWER_TORCH,
+    UPGRADE_THE_CALLER,
+)
 from abicheck.logs.rules.model import Advice, Rule, Weight, fix, rule, when
 
 
@@ -15,6 +21,7 @@ def _removed(what: str, phrases: str, step: str, *cure: Action | Need, instead: 
 
 
 REFUSES_A_RELEASE = "a package checks another, and refuses what is installed"
+_A_NEWER_TORCH = fix("upgrade torch", NEWER_TORCH)
 _MMCV_1 = (pip("openmim"), *replacing(["mmcv", "mmcv-lite"], mim("mmcv-full<2")))
 _OWN_RASTERISER = pip("./submodules/diff-gaussian-rasterization", again=True, build="if needed")
 OPENCVS = tuple(f"opencv-{a}python{b}" for a in ("", "contrib-") for b in ("", "-headless"))
@@ -61,10 +68,19 @@ RULES = (
          is required for a normal functioning of this module
          library but it was not found in your environment
          require users to upgrade torch to at least
-         """, "install the release that the message asks for", confidence="likely",
-         cases=[when("Disabling PyTorch because PyTorch >= {any} is required but found",
-                     "upgrade torch, which this transformers ignores as too old", NEWER_TORCH,
-                     otherwise=[fix("keep torch, and install a transformers of its time")])]),
+         """, "install the release that the message asks for", confidence="likely"),
+    rule("packaging/release-mismatch", Weight.ROOT, "this transformers ignores torch as too old",
+         "Disabling PyTorch because PyTorch >= {any} is required but found", _A_NEWER_TORCH,
+         otherwise=[fix("keep torch, and install a transformers of its time")],
+         only_with="""
+         name '{nn|torch|LRScheduler|Tensor}' is not defined
+         the PyTorch library but it was not found
+         PyTorch is not installed
+         """, confidence="likely", is_warning=True,
+         cases=[when(f"because PyTorch >= {torch} is required",
+                     "keep torch, and install a transformers that can use it",
+                     pip(f"transformers<{first}"), otherwise=[_A_NEWER_TORCH])
+                for torch, first in FIRST_TRANSFORMERS_NEEDING.items()]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "xFormers accepts only a narrow range of flash-attn releases", """
          Requires Flash-Attention version {any} but got
@@ -88,7 +104,8 @@ RULES = (
          "generated protobuf code is older than the protobuf runtime allows", """
          Descriptors {cannot|cannot not} be created directly
          """, "install the last protobuf that accepts it", pip("protobuf==3.20.*"),
-         otherwise=[fix("use the slower Python implementation",
+         otherwise=[(UPGRADE_THE_CALLER,),
+                    fix("use the slower Python implementation",
                         export("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python"))]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "one C++ type was registered twice: two copies of a compiled module are loaded", """

@@ -32,10 +32,13 @@ _REFUSED = (
     rf"installation candidates for {_WANTED}",
     rf"Because {_WANTED} was not found in the package registry",
 )
+_BEFORE_THE_BUILD = "BackendUnavailable|metadata-generation-failed|to build wheel did not run"
 _UNBUILT = (
     rf"(?:Failed building wheel|Could not build wheels) for {_NAME}",
     rf"Building wheel for {_NAME} \S+ did not run",
     rf"Failed to (?:download and )?build [`']?(?!installable){_NAME}",
+    # pip can fail before it starts the build, and then names the package only as it collects it.
+    rf"Collecting {_NAME}(?s:(?!Collecting ).){{1,20000}}?(?:{_BEFORE_THE_BUILD})",
 )
 _UNSUPPORTED_WHEEL = (
     r"-cp3(?P<minor>\d{1,2})-cp\w+-(?P<platform>\w{1,40})[\w.]*\.whl is not a supported wheel"

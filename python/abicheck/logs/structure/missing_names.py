@@ -12,6 +12,7 @@ from abicheck.findings.shorthand import pip
 from abicheck.knowledge import python_names
 from abicheck.knowledge.python_names import History, Package, Release
 from abicheck.knowledge.recipes import recipe_for
+from abicheck.knowledge.undeclared import RENAMED_ARGUMENTS
 from abicheck.logs.facts import Facts
 from abicheck.logs.incident import Incident
 from abicheck.logs.name_errors import MissingName, named_in
@@ -88,6 +89,10 @@ def with_its_releases(finding: Finding, incident: Incident) -> Finding:
         )
     without, is_shown = _caller_without(missing, history, user, incident)
     is_the_users = user is None and bool(frames_in(incident.before))
+    renamed = RENAMED_ARGUMENTS.get((own, missing.name)) if history.dropped_by else None
+    if missing.kind == "function" and is_the_users and renamed:
+        edited = Remedy(f"write {renamed}= in place of {missing.name}= in that call")
+        return replace(finding, advice=ways(edited, release))
     if missing.kind == "function" and is_the_users and own in _WITH_TORCH and history.dropped_by:
         dropped = Remedy(f"take {missing.name} out of that call")
         return replace(finding, advice=ways(dropped, release))
@@ -159,6 +164,8 @@ def _release_with(history: History, incident: Incident) -> Way | None:
         fitting = _torches_beside(package.project, history.until if dropped_by else since)
         if dropped_by:
             return TorchRelease(fitting[-1]) if fitting else None
+        if fitting and incident.setup.has_condas_torch:  # conda keeps to the installed kind.
+            return MeetRequirement("torch", f">={fitting[0]}")
         return TorchForGpu(release="newer", within=f">={fitting[0]}" if fitting else "")
     if dropped_by:
         floor = f">={since.version}," if since else ""

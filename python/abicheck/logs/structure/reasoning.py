@@ -8,7 +8,7 @@ from abicheck.findings.actions import Remedy, ways
 from abicheck.findings.shorthand import pip
 from abicheck.logs.incident import Incident
 from abicheck.logs.ordinary import ORDINARY
-from abicheck.logs.rules.fixes import use_python
+from abicheck.logs.rules.fixes import UPGRADE_THE_CALLER, use_python
 from abicheck.logs.rules.releases import REFUSES_A_RELEASE
 from abicheck.logs.structure import (
     builds,
@@ -35,6 +35,7 @@ _OF_ITS_OWN_MAKING = r"\b(?:NameError|UnboundLocalError)\b"
 _IN_AN_IMPORT = r", in <module>[^\n]*\n(?:[^\n]*\n){0,3}[^\n]*$"
 _OF_A_MODEL = "transformers_modules"  # transformers copies a model's own code into this folder.
 _UNFIT = r"\b(?:AttributeError|TypeError|KeyError)\b"
+_CALLED = ("torch", "google")  # These raise the error for the code that calls them.
 _RUN_OTHERS_CODE = ("setuptools", "pip", "pyproject_hooks", "Cython")
 
 
@@ -55,7 +56,23 @@ def sharpened(finding: Finding, incident: Incident) -> Finding:
             or _inside_a_package(finding, incident)
         )
     finding = installs.without_a_wheel(finding, incident) or builds.sharpened(finding, incident)
-    return for_its_platform(finding, incident)
+    return for_its_platform(_with_the_caller_named(finding, incident), incident)
+
+
+def _with_the_caller_named(finding: Finding, incident: Incident) -> Finding:
+    """Name the package to upgrade. That goes before any way that is an edit of its files."""
+    if UPGRADE_THE_CALLER not in finding.advice:
+        return finding
+    modules = (f.module for f in reversed(frames_in(incident.before)) if f.module not in _CALLED)
+    project = project_of(next(modules, None) or "")
+    if project is None:
+        return finding
+    first, *rest = (way for way in finding.advice if way != UPGRADE_THE_CALLER)
+    upgrade = Remedy(f"upgrade {project}, whose code this is", (pip(project, upgrade=True),))
+    is_an_edit = isinstance(first, Remedy) and not first.actions
+    return replace(
+        finding, advice=(upgrade, first, *rest) if is_an_edit else (first, upgrade, *rest)
+    )
 
 
 def _in_a_models_own_code(finding: Finding, incident: Incident) -> Finding | None:
