@@ -13,6 +13,7 @@ from abicheck.diagnose.building import toolchain, tools
 from abicheck.diagnose.kinds import Kinds
 from abicheck.diagnose.scene import Scene
 from abicheck.findings import Confidence, Evidence, Finding, Report
+from abicheck.findings.needs import CudaToolkit
 from abicheck.logs.command import Explanation
 from abicheck.logs.facts import Facts
 from abicheck.logs.incident import Incident
@@ -39,9 +40,8 @@ _OF_ANOTHER_RELEASE = (
     "not-abi/removed-api",
     "packaging/release-mismatch",
 )
-_NOT_BUILT = (
-    "toolchain/not-built"  # A module that is there, and cannot be imported, looks the same.
-)
+# A module that is there, and that this Python passes over, looks the same in a log.
+_NOT_BUILT = "toolchain/not-built"
 _MISSES_TORCH = r"(?:No module named|module|from) 'torch\b"
 _BUILDS_WITH_CUDA = r"nvcc|\.cu\b|CUDA_HOME|CUDAExtension|CUDA version"
 _STOP_EVERY_BUILD = ("toolchain/no-compiler", "toolchain/no-nvcc", "toolchain/no-python-headers")
@@ -59,12 +59,10 @@ class _LocalSetup(MachineSetup):
 
     @cached_property
     def toolkit(self) -> str | None:  # type: ignore[override]
-        nvcc = (
-            None
-            if self._facts.toolkit
-            else tools.describe_nvcc(tools.cuda_home(self.scene.runtime))
-        )
-        return nvcc.version if nvcc else self._facts.toolkit
+        if self._facts.toolkit:
+            return self._facts.toolkit
+        nvcc = tools.describe_nvcc(tools.cuda_home(self.scene.runtime))
+        return nvcc.version if nvcc else None
 
     def is_on(self, platform: str) -> bool:
         return super().is_on(platform) or self._facts.is_on(platform)
@@ -73,13 +71,12 @@ class _LocalSetup(MachineSetup):
     def is_the_logs(self) -> bool:
         """Whether the log has nothing against it. Many machines have the same paths."""
         facts = self._facts
-        borrowed = map(os.path.realpath, self.scene.runtime.folders_in("PYTHONPATH"))
+        # A folder on PYTHONPATH may be named for another Python than the one that ran.
+        given = map(os.path.realpath, self.scene.runtime.folders_in("PYTHONPATH"))
+        is_borrowed = facts.site is not None and os.path.realpath(facts.site) in given
         return (
             facts.system in (None, self.system)
-            and (
-                facts.python in (None, self.python)
-                or (facts.site is not None and os.path.realpath(facts.site) in borrowed)
-            )
+            and (facts.python in (None, self.python) or is_borrowed)
             and public_version(facts.torch or "") in ("", public_version(self.torch or ""))
         )
 
@@ -224,7 +221,9 @@ def _as_its_tools_show(logged: Finding, facts: Facts, scene: Scene) -> Finding:
     """
     for fault in toolchain.for_a_package(scene, with_cuda=facts.shows(_BUILDS_WITH_CUDA)):
         is_hidden = logged.message.endswith(UNBUILT) and fault.code in _STOP_EVERY_BUILD
-        if fault.code == logged.code or is_hidden:
+        # Where a toolkit has to be installed, the log's own fix also knows the ways to do without.
+        adds_nothing = any(isinstance(way, CudaToolkit) for way in fault.advice)
+        if is_hidden or (fault.code == logged.code and not adds_nothing):
             exact = adviser_for(scene)(fault)
             return replace(_settled(logged, exact, is_sure=not is_hidden), code=fault.code)
     return logged
