@@ -101,6 +101,6 @@ def test_nvcc_against_torch_the_host_compiler_and_the_architectures(warnings, tm
     assert list(found) == [f"toolchain/{slug}" for slug in slugs]
     assert "sm_35" in found["toolchain/unsupported-architecture"]["message"]
     # Triton compiles C with $CC, so the advice must not name a C++ compiler.
-    (command,) = found["toolchain/host-compiler-too-new"]["fix"]["commands"]
-    script = f"{command}; echo 'int class;' > a.c; $CC -c a.c"
+    commands = "; ".join(found["toolchain/host-compiler-too-new"]["fix"]["commands"])
+    script = f"{commands}; echo 'int class;' > a.c; $CC -c a.c && test -n \"$CXX\" && ! $CXX -c a.c"
     subprocess.run(script, shell=True, cwd=tmp_path, check=True)

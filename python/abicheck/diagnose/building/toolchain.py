@@ -208,7 +208,8 @@ def _cuda(runtime: Runtime, cuda: str, flags: str) -> Iterator[Finding]:
 def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
     """Warn if the compiler that nvcc is given, which is $CC or else `gcc`, is absent or too new.
 
-    The fix names a C compiler. nvcc takes either kind, but Triton compiles C with $CC.
+    The fix names a C compiler in $CC: nvcc takes either kind, but Triton compiles C with it. It
+    also sets $CXX, which is the one that torch checks against the toolkit.
     """
     named, limit = runtime.environment.get("CC"), nvcc.newest_gcc
     host = tools.describe_compiler([named or "gcc"], runtime)
@@ -218,14 +219,21 @@ def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
     if not (host and limit and host.family == "GCC" and host.major > limit):
         return
     older = (c for c in tools.compilers(runtime) if c.family == "GCC" and c.major <= limit)
-    for_c = (tools.describe_compiler([tools.c_counterpart(c.command[-1])], runtime) for c in older)
-    if other := next((c for c in for_c if c and c.major <= limit), None):
-        advice = one_way(f"give nvcc {other}", SetVariable("CC", other.command[-1]))
+    pairs = (
+        (c, tools.describe_compiler([tools.c_counterpart(c.command[-1])], runtime)) for c in older
+    )
+    cxx, other = next(((x, c) for x, c in pairs if c and c.major <= limit), (None, None))
+    if cxx and other:
+        steps = SetVariable("CC", other.command[-1]), SetVariable("CXX", " ".join(cxx.command))
+        advice = one_way(f"give nvcc {other}", *steps)
     else:
         install = from_the_system(runtime, f"g++-{limit}", f"gxx={limit}")
-        program = f"{runtime.python.prefix}/bin/gcc" if runtime.python.is_conda else f"gcc-{limit}"
-        summary = f"install GCC {limit}, and set CC to its gcc"
-        advice = one_way(summary, install, SetVariable("CC", program))
+        form = f"{runtime.python.prefix}/bin/%s" if runtime.python.is_conda else f"%s-{limit}"
+        steps = (
+            SetVariable("CC", form.replace("%s", "gcc")),
+            SetVariable("CXX", form.replace("%s", "g++")),
+        )
+        advice = one_way(f"install GCC {limit}, and build with it", install, *steps)
     message = f"nvcc {nvcc.version} takes GCC {limit} at most, but would be given {host}"
     yield warning("toolchain/host-compiler-too-new", message, advice)
 
