@@ -11,7 +11,8 @@ from abicheck.advice.adviser import commands
 from abicheck.advice.adviser import fix_for as fix_of
 from abicheck.advice.setup import MachineSetup
 from abicheck.findings.actions import Install
-from abicheck.findings.needs import MeetRequirement, Package, Reinstall
+from abicheck.findings.needs import MeetRequirement, OlderNumpy, Package, Reinstall
+from abicheck.findings.shorthand import pip
 from abicheck.sources.live.read import read_runtime
 from support import failure_logs as logs
 from support import library
@@ -102,10 +103,55 @@ def test_a_wheel_beside_condas_torch_gives_way_to_condas(torch_venv, fix_for):
     assert again[-2:] == ["--force-reinstall", "torchvision=0.28"]
 
 
-def test_conda(venv, fix_for):
-    (venv.root / "conda-meta").mkdir()
+def test_conda(torch_venv, fix_for):
+    (torch_venv.root / "conda-meta").mkdir()
+    next(torch_venv.site.glob("torch-*/INSTALLER")).write_text("conda")
     advised = fix_for("torchvision", "0.20.1", installer="conda", programs=["mamba"])
-    assert advised == [["mamba", "install", "-y", "-p", str(venv.root), "torchvision=0.28"]]
+    where = ["mamba", "install", "-y", "-p", str(torch_venv.root)]
+    assert advised == [[*where, "torchvision=0.28", "pytorch=2.13.0"]]
+
+
+def test_conda_is_not_asked_to_suit_a_wheel_of_torch(venv, fix_for):
+    (venv.root / "conda-meta").mkdir()
+    (words,) = fix_for("torchvision", "0.20.1", installer="conda", programs=["mamba"])
+    assert words[1:4] == ["-m", "pip", "install"]
+    assert "torchvision==0.28.0" in words
+
+
+def test_conda_changes_the_environment_that_a_virtual_one_was_made_from(venv, tmp_path):
+    (tmp_path / "base/conda-meta").mkdir(parents=True)
+    runtime = read_runtime(str(venv.python))
+    python = runtime.python._replace(base_prefix=str(tmp_path / "base"))
+    (command,) = commands(scene_with(replace(runtime, python=python)), Install(("a",), "conda"))
+    assert f" -p {tmp_path / 'base'} " in command
+
+
+def test_the_users_numpy_is_left_alone_where_it_hides_one_that_works(venv, tmp_path):
+    venv.install("numpy", "1.26.4")
+    venv.install("numpy", "2.2.6", site=tmp_path)
+    runtime = read_runtime(str(venv.python))
+    path = (str(tmp_path), *runtime.python.path)
+    python = runtime.python._replace(user_site=str(tmp_path), path=path)
+    fix = fix_of([OlderNumpy()], MachineSetup(scene_with(replace(runtime, python=python))))
+    assert fix.commands == ("export PYTHONNOUSERSITE=1",)
+
+
+@pytest.mark.parametrize(
+    ("numpy", "step", "held"),
+    [
+        ("1.26.4", pip("datasets>=2.16"), True),
+        ("2.0.0", pip("datasets>=2.16"), False),
+        ("1.26.4", pip("datasets numpy>=2"), False),
+        ("1.26.4", pip("datasets", upgrade=True), False),
+        ("1.26.4", pip("pyarrow", upgrade=True), True),
+    ],
+)
+def test_no_install_brings_a_pyarrow_that_refuses_this_numpy(venv, numpy, step, held):
+    venv.install("numpy", numpy)
+    venv.install("pyarrow", "14.0.2")
+    assert (
+        "'pyarrow<26'" in commands(scene_with(read_runtime(str(venv.python))), step)[-1]
+    ) == held
 
 
 def test_no_wheel_is_paired_with_a_vendors_torch(torch_venv, fix_for):

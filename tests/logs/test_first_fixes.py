@@ -46,6 +46,7 @@ def test_the_first_fix(explain, log, words):
         ("model-A100B", "gpu", None),
         ('File "C:\\My Files\\venv\\Lib\\site-packages\\a.py"', "prefix", "C:\\My Files\\venv"),
         ("/tmp/pip-build-env-x/overlay/lib/python3.11/site-packages/a.py", "site", None),
+        ("creating /tmp/tmpbm778yv8/home/u/v/lib/python3.11/site-packages/numpy/a", "site", None),
         ("/home/u/.local/lib/python3.11/site-packages/a.py", "prefix", None),
         ("key=abc,/env/lib/python3.11/site-packages/a.py", "prefix", "/env"),
         ("https://host/sig/lib/python3.11/site-packages/a.py", "site", None),

@@ -163,3 +163,11 @@ def test_a_build_that_hides_its_error_gets_the_fault_of_the_tools(cause, monkeyp
     found = cause(code)
     assert (found["code"], found["confidence"]) == ("toolchain/no-compiler", "likely")
     assert found["fix"]["commands"][0].startswith("export CXX=")
+
+
+def test_the_package_that_lacks_a_name_stays_while_its_caller_is_upgraded(env, cause):
+    env.install("transformers", "4.46.3", {"transformers/__init__.py": ""})
+    env.install(
+        "trl", "0.7.10", {"trl/__init__.py": "from transformers import top_k_top_p_filtering"}
+    )
+    assert "transformers==4.46.3" in cause("import trl")["fix"]["commands"][-1]

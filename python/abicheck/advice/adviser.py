@@ -47,7 +47,9 @@ def _with_needs_met(remedy: Remedy, setup: Setup) -> Remedy:
     """Put the best actions in the place of each need. Where one has none, no step is taken."""
     actions: list[Any] = []
     for step in remedy.actions:
-        if isinstance(step, Action):
+        if isinstance(step, Install) and setup.scene:
+            actions.append(requirements.within_what_works(step, setup))
+        elif isinstance(step, Action):
             actions.append(step)
         elif (best := next(advise([step], setup), None)) and best.actions:
             actions += best.actions

@@ -119,7 +119,8 @@ def _paired(need: FitTorch, recipe: Recipe, owner: Distribution | None, setup: S
         return None
     version = owner.version if owner else setup.version_of(name)
     is_same = bool(version and Requirement(name + release).admits(public_version(version)))
-    if owner and (owner.installer == "conda" or setup.has_condas_torch):
+    # Beside a wheel of torch, conda would put its own torch over it, or in another environment.
+    if owner and setup.has_condas_torch:
         return _paired_by_conda(owner, release, is_same, summary, setup)
     is_by_build = recipe.comes_from_torchs_index(ours)
     label = setup.torch_label
@@ -169,8 +170,7 @@ def _paired_by_conda(
 ) -> Remedy | None:
     # conda-forge need not have every patch release.
     spec = owner.name + re.sub(r"^==(\d+\.\d+)\..*", r"=\1", release)
-    held = [f"pytorch={public_version(setup.torch or '')}"] if setup.has_condas_torch else []
-    action = Install((spec, *held), "conda")
+    action = Install((spec, f"pytorch={public_version(setup.torch or '')}"), "conda")
     if owner.installer == "conda":
         return None if is_same else Remedy(summary, (action,))
     # The wheel goes only once conda has its own. That removal takes shared files, which return.

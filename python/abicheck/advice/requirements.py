@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from abicheck.advice.setup import Setup
 from abicheck.binary.model import Binary
-from abicheck.findings.actions import Ask, CurePackages, Install, Remedy
+from abicheck.findings.actions import Ask, CurePackages, Install, Remedy, SetVariable
 from abicheck.findings.needs import MeetRequirement, OlderNumpy, OwnRequirements
 from abicheck.knowledge.packages import conda_name
 from abicheck.knowledge.torch_wheels import index_for
-from abicheck.knowledge.undeclared import transformers_for
+from abicheck.knowledge.undeclared import FIRST_NEEDING
 from abicheck.packages.numpy_builds import needs_numpy_1
-from abicheck.packages.requirement import Requirement
+from abicheck.packages.requirement import Requirement, parse
 from abicheck.system.text import listed, numbers
 
 _LAST_OF_EACH_NUMPY_1 = ("1.26.4", "1.25.2", "1.24.4", "1.23.5")
@@ -43,15 +43,20 @@ def numpy_1(setup: Setup) -> str | None:
 
 
 def older_numpy(_: OlderNumpy, setup: Setup) -> Iterator[Remedy]:
+    numpy, scene = setup.distribution("numpy"), setup.scene
+    if numpy and scene and numpy.site == scene.runtime.python.user_site:
+        hidden = (d for d in scene.installed.distributions if d.name == "numpy" and d is not numpy)
+        if any(numbers(copy.version) < (2,) for copy in hidden):
+            summary = "make Python ignore ~/.local, whose NumPy hides this environment's NumPy 1"
+            yield Remedy(summary, (SetVariable("PYTHONNOUSERSITE", "1"),))
     if wanted := numpy_1(setup):
-        numpy = setup.distribution("numpy")
         action = Install((wanted,), "conda" if numpy and numpy.installer == "conda" else "index")
         yield Remedy("go back to NumPy 1", (action,))
 
 
 def meeting(need: MeetRequirement, setup: Setup) -> Iterator[Remedy]:
     """Offer a release that suits all who require it, so that one command serves them all."""
-    name, specifier = need
+    name, specifier, keeping = need
     found, is_possible = setup.distribution(name), is_admitted(name, specifier, setup)
     others = (str(line.parsed.specifier) for _, line in setup.declared(name) if is_possible)
     bounds = _tightest(",".join([specifier, *others]).split(","))
@@ -71,7 +76,9 @@ def meeting(need: MeetRequirement, setup: Setup) -> Iterator[Remedy]:
         action = Install((name + bounds,), origin=index, with_dependencies=True)
         yield Remedy(f"{summary}; other packages may then not fit", (action,))
     else:
-        yield Remedy(summary, (_beside_torch((name + bounds,), setup), *then))
+        kept = setup.distribution(keeping) if keeping and keeping != "torch" else None
+        lines = (name + bounds, *([f"{kept.name}=={kept.version}"] if kept else []))
+        yield Remedy(summary, (_beside_torch(lines, setup), *then))
 
 
 def _tightest(clauses: Iterable[str]) -> str:
@@ -111,12 +118,29 @@ def own_requirements(need: OwnRequirements, setup: Setup) -> Iterator[Remedy]:
 
 
 def _beside_torch(lines: tuple[str, ...], setup: Setup) -> Install:
-    """Install these, keeping torch, and keeping transformers to the releases that can use it."""
-    version, transformers = setup.version_of("torch"), setup.version_of("transformers")
-    held = [f"torch=={version}"] if version else []
-    ceiling = transformers_for(version) if version and transformers else None
-    asked = (line for line in map(Requirement, lines) if line.parsed.name == "transformers")
-    bounds = ",".join(filter(None, (ceiling, *(str(line.parsed.specifier) for line in asked))))
-    if ceiling and is_admitted("transformers", bounds, setup):
-        held.append(f"transformers{ceiling}")
-    return Install((*lines, *held), with_dependencies=True)
+    version = setup.version_of("torch")
+    return Install((*lines, *([f"torch=={version}"] if version else [])), with_dependencies=True)
+
+
+def within_what_works(step: Install, setup: Setup) -> Install:
+    """Keep an install from bringing a release that needs a newer torch or NumPy and hides that."""
+    asked = [line.parsed for line in map(parse, map(str, step.requirements)) if line]
+    if not (step.source == "index" and step.with_dependencies) or step.origin or step.target:
+        return step
+    held = []
+    for (name, needed), firsts in FIRST_NEEDING.items():
+        own = [str(line.specifier) for line in asked if line.name == name]
+        version = setup.version_of(needed) if setup.distribution(name) else None
+        moves = any(n.name == needed and str(n.specifier) != f"=={version}" for n in asked)
+        # An upgrade would take up every package that it names.
+        if not version or moves or (step.upgrade and not own):
+            continue
+        first = next((v for least, v in firsts.items() if numbers(version) < numbers(least)), None)
+        is_within = own or numbers(setup.version_of(name) or "") < numbers(first or "")
+        if (
+            first
+            and is_within
+            and is_admitted(name, ",".join(filter(None, (f"<{first}", *own))), setup)
+        ):
+            held.append(f"{name}<{first}")
+    return step._replace(requirements=tuple(dict.fromkeys((*step.requirements, *held))))

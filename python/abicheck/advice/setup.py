@@ -135,6 +135,14 @@ class Setup:
         return self.build == "cpu" or bool(self.scene and self.torch and not self.build)
 
     @property
+    def conda_prefix(self) -> str | None:
+        """The conda environment that this is, or that this virtual environment was made from."""
+        if self.is_conda or not (self.scene and self.prefix):
+            return self.prefix if self.is_conda else None
+        base = self.scene.runtime.python.base_prefix
+        return base if self.scene.files.is_folder(os.path.join(base, "conda-meta")) else None
+
+    @property
     def has_condas_torch(self) -> bool:
         owner = None if self.is_supposed else self.distribution("torch")
         return owner is not None and owner.installer == "conda"

@@ -117,6 +117,9 @@ class MeetRequirement(NamedTuple):
 
     name: str
     specifier: str
+    keeping: str = (
+        ""  # A package that stays as it is, which holds the other to releases of its time.
+    )
 
 
 class OlderNumpy(NamedTuple):

@@ -130,7 +130,9 @@ _BEFORE_SITE = (
     rf"(?:^|[\s\"'`(\[=,]|(?<!\S)-[IL])((?:[A-Za-z]:)?[/\\](?!/){_IN_A_PATH}{{1,240}})$",
 )
 _SITE_IN_A_PREFIX = r"(.+)[/\\][Ll]ib(?:64)?(?:/python3[.\dt]*)?[/\\]site-packages"
-_NOT_THE_ENVIRONMENT = r"pip-build-env|builds-v\d|build-env-|\.\.\.|/bin/\.\."
+# A compiler writes the object of a source under a copy of that path, in a temporary folder.
+_A_COPY_OF_A_PATH = r"(?:/tmp\w{8}|/temp\.[\w.-]+)/(?:tmp|home|usr|opt|root)/"
+_NOT_THE_ENVIRONMENT = rf"pip-build-env|builds-v\d|build-env-|\.\.\.|/bin/\.\.|{_A_COPY_OF_A_PATH}"
 _MOST_TRIES = 200
 # torch names the newest CUDA that the driver serves. Each major has a usual branch of the driver.
 DRIVERS_CUDA = r"found version (\d\d?)0(\d)0\)"

@@ -47,7 +47,7 @@ def uninstall(action: Uninstall, setup: Setup) -> list[Line]:
 def _from_conda(action: Install, setup: Setup) -> Line:
     tool = next((name for name in CONDAS if name in setup.terminal.programs), "conda")
     words: Line = [tool, "create" if action.target else "install", "-y"]
-    if prefix := action.target or action.prefix or (setup.prefix if setup.is_conda else None):
+    if prefix := action.target or action.prefix or setup.conda_prefix:
         words += ["-p", prefix]
     words += ["--dry-run"] if action.is_trial else []
     words += ["-c", action.origin] if action.origin else []

@@ -7,7 +7,7 @@ from abicheck.advice.packages import removal
 from abicheck.findings import Finding
 from abicheck.findings.actions import Remedy, SetVariable, Way
 from abicheck.findings.needs import CudaToolkit, FromSource, Package, TorchForGpu
-from abicheck.findings.shorthand import pip, unset
+from abicheck.findings.shorthand import export, pip, prepend, unset
 from abicheck.logs.incident import Incident
 from abicheck.logs.needs import packages
 from abicheck.system.text import numbers
@@ -22,6 +22,7 @@ _NVCC_IN_A_NAMED_HOME = (
     r"(?<![^\s'\"])(?!/usr/local/cuda/)"
     r"(/(?:[\w.+-]{1,60}/){0,9}cuda[\w.-]{0,12}(?:/[\d.]{1,9})?)/+bin/nvcc"
 )
+_CMAKE_FOUND_ONLY_NVCC = r"missing: CUDA_(?:INCLUDE_DIRS|CUDART)[\w\s]*\)\s+\(found"
 _ISOLATED_TORCH = r"(?:pip-build-env-|builds-v\d)[^\n]{1,120}site-packages[/\\]+torch[/\\]"
 
 
@@ -51,6 +52,8 @@ def no_nvcc(incident: Incident) -> Finding | tuple[Way, ...]:
         message = "this torch is a CPU-only build, so it ignores every CUDA toolkit"
         way = TorchForGpu() if setup.toolkit else CudaToolkit()  # That brings a CUDA torch too.
         return replace(incident.finding, message=message, advice=(way,))
+    if re.search(_CMAKE_FOUND_ONLY_NVCC, incident.line + incident.after[:200]):
+        return _with_nvcc_alone(incident.finding)
     if "default cuda_home" in incident.line:  # FlashInfer's rule offers its prebuilt kernels.
         return ()
     if not setup.scene and (named := re.search(_NVCC_IN_A_NAMED_HOME, incident.line)):
@@ -65,6 +68,21 @@ def no_nvcc(incident: Incident) -> Finding | tuple[Way, ...]:
         summary = f"install {package.name}'s wheel for your torch from {package.downloads}"
         others.insert(0, Remedy(summary))
     return (CudaToolkit(), *others)
+
+
+def _with_nvcc_alone(finding: Finding) -> Finding:
+    home = "${CUDA_HOME:-/usr/local/cuda}"
+    named = Remedy(
+        "put the toolkit's own bin folder first, delete `build`, and build again",
+        (prepend("PATH", f"{home}/bin"), export("CUDA_BIN_PATH", home)),
+    )
+    return replace(
+        finding,
+        code="toolchain/incomplete-toolkit",
+        message="CMake finds nvcc and no toolkit around it, as when it is a link or a wrapper",
+        advice=(named, CudaToolkit()),
+        confidence="likely",
+    )
 
 
 def _in_a_named_home(finding: Finding, home: str) -> Finding:

@@ -287,6 +287,8 @@ RULES = (
           when("making a shared object; recompile with -fPIC", "compile the archive or object "
                "that the message names again with -fPIC, or link its shared library",
                export("CFLAGS", "-fPIC"), export("CXXFLAGS", "-fPIC")),
+          when("error adding symbols: DSO missing from command line", "link the library that the "
+               "message names too, as with -lc10 for libc10.so, after your own files"),
           when("relocation truncated to fit: R_X86_64", "the library is over 2 GB: build only for "
                "this machine's GPU, in a clean build folder", FOR_THIS_GPU),
           when("Error: {unsupported instruction|no such instruction:} `v",

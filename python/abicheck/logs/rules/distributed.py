@@ -4,7 +4,7 @@ from abicheck.findings.needs import TorchRelease
 from abicheck.findings.shorthand import export, pip, run
 from abicheck.knowledge.cuda_errors import WITHOUT_PEERS
 from abicheck.logs.rules.fixes import PROBE_EVERY_RANK, SPAWN_IN_VLLM
-from abicheck.logs.rules.model import Weight, fix, rule, table, when
+from abicheck.logs.rules.model import SCAN, Weight, fix, rule, table, when
 from abicheck.logs.rules.signs import IN_A_NOTEBOOK, IN_VLLM, ON_WINDOWS
 
 _DEFAULT_INTERFACE = "$(ip -o route show default | awk '{print $5; exit}')"
@@ -211,10 +211,11 @@ RULES = (
                      "dataset in a module and keep the work under `if __name__ == '__main__':`")]),
     rule("not-abi/shared-memory", Weight.AFTERMATH,
          "a process touched mapped memory that has no room behind it, most often in /dev/shm", """
-         Bus error (core dumped)
+         Bus error {(core dumped)|python}
          Fatal Python error: Bus error
          Signal 7 (SIGBUS)
          """, "start the container with --shm-size=8g, or --ipc=host. Outside a container, see "
-         "whether /dev/shm or the disk of a mapped file is full", run("df -h /dev/shm")),
+         "whether /dev/shm or the disk of a mapped file is full", run("df -h /dev/shm"),
+         otherwise=[fix("if it dies at an import, this names the file that is cut short", SCAN)]),
 )
 # fmt: on

@@ -14,7 +14,8 @@ NOISE = {
     "libcufile.so: undefined reference to": 160,
     # mpi4py's build tries these, and does without.
     **{
-        f"cannot find -l{name}:": 90 for name in ("lmpe", "mpe", "vt", "vt.mpi", "vt-mpi", "vt-hyb")
+        f"cannot find -l{name}:": 90
+        for name in ("lmpe", "mpe", "vt", "vt.mpi", "vt-mpi", "vt-hyb", "vt.ompi")
     },
     # torch says this of a GB10, which runs its code for 12.0.
     "is of cuda capability 12.1. Minimum and Maximum {any} - (12.0)": 0,

@@ -3,7 +3,7 @@
 from abicheck.findings.actions import Action
 from abicheck.findings.needs import FitTorch, MeetRequirement, Need, Package
 from abicheck.findings.shorthand import export, mim, pip, replacing, uninstall
-from abicheck.knowledge.undeclared import FIRST_TRANSFORMERS_NEEDING
+from abicheck.knowledge.undeclared import FIRST_NEEDING
 from abicheck.logs.rules.fixes import (
     FLASHINFERS_KERNELS,
     NEWER_BITSANDBYTES,
@@ -80,7 +80,7 @@ RULES = (
          cases=[when(f"because PyTorch >= {torch} is required",
                      "keep torch, and install a transformers that can use it",
                      pip(f"transformers<{first}"), otherwise=[_A_NEWER_TORCH])
-                for torch, first in FIRST_TRANSFORMERS_NEEDING.items()]),
+                for torch, first in FIRST_NEEDING["transformers", "torch"].items()]),
     rule("packaging/release-mismatch", Weight.CAUSE,
          "xFormers accepts only a narrow range of flash-attn releases", """
          Requires Flash-Attention version {any} but got
@@ -161,10 +161,14 @@ RULES = (
              module 'numpy' has no attribute '{long|ulong}'
              """, "upgrade to NumPy 2", MeetRequirement("numpy", ">=2"),
              instead="keep NumPy 1, and install a release of that package that accepts it"),
-    _removed("the TorchScript file was made by a newer torch than this one", """
-             Unknown builtin op: aten::
-             version_ <= kMaxSupportedFileFormatVersion
-             """, "upgrade torch, or libtorch, to at least the release that made it", NEWER_TORCH),
+    rule("not-abi/removed-api", Weight.CAUSE, "the saved model was made by a newer torch", """
+         Unknown builtin op: aten::
+         version_ <= kMaxSupportedFileFormatVersion
+         No AOTInductor generate cpp file or so file found in zip archive
+         """, "upgrade torch, or libtorch, to at least the release that made it", NEWER_TORCH,
+         confidence="likely",
+         cases=[when("No AOTInductor generate", "compile and package it again with the torch that "
+                     "is to load it")]),
     rule("not-abi/removed-api", Weight.CAUSE,
          "this Gradio cannot read the schemas of pydantic 2.11", """
          argument of type 'bool' is not iterable

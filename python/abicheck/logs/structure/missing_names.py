@@ -151,7 +151,8 @@ def _caller_without(
         bounds = f"<{use.package.releases[use.first].series}"
     summary = f"install a {project} that does not import it"
     summary = summary if shown else f"if the caller is {project}, {summary}"
-    return Remedy(summary, (MeetRequirement(project, bounds),)), bool(shown)
+    wanted = MeetRequirement(project, bounds, keeping=_as_installed(history.package, incident))
+    return Remedy(summary, (wanted,)), bool(shown)
 
 
 def _release_with(history: History, incident: Incident) -> Way | None:

@@ -40,7 +40,8 @@ _AT_LEAST = (
 )
 _ASKS = r"(?i)requir|need|must|only support"
 _REMOVED = (
-    r"(?:was|were|has been) removed (?:from [\w ]{1,40} )?in (?:the )?(?P<name>\w{2,30}) "
+    r"(?:was|were|has been) removed (?:from [\w ]{1,40} )?in (?:the )?"
+    r"(?:(?:version |(?=v\d))|(?P<name>\w{2,30}) )"
     r"v?(?P<version>\d{1,4}(?:\.\d{1,3}){1,2})\b"
 )
 _PASSES = (
@@ -79,7 +80,8 @@ def cure(finding: Finding, incident: Incident) -> Finding | None:
     last = pythons.last_allowed_by(message)
     if last and (too_new := pythons.within_its_range(finding, last, incident)):
         return too_new
-    if removal := _removal(message):
+    frames = frames_in(incident.before)
+    if removal := _removal(message, frames[-1].module if frames else None):
         project, version = removal
         advice = ways(MeetRequirement(project, f"<{version}"), _edit(message))
         said = f"{project} {version} removed this"
@@ -88,7 +90,7 @@ def cure(finding: Finding, incident: Incident) -> Finding | None:
         subject, version = least.group("subject", "version")
         if subject == "Python" and numbers(incident.setup.python or "0") >= numbers(version):
             return None
-        is_a_build = incident.facts.shows(_IN_A_BUILD) or not frames_in(incident.before)
+        is_a_build = incident.facts.shows(_IN_A_BUILD) or not frames
         code = "toolchain/nvcc-mismatch" if is_a_build else "packaging/release-mismatch"
         return replace(
             finding,
@@ -127,10 +129,13 @@ def _edit(message: str) -> Remedy | None:
     return found and Remedy(f"use {found[1]} in that line, as the message asks")
 
 
-def _removal(message: str) -> tuple[str, str] | None:
-    """Return the popular package and the release that a message says have removed something."""
+def _removal(message: str, raiser: str | None = None) -> tuple[str, str] | None:
+    """Return the popular package and the release that a message says have removed something.
+
+    A message that names no package is about the one that raised it.
+    """
     found = re.search(_REMOVED, message)
-    project = found and DISTRIBUTIONS.get(found["name"].lower())
+    project = found and DISTRIBUTIONS.get((found["name"] or raiser or "").lower())
     return (project, found["version"]) if found and project else None
 
 
