@@ -124,23 +124,25 @@ def _beside_torch(lines: tuple[str, ...], setup: Setup) -> Install:
 
 def within_what_works(step: Install, setup: Setup) -> Install:
     """Keep an install from bringing a release that needs a newer torch or NumPy and hides that."""
-    asked = [line.parsed for line in map(parse, map(str, step.requirements)) if line]
     if not (step.source == "index" and step.with_dependencies) or step.origin or step.target:
         return step
-    held = []
-    for (name, needed), firsts in FIRST_NEEDING.items():
-        own = [str(line.specifier) for line in asked if line.name == name]
-        version = setup.version_of(needed) if setup.distribution(name) else None
-        moves = any(n.name == needed and str(n.specifier) != f"=={version}" for n in asked)
-        # An upgrade would take up every package that it names.
-        if not version or moves or (step.upgrade and not own):
-            continue
-        first = next((v for least, v in firsts.items() if numbers(version) < numbers(least)), None)
-        is_within = own or numbers(setup.version_of(name) or "") < numbers(first or "")
-        if (
-            first
-            and is_within
-            and is_admitted(name, ",".join(filter(None, (f"<{first}", *own))), setup)
-        ):
-            held.append(f"{name}<{first}")
+    held = filter(None, (_ceiling(name, needed, step, setup) for name, needed in FIRST_NEEDING))
     return step._replace(requirements=tuple(dict.fromkeys((*step.requirements, *held))))
+
+
+def _ceiling(name: str, needed: str, step: Install, setup: Setup) -> str | None:
+    """Return the requirement that keeps `name` to the releases that can use this `needed`."""
+    ours, version = setup.version_of(name), setup.version_of(needed)
+    if not (ours and version):
+        return None
+    firsts = FIRST_NEEDING[name, needed].items()
+    first = next((first for least, first in firsts if numbers(version) < numbers(least)), None)
+    asked = [line.parsed for line in map(parse, map(str, step.requirements)) if line]
+    if not first or any(n.name == needed and str(n.specifier) != f"=={version}" for n in asked):
+        return None
+    own = [str(line.specifier) for line in asked if line.name == name]
+    # Naming a package that was not asked for must not move it, as an upgrade would.
+    if not own and (step.upgrade or numbers(ours) >= numbers(first)):
+        return None
+    bounds = ",".join(filter(None, (f"<{first}", *own)))
+    return f"{name}<{first}" if is_admitted(name, bounds, setup) else None

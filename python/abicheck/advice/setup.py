@@ -137,10 +137,11 @@ class Setup:
     @property
     def conda_prefix(self) -> str | None:
         """The conda environment that this is, or that this virtual environment was made from."""
-        if self.is_conda or not (self.scene and self.prefix):
-            return self.prefix if self.is_conda else None
-        base = self.scene.runtime.python.base_prefix
-        return base if self.scene.files.is_folder(os.path.join(base, "conda-meta")) else None
+        if self.is_conda:
+            return self.prefix
+        if self.prefix and self.scene and self.scene.has_condas_python:
+            return self.scene.runtime.python.base_prefix
+        return None
 
     @property
     def has_condas_torch(self) -> bool:

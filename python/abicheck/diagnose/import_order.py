@@ -130,7 +130,7 @@ def diagnose(
 def _of_the_standard_library(scene: Scene) -> Iterator[Finding]:
     """Try conda's own modules after torch. They need conda's libraries, and torch takes others."""
     python, torch = scene.runtime.python, scene.installed.distribution("torch")
-    if not (torch and scene.files.is_folder(os.path.join(python.base_prefix, "conda-meta"))):
+    if not (torch and scene.has_condas_python):
         return
     stdlib = os.path.join(python.base_prefix, "lib", f"python{minor_release(python.version)}")
     for name in scene.files.names_in(folder := os.path.join(stdlib, "lib-dynload")):

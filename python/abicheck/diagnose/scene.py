@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,11 @@ class Scene:
     def has_driver(self) -> bool:
         is_given = bool(self.runtime.assumed or self.runtime.gpus) and not self.runtime.has_only_amd
         return is_given or self.platform.finds_driver(self.runtime, self.files)
+
+    @cached_property
+    def has_condas_python(self) -> bool:
+        """Whether conda installed the Python, even if a virtual environment was made from it."""
+        return self.files.is_folder(os.path.join(self.runtime.python.base_prefix, "conda-meta"))
 
     @memo_on_first
     def gpu_code(self, path: str) -> GpuCode:

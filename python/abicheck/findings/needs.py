@@ -117,9 +117,8 @@ class MeetRequirement(NamedTuple):
 
     name: str
     specifier: str
-    keeping: str = (
-        ""  # A package that stays as it is, which holds the other to releases of its time.
-    )
+    # A package that stays as it is, which holds the other to releases of its time.
+    keeping: str = ""
 
 
 class OlderNumpy(NamedTuple):

@@ -209,9 +209,10 @@ def _as_declared(
 
 def _lost_torch(incident: Incident, scene: Scene) -> Finding | None:
     """Return the scan's finding where the log misses a torch that is recorded or required."""
-    found = displaced.diagnose(scene, ()) if re.search(_MISSES_TORCH, incident.line) else ()
     is_a_build = incident.finding.family == "toolchain"  # It has an environment of its own.
-    return next((f for f in found if f.code == displaced.TORCH_GONE and not is_a_build), None)
+    if is_a_build or not re.search(_MISSES_TORCH, incident.line):
+        return None
+    return next((f for f in displaced.diagnose(scene, ()) if f.code == displaced.TORCH_GONE), None)
 
 
 def _as_its_tools_show(logged: Finding, facts: Facts, scene: Scene) -> Finding:

@@ -218,24 +218,26 @@ def host_compiler(runtime: Runtime, nvcc: Nvcc) -> Iterator[Finding]:
         yield warning("toolchain/no-compiler", message, one_way("let nvcc use gcc", unset("CC")))
     if not (host and limit and host.family == "GCC" and host.major > limit):
         return
-    older = (c for c in tools.compilers(runtime) if c.family == "GCC" and c.major <= limit)
-    pairs = (
-        (c, tools.describe_compiler([tools.c_counterpart(c.command[-1])], runtime)) for c in older
-    )
-    cxx, other = next(((x, c) for x, c in pairs if c and c.major <= limit), (None, None))
-    if cxx and other:
-        steps = SetVariable("CC", other.command[-1]), SetVariable("CXX", " ".join(cxx.command))
-        advice = one_way(f"give nvcc {other}", *steps)
-    else:
-        install = from_the_system(runtime, f"g++-{limit}", f"gxx={limit}")
-        form = f"{runtime.python.prefix}/bin/%s" if runtime.python.is_conda else f"%s-{limit}"
-        steps = (
-            SetVariable("CC", form.replace("%s", "gcc")),
-            SetVariable("CXX", form.replace("%s", "g++")),
-        )
-        advice = one_way(f"install GCC {limit}, and build with it", install, *steps)
     message = f"nvcc {nvcc.version} takes GCC {limit} at most, but would be given {host}"
-    yield warning("toolchain/host-compiler-too-new", message, advice)
+    yield warning("toolchain/host-compiler-too-new", message, _gcc_up_to(limit, runtime))
+
+
+def _gcc_up_to(limit: int, runtime: Runtime) -> tuple[Way, ...]:
+    """Return the way to a GCC of this release at most: one that is here, or else a new one."""
+    for cxx in tools.compilers(runtime):
+        if cxx.family == "GCC" and cxx.major <= limit:
+            c = tools.describe_compiler([tools.c_counterpart(cxx.command[-1])], runtime)
+            if c and c.major <= limit:
+                steps = SetVariable("CC", c.command[-1]), SetVariable("CXX", " ".join(cxx.command))
+                return one_way(f"give nvcc {c}", *steps)
+    python = runtime.python
+    folder, ending = (f"{python.prefix}/bin/", "") if python.is_conda else ("", f"-{limit}")
+    return one_way(
+        f"install GCC {limit}, and build with it",
+        from_the_system(runtime, f"g++-{limit}", f"gxx={limit}"),
+        SetVariable("CC", f"{folder}gcc{ending}"),
+        SetVariable("CXX", f"{folder}g++{ending}"),
+    )
 
 
 def toolkit(cuda: str, least: tuple[int, ...] = ()) -> tuple[Way, ...]:

@@ -86,10 +86,9 @@ def diagnose(case: Case) -> Iterator[Finding]:
 
 def _of_another_torch(case: Case, torch: Torch) -> list[MissingLibrary]:
     """Claim the libraries that are missed only because a variable brings in another torch's."""
-    outsiders = [x for x in _outsiders(case, torch) if x.route in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
-    missing = [p for p in case.resolution.problems if isinstance(p, MissingLibrary)]
-    is_the_cause = missing and remedies.without_folder(case, case.resolution.problems, *outsiders)
-    if not is_the_cause:
+    problems = case.resolution.problems
+    is_lacking = any(isinstance(problem, MissingLibrary) for problem in problems)
+    if not (is_lacking and remedies.without_folder(case, problems, *_outsiders(case, torch))):
         return []
     case.claim(MissingSymbol)
     return case.claim(MissingLibrary)
